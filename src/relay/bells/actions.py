@@ -1,0 +1,36 @@
+"""Ringing and erasing. Slack's signature, checked in the Worker, is what authorises a ring."""
+
+from relay.bells.envelope import Bell
+from relay.bells.log import TOPICS
+from relay.budget import DELIVERY_ROWS
+from relay.hub import Hub
+from relay.logs import Entry
+from relay.schedule import LONGEST_WAIT
+
+
+def ring(hub: Hub, bell: Bell) -> None:
+    now, bells = hub.clock(), hub.bells
+    subscribers = hub.subscriptions.to_bells
+
+    def store_and_queue() -> Entry | None:
+        if entry := bells.append(bell, now):
+            hub.outbox.queue(subscribers, bells.name, entry.seq, now)
+            hub.budget.charge(now, DELIVERY_ROWS * len(subscribers))
+        return entry
+
+    # Without subscribers there is one statement, which is a transaction by itself.
+    entry = hub.db.transaction(store_and_queue) if subscribers else bells.append(bell, now)
+    if entry:
+        hub.publish(bells, entry, TOPICS, queued=len(subscribers))
+        hub.schedule.need(min(bells.erase_by(entry.at), now + LONGEST_WAIT))
+
+
+def erase_expired(hub: Hub) -> None:
+    now = hub.clock()
+    through = hub.bells.expired_through(now)
+
+    def erase() -> None:
+        hub.bells.erase_through(through)
+        hub.outbox.expire(hub.bells.name, through, now)
+
+    hub.db.transaction(erase)

@@ -1,0 +1,125 @@
+"""One alarm's worth of sending, by turns, so that no destination can hold up another."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any, NamedTuple, Self
+
+from relay import __version__, logs
+from relay.budget import RETRY_ROWS
+from relay.deliveries.guard import check_destination
+from relay.deliveries.outbox import EXPIRED, TOO_OLD, Lease
+from relay.deliveries.outcomes import Answer, Outcome, Silence, Status, judge
+from relay.errors import NotConfigured
+from relay.hub import Hub
+from relay.identity.signing import Message
+from relay.times import SECOND
+
+TIMEOUT = 10 * SECOND
+MAX_IN_FLIGHT = 5  # Cloudflare queues the seventh connection, and its timeout would be unfair
+MAX_PER_SUBSCRIPTION = 2
+MAX_FAILING = 2  # shared by all subscriptions whose last attempt failed
+MAX_PER_RUN = 50  # the free plan's subrequests for one invocation
+LONGEST_RUN = 30 * SECOND
+
+
+class Parcel(NamedTuple):
+    url: str
+    headers: dict[str, str]
+    body: str
+
+
+# Posts a parcel without following redirects. It never raises, and returns within TIMEOUT.
+Post = Callable[[Parcel], Coroutine[Any, Any, Answer | Silence]]
+
+
+class Drain:
+    def __init__(self, hub: Hub, post: Post, on_answer: Callable[[], object]) -> None:
+        hub.require_delivery_settings()
+        self._hub = hub
+        self._post = post
+        self._on_answer = on_answer
+        self._flying: dict[asyncio.Task[Answer | Silence], Lease] = {}
+        self._claims_left = MAX_PER_RUN
+        self._stop_at = hub.clock() + LONGEST_RUN
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        # Also after a fault: an abandoned task can wedge the isolate (cloudflare/workerd#6624).
+        for task in self._flying:
+            await task
+
+    def advance(self) -> bool:
+        """Settle what has been answered and fill every free place. True while any is in flight."""
+        hub = self._hub
+        for task in [task for task in self._flying if task.done()]:
+            self._settle(self._flying.pop(task), task.result())
+        while (subscription := self._next_turn(now := hub.clock())) is not None:
+            if lease := hub.outbox.claim(subscription, now):
+                self._claims_left -= 1
+                self._start(lease, now)
+        return bool(self._flying)
+
+    def _next_turn(self, now: int) -> int | None:
+        if len(self._flying) >= MAX_IN_FLIGHT or not self._claims_left or now >= self._stop_at:
+            return None
+        lanes = self._hub.outbox.lanes
+        busy = [lease.subscription for lease in self._flying.values()]
+        failing = sum(lanes[key].failing for key in busy if key in lanes)
+        for subscription, lane in lanes.items():
+            if (
+                lane.due_at <= now
+                and busy.count(subscription) < MAX_PER_SUBSCRIPTION
+                and not (lane.failing and failing >= MAX_FAILING)
+            ):
+                return subscription
+        return None
+
+    def _start(self, lease: Lease, now: int) -> None:
+        try:
+            parcel = self._wrap(lease, now)
+        except NotConfigured:
+            return  # A bell's retention cannot be read. It comes up again when its lease ends.
+        if isinstance(parcel, Parcel):
+            task = asyncio.ensure_future(self._post(parcel))
+            task.add_done_callback(lambda _: self._on_answer())
+            self._flying[task] = lease
+        else:
+            self._hub.outbox.settle(lease, Outcome(Status.DEAD, parcel), now, sent=False)
+            self._hub.outbox.refresh(lease.subscription)
+
+    def _wrap(self, lease: Lease, now: int) -> Parcel | str:
+        """The request to make, or the reason why none ever will be."""
+        hub, log = self._hub, self._hub.logs[lease.log]
+        if now >= lease.give_up_at:
+            return TOO_OLD
+        if lease.seq <= log.expired_through(now):
+            return EXPIRED
+        [entry] = log.read(logs.EVERYTHING, lease.seq - 1, 1)
+        subscription = hub.subscriptions.get(lease.subscription)
+        app = hub.registry.get(subscription.app) if subscription else None
+        assert subscription and app, "a delivery is deleted with its subscription"
+        try:
+            to = check_destination(subscription.url, allow_private=hub.settings.allow_private_urls)
+        except ValueError as reason:
+            return f"url {reason}"
+        body = logs.frame(log.name, entry)
+        message_id = f"msg_{hub.epoch}_{lease.delivery}"
+        message = Message("POST", to.target, app.id, message_id, str(now // SECOND), body.encode())
+        keys = hub.registry.delivery_keys(app, now)
+        headers = message.headers([sign(key) for key in keys for sign in (message.v1, message.r1)])
+        headers |= {"content-type": "application/json", "user-agent": f"relay/{__version__}"}
+        return Parcel(to.url, headers, body)
+
+    def _settle(self, lease: Lease, answer: Answer | Silence) -> None:
+        hub, now = self._hub, self._hub.clock()
+        if (made := hub.outbox.attempts_made(lease)) is None:
+            return
+        outcome = judge(answer, made + 1, hub.settings.retry_waits, hub.random, now)
+        if outcome.status is Status.PENDING:
+            outcome = outcome._replace(wait=max(outcome.wait, hub.budget.earliest_retry(now) - now))
+            hub.budget.charge(now, RETRY_ROWS)
+        hub.outbox.settle(lease, outcome, now, sent=True)
+        hub.subscriptions.mark(lease.subscription, failing=outcome.status is not Status.DONE)
+        hub.outbox.refresh(lease.subscription)

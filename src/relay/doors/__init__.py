@@ -1,0 +1,1 @@
+"""Doors translate HTTP to actions and back. They decide nothing."""

@@ -1,0 +1,1 @@
+"""The web page: rendered in the object, and whole without JavaScript."""

@@ -1,0 +1,1 @@
+"""Events: the timeline that apps post to."""

@@ -1,0 +1,1 @@
+"""The SQL interface and the stored format."""

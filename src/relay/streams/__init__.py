@@ -1,0 +1,1 @@
+"""Resumable streams, for both logs and both transports."""
