@@ -1,0 +1,80 @@
+"""Moves settings, requests and responses between JavaScript and Python."""
+
+import json
+from functools import lru_cache
+from typing import Any
+
+import js
+from pyodide.ffi import JsException, to_js
+
+from relay import jsontext, settings
+from relay.errors import Invalid, TooLarge
+from relay.settings import Settings
+from relay.web import Request, Response
+
+# Looked up once: each dot on a JavaScript object is a crossing.
+parse = js.JSON.parse
+stringify = js.JSON.stringify
+_from_entries = js.Object.fromEntries
+_new_response = js.Response.new
+_SETTING_NAMES = parse(jsontext.dump(settings.NAMES))
+
+
+def js_value(value: object) -> Any:
+    return parse(jsontext.dump(value))
+
+
+def raw_env(env: Any) -> Any:
+    return env._env
+
+
+def read_settings(env: Any) -> Settings:
+    """Cached by value, since an isolate can outlive a change of its secrets."""
+    return _settings_in(stringify(env, _SETTING_NAMES))
+
+
+@lru_cache(maxsize=1)
+def _settings_in(text: str) -> Settings:
+    return Settings(json.loads(text))
+
+
+def read_head(request: Any) -> Request:
+    headers = json.loads(stringify(_from_entries(request.headers)))
+    return Request(request.method, request.url, headers)
+
+
+async def read_body(request: Any, head: Request, limit: int) -> bytes:
+    declared = head.header("content-length")
+    try:
+        if not (declared.isascii() and declared.isdigit()) or head.header("transfer-encoding"):
+            return await _read_chunks(request.body, limit)
+        if int(declared[:16]) > limit:
+            raise TooLarge(limit)
+        body: bytes = (await request.arrayBuffer()).to_bytes()
+    except JsException:
+        raise Invalid("The body broke off.", field="body") from None
+    return body
+
+
+async def _read_chunks(stream: Any, limit: int) -> bytes:
+    body = bytearray()
+    reader = stream.getReader() if stream else None
+    while reader and not (chunk := await reader.read()).done:
+        body += chunk.value.to_bytes()
+        if len(body) > limit:
+            raise TooLarge(limit)
+    return bytes(body)
+
+
+def with_body(request: Any, body: bytes) -> Any:
+    """A copy of a request whose own body has been read."""
+    return js.Request.new(request, body=to_js(body))
+
+
+def js_response(response: Response, *, stream: Any = None, socket: Any = None) -> Any:
+    if response.status == 200 and not response.headers and response.body is None:
+        return _new_response()
+    options = js_value({"status": response.status, "headers": response.headers})
+    if socket is not None:
+        options.webSocket = socket
+    return _new_response(response.body if stream is None else stream, options)

@@ -1,0 +1,128 @@
+"""The Durable Object. It can be evicted between any two calls, and is built anew on the next."""
+
+from collections.abc import Awaitable
+from contextlib import suppress
+from random import SystemRandom
+from typing import Any
+
+import js
+from pyodide.ffi import JsException
+from workers import DurableObject
+
+from durable import bridge, outbound
+from durable.links import SocketLink, SseLink
+from durable.sql import ObjectDatabase
+from relay.alarm import run_alarm
+from relay.bells.actions import ring
+from relay.bells.envelope import Bell
+from relay.doors import cors
+from relay.doors.dispatch import Opening, dispatch
+from relay.errors import as_failure
+from relay.events.actions import announce_deploy
+from relay.hub import Hub
+from relay.streams import wire
+from relay.streams.machine import Close
+from relay.times import system_clock
+from relay.web import Request, failure_response
+
+# Pyodide's call cache pins up to 128 evicted instances. So a hub, with all its sockets, is kept
+# here by the object's id, where its next life lets go of it.
+_hubs: dict[str, Hub] = {}
+
+
+class Relay(DurableObject):  # type: ignore[no-untyped-call]
+    def __init__(self, ctx: Any, env: Any) -> None:
+        super().__init__(ctx, env)
+        self._state = ctx._ctx
+        self._env = bridge.raw_env(env)
+        self._id: str = self._state.id.toString()
+        self._alarm_checked = False
+        _hubs.pop(self._id, None)
+        pair = js.WebSocketRequestResponsePair.new(wire.PING, wire.PONG)
+        self._state.setWebSocketAutoResponse(pair)
+
+    def _hub(self) -> Hub:
+        """Built on first use, not in the constructor, so that a failure is tried again."""
+        if hub := _hubs.get(self._id):
+            return hub
+        storage, settings = self._state.storage, bridge.read_settings(self._env)
+        hub = Hub(ObjectDatabase(storage), settings, system_clock, SystemRandom(), storage.setAlarm)
+        sockets = [
+            (SocketLink(socket, self._state), attachment)
+            for socket in self._state.getWebSockets()
+            if (attachment := socket.deserializeAttachment())
+        ]
+        hub.streams.restore(sockets, hub.registry.still_counts)
+        _hubs[self._id] = hub
+        return hub
+
+    async def _awake(self) -> Hub:
+        """Cloudflare gives up on a failing alarm, so every wake checks that it is set."""
+        if not self._alarm_checked:
+            armed = await self._state.storage.getAlarm()
+            hub = self._hub()
+            hub.schedule.found(int(armed) if armed else None)
+            hub.plan()
+            self._alarm_checked = True
+            if version := getattr(self._env, "CF_VERSION_METADATA", None):
+                announce_deploy(hub, version.id)
+        hub = self._hub()
+        hub.streams.sweep()
+        return hub
+
+    async def ring(self, channel: str, ts: str, json: str) -> str:
+        """Empty once the bell is stored. A failure is its code and message, as one string."""
+        try:
+            ring(await self._awake(), Bell(channel, ts, json))
+        except Exception as error:
+            failure = as_failure(error)
+            return f"{failure.code} {failure.message}"
+        return ""
+
+    async def fetch(self, sdk_request: Any) -> Any:
+        raw = sdk_request.js_object
+        request = bridge.read_head(raw)
+        try:
+            if request.method not in ("GET", "HEAD"):  # The Worker has bounded it.
+                request.body = (await raw.arrayBuffer()).to_bytes()
+            hub = await self._awake()
+            answer = dispatch(hub, request)
+            if isinstance(answer, Opening):
+                return self._open(hub, request, answer)
+        except Exception as error:
+            answer = failure_response(as_failure(error))
+        return bridge.js_response(cors.share(request, answer))
+
+    def _open(self, hub: Hub, request: Request, opening: Opening) -> Any:
+        if opening.admission.seat.transport is wire.Transport.SSE:
+            link = SseLink(hub.streams)
+            hub.streams.connect(link, opening.admission)
+            return bridge.js_response(cors.share(request, opening.response), stream=link.readable)
+        client, server = js.WebSocketPair.new().object_values()
+        self._state.acceptWebSocket(server)
+        hub.streams.connect(SocketLink(server, self._state), opening.admission)
+        return bridge.js_response(opening.response, socket=client)
+
+    async def alarm(self, *info: object) -> None:
+        self._alarm_checked = True  # It sets the next one itself.
+        await run_alarm(self._hub(), outbound.post)
+
+    def webSocketMessage(self, socket: Any, message: object) -> Awaitable[None] | None:
+        """A plain function: a task for each ack would cost half as much again."""
+        self._hub().streams.receive(socket.js_id, message)
+        return self._woken()
+
+    def webSocketClose(self, socket: Any, *why: object) -> Awaitable[None] | None:
+        self._hub().streams.left(socket.js_id)
+        with suppress(JsException):  # The runtime may have answered the close itself.
+            SocketLink(socket, self._state).close(Close.DONE)
+        return self._woken()
+
+    def webSocketError(self, socket: Any, *why: object) -> Awaitable[None] | None:
+        return self.webSocketClose(socket)
+
+    def _woken(self) -> Awaitable[None] | None:
+        async def check() -> None:
+            await self._awake()
+
+        return None if self._alarm_checked else check()
