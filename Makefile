@@ -1,0 +1,38 @@
+BIN := .venv/bin
+PYTHON ?= python3
+
+.PHONY: run setup test lint unit bench soak docs
+
+run: setup
+	@$(BIN)/relay dev --demo
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml requirements-dev.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "relay needs Python 3.11 or later: try make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check $$(grep '^uv==' requirements-dev.txt)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable . --requirements requirements-dev.txt
+	@touch $@
+
+test: lint
+	@scripts/get-chromium $(BIN)
+	$(BIN)/pytest --numprocesses 3 --dist loadscope
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+unit: setup
+	$(BIN)/pytest -m "not workerd"
+
+bench: setup
+	$(BIN)/python -m bench $(ONLY)
+
+soak: setup
+	$(BIN)/python -m bench.soak
+
+docs: setup
+	$(BIN)/python scripts/render_adopting.py

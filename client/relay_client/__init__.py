@@ -1,0 +1,12 @@
+"""Talk to a relay: stream its bells and events, and call its API.
+
+async with Relay(url, token) as relay:
+    async for item in relay.bells(cursor="bells.cursor"):
+        ...
+"""
+
+from relay_client.api import Relay
+from relay_client.errors import Misconfigured, Refused, RelayError, Unreachable
+from relay_client.frames import Bell, Event, Gap
+
+__all__ = ["Bell", "Event", "Gap", "Misconfigured", "Refused", "Relay", "RelayError", "Unreachable"]

@@ -1,0 +1,3 @@
+from relay_client.cli import main
+
+main()

@@ -1,0 +1,28 @@
+"""The `relay` command. Results go to stdout, and all else to stderr."""
+
+import io
+import os
+import sys
+
+from relay_client.cli import admin, events, folder, listen, slack
+from relay_client.cli.app import app
+from relay_client.cli.output import say
+from relay_client.errors import Misconfigured, RelayError
+
+__all__ = ["admin", "events", "folder", "listen", "main", "slack"]  # importing adds their commands
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # JSON is, whatever the locale says
+    try:
+        app(prog_name="relay")
+    except RelayError as error:
+        say(str(error))
+        sys.exit(2 if isinstance(error, Misconfigured) else 1)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except OSError as error:
+        say(f"Cannot use {error.filename or 'a file'}: {error.strerror}.")
+        sys.exit(1)

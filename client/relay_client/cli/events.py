@@ -1,0 +1,110 @@
+"""Posting and reading events."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from relay_client import display
+from relay_client.api import PAGE, Relay
+from relay_client.cli.app import (
+    AsJson,
+    Kind,
+    Limit,
+    Source,
+    app,
+    connected,
+    group,
+    lowercase,
+    read_file,
+    read_json,
+)
+from relay_client.cli.output import print_json, print_line, print_list, say
+from relay_client.errors import Misconfigured
+
+EventId = Annotated[int, typer.Argument(metavar="ID", min=0)]
+
+
+@connected(app, admin=True, signs=True)
+async def post(
+    relay: Relay,
+    file: Annotated[
+        Path | None, typer.Argument(help="An event as JSON, or - for stdin. Options override it.")
+    ] = None,
+    source: Annotated[str | None, typer.Option(help="An app or agent may leave it out.")] = None,
+    kind: Annotated[str | None, typer.Option(help="Such as order.placed.")] = None,
+    subject: Annotated[str | None, typer.Option(help="What it happened to.")] = None,
+    summary: Annotated[str | None, typer.Option(help="One sentence.")] = None,
+    link: Annotated[str | None, typer.Option(help="A URL with more.")] = None,
+    data: Annotated[str | None, typer.Option(help="A JSON object.")] = None,
+    occurred_at: Annotated[str | None, typer.Option(help="ISO 8601, with a zone.")] = None,
+    dedupe: Annotated[str | None, typer.Option(help="Posting it again changes nothing.")] = None,
+) -> None:
+    """Post an event, and print it. With RELAY_APP and RELAY_KEY set, it is signed as that app."""
+    event = read_json(str(file), read_file(file)) if file else {}
+    if not isinstance(event, dict):
+        raise Misconfigured(f"{file} must hold one JSON object.")
+    options = {
+        "source": source and lowercase(source),
+        "kind": kind and lowercase(kind),
+        "subject": subject,
+        "summary": summary,
+        "link": link,
+        "data": data and read_json("--data", data.encode(errors="surrogateescape")),
+        "occurred_at": occurred_at,
+        "dedupe": dedupe,
+    }
+    event |= {name: value for name, value in options.items() if value is not None}
+    print_json(await relay.post_event(**event))
+
+
+events = group("events", "List, get and delete events.")
+
+
+@connected(events, "list")
+async def list_events(
+    relay: Relay,
+    source: Source = None,
+    kind: Kind = None,
+    limit: Limit = 50,
+    before: Annotated[int | None, typer.Option(min=0, help="Only ids below this.")] = None,
+    after: Annotated[int | None, typer.Option(min=0, help="Only ids above, oldest first.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List events, newest first."""
+    page = await relay.list_events(
+        source=source, kind=kind, limit=limit, before=before, after=after
+    )
+    print_list(page, "events", display.EVENTS, as_json=as_json)
+    if page["next"] and not as_json:
+        say(f"For more, add --{'before' if after is None else 'after'} {page['next']}.")
+
+
+@connected(events)
+async def get(relay: Relay, event_id: EventId) -> None:
+    """Print one event, with its data."""
+    print_json(await relay.get_event(event_id))
+
+
+@connected(events, admin=True)
+async def delete(relay: Relay, event_id: EventId) -> None:
+    """Delete an event for good."""
+    await relay.delete_event(event_id)
+    say(f"Deleted event {event_id}.")
+
+
+@connected(app)
+async def sources(relay: Relay, as_json: AsJson = False) -> None:
+    """List who posts, and their busiest kinds."""
+    print_list(await relay.list_sources(), "sources", display.SOURCES, as_json=as_json)
+
+
+@connected(app)
+async def export(relay: Relay, source: Source = None, kind: Kind = None) -> None:
+    """Print every event as a line of JSON, oldest first."""
+    count = 0
+    async for event in relay.all_events(source=source, kind=kind):
+        print_line(event)
+        if (count := count + 1) % (5 * PAGE) == 0:
+            say(f"{count:,} so far, up to {event['received_at']}")
+    say(f"Exported {count:,} event{'' if count == 1 else 's'}.")

@@ -1,0 +1,138 @@
+"""Commands that work on a Worker's folder: init and dev."""
+
+import asyncio
+import shlex
+import signal
+import sys
+from contextlib import aclosing, suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from relay import __version__
+from relay.settings import Settings
+from relay_client import scaffold, slack
+from relay_client.api import Relay
+from relay_client.cli.app import app
+from relay_client.cli.output import print_line, say
+from relay_client.cli.slack import SAMPLE_CHANNEL, SAMPLE_TEAM
+from relay_client.dev import address, server, variables
+from relay_client.dev.project import Project
+from relay_client.errors import RelayError
+from relay_client.stream import Stream
+
+_NEXT_STEPS = """
+These secrets are saved nowhere, so keep them now. The last two are only for the event hub.
+
+1. Deploy. It prints your relay's URL.
+     cd {folder} && npm install && npm run deploy
+2. Set each secret above.
+     npx wrangler secret put RELAY_TOKEN
+3. Create the Slack app from the link that this prints, and set its signing secret.
+     relay manifest
+     npx wrangler secret put SLACK_SIGNING_SECRET
+4. Add the events: paste this over the app's manifest, then install the app.
+     relay manifest --url <your relay's URL>
+5. Give your clients RELAY_URL and RELAY_TOKEN, and check.
+     relay health && relay listen
+
+To try it on this machine first, run `relay dev --demo` in that folder."""
+
+_TRY_NEXT = """
+In another terminal, in this folder:
+  {relay} listen      prints each bell
+  {relay} ring        sends another
+  {relay} post --source me --kind hello --subject Hello --summary "It works"
+  {relay} tui         shows the timeline in the terminal"""
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    name: Annotated[str | None, typer.Option(help="The Worker's name. Else the folder's.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
+    upgrade: Annotated[
+        bool, typer.Option("--upgrade", help="Replace only relay's own files under src/.")
+    ] = False,
+) -> None:
+    """Write a folder that deploys a relay."""
+    if upgrade:
+        todo = scaffold.upgrade(folder, force=force)
+        say(f"{folder / 'src'} now holds relay {__version__}.")
+        say("\n- ".join(["Before `npm run deploy`:", *todo]) if todo else "Run `npm run deploy`.")
+        return
+    name = scaffold.worker_name(folder, name)
+    scaffold.create(folder, name, force=force)
+    say(f"Wrote the Worker {name} into {folder}.\n")
+    for secret, value in variables.fresh_secrets().items():
+        if secret != "SLACK_SIGNING_SECRET":  # Slack makes that one.
+            print(f"{secret}={value}", flush=True)
+    say(_NEXT_STEPS.format(folder=shlex.quote(str(folder))))
+
+
+@app.command()
+def dev(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8787,
+    data: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where to store. Else .relay/data.")
+    ] = None,
+    demo: Annotated[
+        bool, typer.Option("--demo", help="Send a sample Slack event through, and show its bell.")
+    ] = False,
+) -> None:
+    """Run this folder's Worker on 127.0.0.1, in Cloudflare's own workerd."""
+    project = Project(Path.cwd())
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    data = data or address.state_folder(project.folder) / "data"
+    server.prepare(port)  # before any file is written
+    if variables.generate_if_none(project):
+        say(f"Generated secrets into {variables.DEV_VARS}.")
+    values = variables.read(project)
+    settings = Settings(values)
+    with (
+        suppress(KeyboardInterrupt),
+        server.serve(project, values, port=port, data=data) as running,
+        address.published(project.folder, running.url),
+    ):
+        for problem in settings.problems.values():
+            say(problem)
+        say(f"relay is running at {running.url}. Ctrl-C stops it.")
+        if demo:
+            _demonstrate(running.url, settings)
+        token = "RELAY_ADMIN_TOKEN" if settings.admin_token else "RELAY_TOKEN"
+        in_file = token in variables.read_dev_vars(project.folder / variables.DEV_VARS)
+        where = f" in {variables.DEV_VARS}" if in_file else ""
+        say(f"\nThe page is at {running.url}/ . Sign in with the value of {token}{where}.")
+        running.process.wait()
+        raise RelayError("The local runtime stopped. Run `relay dev` again.")
+
+
+def _demonstrate(url: str, settings: Settings) -> None:
+    token = settings.token or settings.admin_token
+    if settings.problems or not (token and settings.slack_signing_secret):
+        return say("The demo needs SLACK_SIGNING_SECRET and RELAY_TOKEN, and sound settings.")
+    body = slack.sample_event(SAMPLE_CHANNEL, settings.slack_team_id or SAMPLE_TEAM)
+
+    def post(connected: bool, detail: str) -> None:
+        if connected:
+            say(f"\nA signed Slack event goes into /slack/events:\n{body.decode()}")
+            slack.post_as_slack(url, settings.slack_signing_secret, body)
+
+    async def watch() -> None:
+        async with Relay(url, token) as relay:
+            stream = Stream(relay.endpoint, "bell", transport="websocket", on_link=post)
+            async with aclosing(stream.frames()) as frames:
+                bell = await anext(frames)
+        say("\nIts bell comes out of /ws, without the text or the sender:")
+        print_line(bell)
+
+    asyncio.run(watch())
+    return say(_TRY_NEXT.format(relay=_own_command()))
+
+
+def _own_command() -> str:
+    """As the user would type it: a clone's is not on the PATH."""
+    path = Path(sys.argv[0]).absolute()
+    in_folder = path.name == "relay" and path.is_relative_to(Path.cwd())
+    return str(path.relative_to(Path.cwd())) if in_folder else "relay"

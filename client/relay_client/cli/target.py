@@ -1,0 +1,47 @@
+"""Which relay a command talks to, and with which secret."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from relay_client.dev import address, variables
+from relay_client.dev.project import Project
+from relay_client.endpoint import tidy_url
+from relay_client.errors import Misconfigured
+
+_READ_FIRST = ("RELAY_TOKEN", "SLACK_RELAY_TOKEN", "RELAY_ADMIN_TOKEN")
+_ADMIN_FIRST = ("RELAY_ADMIN_TOKEN", "RELAY_TOKEN", "SLACK_RELAY_TOKEN")
+
+
+def from_environment(*names: str) -> str:
+    return next((value for name in names if (value := os.environ.get(name, "").strip())), "")
+
+
+def named_url(given: str | None) -> str | None:
+    url = given or from_environment("RELAY_URL", "SLACK_RELAY_URL")
+    return tidy_url(url) if url else None
+
+
+@dataclass(frozen=True)
+class Target:
+    url: str
+    given_token: str | None
+    is_dev: bool
+
+    @classmethod
+    def find(cls, url: str | None, token: str | None) -> "Target":
+        dev = address.find(Path.cwd())
+        if not (found := named_url(url) or dev):
+            raise Misconfigured("No relay is named. Give --url, set RELAY_URL, or run `relay dev`.")
+        return cls(found, token, is_dev=found.replace("//localhost:", "//127.0.0.1:") == dev)
+
+    def setting(self, *names: str) -> str:
+        """This folder's secrets go to this folder's relay, and to no other."""
+        if not self.is_dev:
+            return from_environment(*names)
+        local = variables.read(Project(Path.cwd()))
+        values = (from_environment(name) or str(local.get(name, "")).strip() for name in names)
+        return next(filter(None, values), "")
+
+    def token(self, *, admin: bool) -> str:
+        return self.given_token or self.setting(*(_ADMIN_FIRST if admin else _READ_FIRST))

@@ -1,0 +1,91 @@
+"""Other people's text, made safe for a terminal, and the columns that lists of things have."""
+
+import json
+import re
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from rich.text import Text
+
+Json = dict[str, Any]
+Columns = dict[str, Callable[[Json], object]]
+
+# Escape codes, and the marks that would turn the rest of a line around.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def plain(value: object) -> str:
+    return "" if value is None else _UNSAFE.sub("\ufffd", str(value))
+
+
+def cell(value: object) -> Text:
+    """A Text, so that Rich does not read it as markup."""
+    return Text(plain(value))
+
+
+def safe_json(value: object, indent: int | None = None) -> str:
+    """Equal JSON, in which nothing can act on a terminal."""
+    text = json.dumps(
+        value, ensure_ascii=False, indent=indent, separators=None if indent else (",", ":")
+    )
+    return _UNSAFE.sub(lambda found: "\n" if found[0] == "\n" else f"\\u{ord(found[0]):04x}", text)
+
+
+def local_time(iso: str | None, style: str = "%Y-%m-%d %H:%M") -> str:
+    try:
+        return datetime.fromisoformat(iso).astimezone().strftime(style) if iso else ""
+    except (ValueError, OverflowError, OSError):  # a year that this system's clock cannot hold
+        return str(iso)
+
+
+def _state(holder: Json) -> str:
+    return "revoked" if holder["revoked_at"] else "active"
+
+
+EVENTS: Columns = {
+    "Id": lambda event: event["id"],
+    "Time": lambda event: local_time(event["occurred_at"]),
+    "Source": lambda event: event["source"],
+    "Kind": lambda event: event["kind"],
+    "Subject": lambda event: event["subject"],
+    "Summary": lambda event: event["summary"],
+}
+SOURCES: Columns = {
+    "Source": lambda source: source["source"],
+    "Events": lambda source: source["count"],
+    "Last": lambda source: local_time(source["last_at"]),
+    "Kinds": lambda source: ", ".join(
+        [f"{kind['kind']} ({kind['count']})" for kind in source["kinds"]]
+        + [f"{source['more_kinds']} more"] * bool(source["more_kinds"])
+    ),
+}
+APPS: Columns = {
+    "Id": lambda app: app["id"],
+    "State": _state,
+    "Key issued": lambda app: local_time(app["rotated_at"] or app["created_at"]),
+    "Name": lambda app: app["name"],
+}
+PEOPLE: Columns = {
+    "Id": lambda person: person["id"],
+    "State": _state,
+    "Token issued": lambda person: local_time(person["rotated_at"] or person["created_at"]),
+    "Tier": lambda person: person["tier"],
+}
+SUBSCRIPTIONS: Columns = {
+    "Id": lambda subscription: subscription["id"],
+    "App": lambda subscription: subscription["app"],
+    "Source": lambda subscription: subscription["source"] or "any",
+    "Kind": lambda subscription: subscription["kind"] or "any",
+    "URL": lambda subscription: subscription["url"],
+}
+DELIVERIES: Columns = {
+    "Id": lambda delivery: delivery["id"],
+    "App": lambda delivery: delivery["app"],
+    "Event": lambda delivery: delivery["event_id"] or "bell",
+    "Status": lambda delivery: delivery["status"],
+    "Tries": lambda delivery: delivery["attempt"],
+    "Error": lambda delivery: delivery["last_error"],
+    "Next": lambda delivery: local_time(delivery["next_at"]),
+    "URL": lambda delivery: delivery["url"],
+}

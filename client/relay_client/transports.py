@@ -1,0 +1,109 @@
+"""One connection to a stream, over either transport. Both yield the WebSocket's frames."""
+
+import asyncio
+import json
+import socket
+from collections.abc import AsyncGenerator
+from typing import Any
+
+import httpx
+from httpx_sse import aconnect_sse
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+
+from relay.streams.machine import REPLAY_BELOW
+from relay.streams.wire import PING, PONG
+from relay_client.endpoint import Endpoint
+from relay_client.errors import Refused, Unreachable
+
+Frame = dict[str, Any]
+
+OPEN_SEC = 15
+PING_SEC = 25
+DEAD_LINK_SEC = 65  # two pings, or two keepalives, gone unanswered
+ACK_SEC = 0.1
+
+
+class NoSocket(Unreachable):
+    """Something answers at that address, but not with a WebSocket. SSE may still work."""
+
+
+async def over_websocket(endpoint: Endpoint, url: httpx.URL) -> AsyncGenerator[Frame]:
+    connection = await _open_socket(endpoint, url)
+    clock = asyncio.get_running_loop().time
+    heard_at = pinged_at = owed_since = clock()
+    unacked = seq = 0
+    try:
+        while True:
+            now = clock()
+            if unacked >= REPLAY_BELOW or (unacked and now >= owed_since + ACK_SEC):
+                await connection.send(json.dumps({"type": "ack", "seq": seq}))
+                unacked = 0
+            if now >= pinged_at + PING_SEC:
+                await connection.send(PING)
+                pinged_at = now
+            if now >= heard_at + DEAD_LINK_SEC:
+                raise Unreachable(f"The relay has been silent for {DEAD_LINK_SEC} s.")
+            idle_until = min(pinged_at + PING_SEC, heard_at + DEAD_LINK_SEC)
+            try:
+                async with asyncio.timeout_at(owed_since + ACK_SEC if unacked else idle_until):
+                    message = await connection.recv()
+            except TimeoutError:
+                continue
+            heard_at = clock()
+            if message != PONG:
+                frame = json.loads(message)
+                if frame["type"] != "hello":
+                    owed_since = owed_since if unacked else heard_at
+                    unacked, seq = unacked + 1, frame["seq"]
+                yield frame
+    except ConnectionClosed as closed:
+        why = f"{closed.rcvd.code} {closed.rcvd.reason}".strip() if closed.rcvd else "cut off"
+        raise Unreachable(f"The connection ended ({why}).") from None
+    finally:
+        await connection.close()
+
+
+async def _open_socket(endpoint: Endpoint, url: httpx.URL) -> ClientConnection:
+    try:
+        return await connect(
+            "ws" + str(url).removeprefix("http"),
+            additional_headers=endpoint.headers("GET", url),
+            user_agent_header=None,
+            open_timeout=OPEN_SEC,
+            ping_interval=None,  # relay counts only its own text pings
+            # After its close frame, the runtime can keep the connection up for 10 s.
+            close_timeout=0.2,
+        )
+    except InvalidStatus as refusal:
+        refused = Refused(refusal.response.status_code, bytes(refusal.response.body or b""))
+        if refused.code and refused.status != 426:
+            raise refused from None
+        raise NoSocket(f"The WebSocket was refused with {refused.status}.") from None
+    except (ConnectionRefusedError, socket.gaierror) as error:
+        raise endpoint.unreachable(error) from None
+    except (OSError, EOFError, WebSocketException) as error:
+        raise NoSocket(str(endpoint.unreachable(error))) from None
+
+
+async def over_sse(endpoint: Endpoint, url: httpx.URL) -> AsyncGenerator[Frame]:
+    timeout = httpx.Timeout(OPEN_SEC, read=DEAD_LINK_SEC)
+    try:
+        async with (
+            httpx.AsyncClient(timeout=timeout) as http,
+            aconnect_sse(http, "GET", str(url), headers=endpoint.headers("GET", url)) as source,
+        ):
+            response = source.response
+            if not response.headers.get("content-type", "").startswith("text/event-stream"):
+                raise Refused(response.status_code, await response.aread())
+            async for message in source.aiter_sse():
+                if message.event == "hello":
+                    yield {"type": "hello", **message.json()}
+                elif message.data:
+                    yield {
+                        "type": message.event,
+                        "seq": int(message.id),
+                        message.event: message.json(),
+                    }
+    except httpx.HTTPError as error:
+        raise endpoint.unreachable(error) from None

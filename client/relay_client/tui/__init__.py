@@ -1,0 +1,1 @@
+"""`relay tui`: the timeline, the app registry and the queue, in a terminal."""

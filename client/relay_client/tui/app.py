@@ -1,0 +1,94 @@
+"""The frame around the lists: who is asking, the connection, and moving between them."""
+
+from rich.text import Text
+from textual import events
+from textual.app import App, ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal
+from textual.widgets import ContentSwitcher, Footer, Static
+
+from relay_client.api import Relay
+from relay_client.display import Json, cell
+from relay_client.tui.panes import Deliveries, Pane, Polled, Registry, Timeline
+
+ADMIN_KEYS = ("p", "d", "n", "r", "x")
+LINK_STYLES = {"live": "green", "reconnecting": "yellow", "signed out": "red"}
+
+
+class RelayApp(App[None]):
+    ENABLE_COMMAND_PALETTE = False
+    BINDINGS = [
+        Binding("p", "registry", "Apps"),
+        Binding("p,escape", "timeline", "Timeline"),
+        Binding("d", "deliveries", "Deliveries"),
+        Binding("q", "quit", "Quit"),
+    ]
+    CSS = """
+    #bar { height: 1; padding: 0 1; background: $panel; }
+    #caption { width: 1fr; text-style: bold; text-wrap: nowrap; text-overflow: ellipsis; }
+    #who, #link { width: auto; margin-left: 2; }
+    ContentSwitcher, Pane { height: 1fr; }
+    Ask, Confirm { align: center middle; }
+    .dialog { width: 70; max-width: 100%; height: auto; padding: 1 2; background: $panel; }
+    .dialog Input { margin-top: 1; }
+    .whole { background: $background; }
+    .whole > Static, .whole > VerticalScroll { margin: 1 2 0 2; }
+    #key { color: $accent; }
+    """
+
+    def __init__(self, relay: Relay, me: Json) -> None:
+        super().__init__()
+        self._relay = relay
+        self._me = me
+        self._is_admin = me["tier"] == "admin"
+        self._shown = "timeline"
+
+    def compose(self) -> ComposeResult:
+        name, tier = self._me["name"], self._me["tier"]
+        with Horizontal(id="bar"):
+            yield Static(id="caption")
+            yield Static(cell(tier if name in (None, tier) else f"{name} ({tier})"), id="who")
+            yield Static("connecting", id="link")
+        with ContentSwitcher(initial=self._shown):
+            yield Timeline(self._relay, "timeline")
+            if self._is_admin:
+                yield Registry(self._relay, "registry")
+                yield Deliveries(self._relay, "deliveries")
+        yield Footer()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        match action:
+            case "registry":
+                return self._is_admin and self._shown == "timeline"
+            case "timeline":
+                return self._shown != "timeline"
+            case "deliveries":
+                return self._is_admin and self._shown != "deliveries"
+        return True
+
+    def on_key(self, event: events.Key) -> None:
+        if event.key in ADMIN_KEYS and not self._is_admin and len(self.screen_stack) == 1:
+            self.notify(f"{event.key} is for admins.", severity="warning")
+
+    def action_timeline(self) -> None:
+        self._switch_to("timeline")
+
+    def action_registry(self) -> None:
+        self._switch_to("registry")
+
+    def action_deliveries(self) -> None:
+        self._switch_to("deliveries")
+
+    def _switch_to(self, name: str) -> None:
+        self._shown = self.query_one(ContentSwitcher).current = name
+        pane = self.query_one(f"#{name}", Pane).focus()
+        if isinstance(pane, Polled):
+            pane.reload()
+        self.on_pane_changed()
+
+    def on_pane_changed(self) -> None:
+        caption = self.query_one(f"#{self._shown}", Pane).caption
+        self.query_one("#caption", Static).update(cell(caption))
+
+    def on_timeline_link(self, link: Timeline.Link) -> None:
+        self.query_one("#link", Static).update(Text(f"● {link.state}", LINK_STYLES[link.state]))
