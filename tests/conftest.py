@@ -1,0 +1,82 @@
+import os
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.callers import SECRETS, Caller
+from tests.support.receiver import Receiver
+from tests.support.workerd import Workerd
+from tests.support.world import World
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+TEST_URL = os.environ.get("RELAY_TEST_URL", "").rstrip("/")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if "tests/workerd/" in item.nodeid:
+            item.add_marker(pytest.mark.workerd)
+            if {"start", "own", "receiver"} & set(
+                item.fixturenames
+            ) or "relay" not in item.fixturenames:
+                item.add_marker(pytest.mark.local)
+    if TEST_URL:
+        local = [item for item in items if item.get_closest_marker("local")]
+        config.hook.pytest_deselected(items=local)
+        items[:] = [item for item in items if item not in local]
+
+
+@pytest.fixture
+def world():
+    return World()
+
+
+@pytest.fixture(scope="session")
+def relay(tmp_path_factory):
+    """Shared, so tests use names of their own and count from what they find."""
+    if TEST_URL:
+        yield Caller(TEST_URL, {name: os.environ[name] for name in SECRETS})
+        return
+    with Workerd(tmp_path_factory.mktemp("shared"), {"RELAY_MAX_CLIENTS": 1100}) as running:
+        yield running
+        assert_no_faults(running)
+
+
+@pytest.fixture(params=["simulated", pytest.param("workerd", marks=pytest.mark.workerd)])
+def door(request):
+    """Each test of a door runs twice: quickly, and for real."""
+    return World() if request.param == "simulated" else request.getfixturevalue("relay")
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts a workerd for this test alone."""
+    with ExitStack() as stack:
+
+        def start(**settings):
+            running = stack.enter_context(Workerd(tmp_path / "relay", settings))
+            stack.callback(assert_no_faults, running)
+            return running
+
+        yield start
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as running:
+        yield running
+
+
+def assert_no_faults(relay):
+    log = relay.log.read_text()
+    assert not any(sign in log for sign in ('File "', "Traceback", "PythonError")), log[-4000:]

@@ -1,0 +1,15 @@
+-- A sample of stored format 1, dumped from a running relay. It is never edited.
+BEGIN TRANSACTION;
+CREATE TABLE bells (
+  seq INTEGER PRIMARY KEY,
+  at INTEGER NOT NULL,
+  channel TEXT NOT NULL,
+  ts TEXT NOT NULL,
+  json TEXT NOT NULL
+) STRICT;
+INSERT INTO "bells" VALUES(1,1798621200000,'C0TEST','1798621200.000001','{"channel":"C0TEST","ts":"1798621200.000001"}');
+INSERT INTO "bells" VALUES(2,1798621200000,'C0TEST','1798621200.000002','{"channel":"C0TEST","ts":"1798621200.000002","thread_ts":"1798621200.000001"}');
+CREATE TABLE meta (format INTEGER NOT NULL, epoch TEXT NOT NULL, last_bell INTEGER NOT NULL DEFAULT 0) STRICT;
+INSERT INTO "meta" VALUES(1,'cd072cd8be6f9f6209c2',0);
+CREATE INDEX bells_by_message ON bells (channel, ts);
+COMMIT;

@@ -1,0 +1,199 @@
+"""Calls a relay over HTTP as each kind of caller. The signing here shares no code with relay's."""
+
+import base64
+import hmac
+import itertools
+import json
+import time
+import uuid
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import httpx
+from slack_sdk.signature import SignatureVerifier
+from websockets.sync.client import connect
+
+SECRETS = {
+    "SLACK_SIGNING_SECRET": "slack-signing-secret-for-tests",
+    "RELAY_TOKEN": "read-token-for-tests",
+    "RELAY_ADMIN_TOKEN": "admin-token-for-tests",
+    "RELAY_IDENTITY_KEY": "identity-key-for-tests",
+}
+UNRATIONED = {
+    "RELAY_WRITE_RATE": "100000,100000",
+    "RELAY_READ_RATE": "100000,100000",
+    "RELAY_DAILY_ROWS": 0,
+}
+
+_moments = itertools.count(time.time_ns() // 1000)
+
+
+def unique(prefix):
+    return f"{prefix}-{uuid.uuid4().hex[:8]}"
+
+
+def new_ts():
+    return "{}.{:06}".format(*divmod(next(_moments), 1_000_000))
+
+
+def envelope(outer=None, **event):
+    message = {"type": "message", "channel": "C0TEST", "ts": new_ts(), "user": "U0SENDER"}
+    return {"type": "event_callback", "team_id": "T0TEST", "event": message | event} | (outer or {})
+
+
+def an_event(**fields):
+    return {"source": "shop", "kind": "order.placed", "subject": "Order", "summary": "Two"} | fields
+
+
+class App(NamedTuple):
+    id: str
+    key: str
+
+    def sign(self, method, target, body, now, message_id=None):
+        parts = [self.id, message_id or unique("msg"), str(int(now))]
+        signed = "\n".join(["r1", method, target, *parts, ""]).encode() + body
+        mac = hmac.digest(base64.b64decode(self.key[6:]), signed, "sha256")
+        names = ("relay-app", "webhook-id", "webhook-timestamp", "webhook-signature")
+        return dict(zip(names, [*parts, "r1," + base64.b64encode(mac).decode()], strict=True))
+
+
+class Caller:
+    """`by` is "admin", "user", a token, an App, or None for a stranger."""
+
+    def __init__(self, url, settings, transport=None):
+        self.url = url
+        self.settings = settings
+        self.http = httpx.Client(base_url=url, transport=transport, timeout=30)
+
+    def now(self):
+        return time.time()
+
+    def token(self, by):
+        name = {"admin": "RELAY_ADMIN_TOKEN", "user": "RELAY_TOKEN"}.get(by)
+        return self.settings[name] if name else by
+
+    def credentials(self, by, method="GET", target="/", body=b""):
+        if isinstance(by, App):
+            return by.sign(method, target, body, self.now())
+        return {"authorization": f"Bearer {self.token(by)}"} if by else {}
+
+    def call(self, method, target, body=None, *, by="admin", headers=None):
+        content = (
+            body if isinstance(body, bytes) else b"" if body is None else json.dumps(body).encode()
+        )
+        headers = self.credentials(by, method, target, content) | (headers or {})
+        self.http.cookies.clear()
+        return self.http.request(method, target, content=content, headers=headers)
+
+    def ok(self, method, target, body=None, **options):
+        response = self.call(method, target, body, **options)
+        assert response.is_success, response.text
+        return response.json() if response.content else None
+
+    def get(self, target, **options):
+        return self.ok("GET", target, **options)
+
+    def post(self, **fields):
+        return self.ok("POST", "/api/events", an_event(**fields))
+
+    def register(self, app_id=None, name="An app"):
+        made = self.ok("POST", "/api/apps", {"id": app_id or unique("app"), "name": name})
+        return App(made["id"], made["key"])
+
+    def person(self, tier):
+        return self.ok("POST", "/api/people", {"id": unique(tier), "tier": tier})
+
+    def subscribe(self, app, url, **filters):
+        return self.ok("POST", f"/api/apps/{app.id}/subscriptions", {"url": url, **filters})
+
+    def deliveries(self, app, status=""):
+        return self.get(f"/api/deliveries?app={app.id}&status={status}&limit=200")["deliveries"]
+
+    def slack_headers(self, body, at=None):
+        timestamp = str(int(self.now() if at is None else at))
+        verifier = SignatureVerifier(self.settings["SLACK_SIGNING_SECRET"])
+        try:
+            signature = verifier.generate_signature(timestamp=timestamp, body=body)
+        except UnicodeDecodeError:  # slack_sdk signs only text
+            secret = self.settings["SLACK_SIGNING_SECRET"].encode()
+            signature = (
+                "v0="
+                + hmac.digest(secret, b"v0:%s:%s" % (timestamp.encode(), body), "sha256").hex()
+            )
+        return {"x-slack-request-timestamp": timestamp, "x-slack-signature": signature}
+
+    def slack(self, sent, at=None):
+        body = sent if isinstance(sent, bytes) else json.dumps(sent).encode()
+        return self.call(
+            "POST", "/slack/events", body, by=None, headers=self.slack_headers(body, at)
+        )
+
+    def ring(self, **event):
+        sent = envelope(**event)
+        response = self.slack(sent)
+        assert (response.status_code, response.text) == (200, "")
+        return sent["event"]["ts"]
+
+    @contextmanager
+    def socket(self, target="/ws", *, by="user", headers=None, **options):
+        headers = self.credentials(by, "GET", target) | (headers or {})
+        url = self.url.replace("http", "ws", 1) + target
+        options = {"close_timeout": 0.1, "ping_interval": None, "max_queue": None} | options
+        with connect(url, additional_headers=headers, **options) as connection:
+            yield Socket(connection)
+
+    @contextmanager
+    def sse(self, target="/stream", *, by="user", headers=None):
+        headers = self.credentials(by, "GET", target) | (headers or {})
+        with self.http.stream("GET", target, headers=headers, timeout=40) as response:
+            assert response.status_code == 200, response.read()
+            yield _blocks(response.iter_lines())
+
+
+def _blocks(lines):
+    while block := list(itertools.takewhile(bool, lines)):
+        yield dict(line.split(": ", 1) for line in block)
+
+
+class Socket:
+    def __init__(self, connection):
+        self.connection = connection
+        self.send = connection.send
+        self.hello = self.next()
+
+    def next(self, timeout=15):
+        return json.loads(self.connection.recv(timeout))
+
+    def ack(self, seq):
+        self.send(json.dumps({"type": "ack", "seq": seq}))
+
+    def take(self, count):
+        """Acks as it goes."""
+        frames = []
+        while len(frames) < count:
+            frames.append(self.next())
+            if len(frames) % 32 == 0 or len(frames) == count:
+                self.ack(frames[-1]["seq"])
+        return frames
+
+    def until_closed(self):
+        """The frames up to the close, and its code and reason."""
+        frames = []
+        protocol = self.connection.protocol
+        deadline = time.monotonic() + 20
+        while time.monotonic() < deadline:
+            try:
+                frames.append(self.next(timeout=0.1))
+            except Exception:  # The close frame can come long before the connection's end.
+                if protocol.close_rcvd:
+                    return frames, (protocol.close_rcvd.code, protocol.close_rcvd.reason)
+        raise AssertionError(f"still open, after {len(frames)} frames")
+
+
+def eventually(check, timeout=30):
+    """The first true value of `check`."""
+    deadline = time.monotonic() + timeout
+    while not (value := check()):
+        assert time.monotonic() < deadline, f"still {value!r} after {timeout} s"
+        time.sleep(0.05)
+    return value
