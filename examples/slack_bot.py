@@ -46,7 +46,7 @@ class Memory:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        fresh = {"since": f"{time.time():.6f}", "handled": {}}
+        fresh: dict[str, Any] = {"since": f"{time.time():.6f}", "handled": {}}
         saved = json.loads(path.read_bytes()) if path.exists() else fresh
         self.since: str = saved["since"]
         self.handled: dict[str, str] = saved["handled"]

@@ -84,8 +84,8 @@ def dev(
     """Run this folder's Worker on 127.0.0.1, in Cloudflare's own workerd."""
     project = Project(Path.cwd())
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    data = data or address.state_folder(project.folder) / "data"
     server.prepare(port)  # before any file is written
+    data = data or address.state_folder(project.folder) / "data"
     if variables.generate_if_none(project):
         say(f"Generated secrets into {variables.DEV_VARS}.")
     values = variables.read(project)

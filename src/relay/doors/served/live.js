@@ -50,9 +50,10 @@ function follow(list, failures = 0) {
   const url = new URL(`/events?${new URLSearchParams(list.dataset)}`, location.href);
   url.protocol = url.protocol.replace("http", "ws");
   const socket = new WebSocket(url, "relay.events.v1");
+  const send = (text) => socket.readyState === WebSocket.OPEN && socket.send(text);
   let ack, deadline = setTimeout(lost, PONG_MS);
   const pings = setInterval(() => {
-    socket.send("ping");
+    send("ping");
     deadline ??= setTimeout(lost, PONG_MS);
   }, PING_MS);
 
@@ -69,7 +70,7 @@ function follow(list, failures = 0) {
     show(list, frame.event);
     ack ??= setTimeout(() => {
       ack = undefined;
-      socket.send(JSON.stringify({ type: "ack", seq: Number(list.dataset.after) }));
+      send(JSON.stringify({ type: "ack", seq: Number(list.dataset.after) }));
     }, 50);
   };
   socket.onclose = lost;

@@ -1,0 +1,27 @@
+"""Fills a workerd's storage far faster than posting would, and leaves it as posting would."""
+
+KINDS = ("order.placed", "order.paid", "order.shipped.late", "build.passed", "note")
+
+
+def post_events(relay, count):
+    for number in range(count):
+        relay.post(source=f"source-{number % 10}", kind=KINDS[number % 7 % len(KINDS)])
+
+
+def multiply_events(relay, times):
+    """Repeats the timeline. The relay is restarted, so that its memory is not stale."""
+    [[span]] = relay.sql("SELECT max(id) FROM events")
+    copies = f"(SELECT value AS shift FROM json_each('{list(range(span, span * times, span))}'))"
+    relay.sql(
+        f"""INSERT INTO events SELECT id + shift, received_at, source, kind, NULL,
+            json_set(json, '$.id', id + shift) FROM events, {copies}"""
+    )
+    relay.sql(f"INSERT INTO event_topics SELECT topic, event + shift FROM event_topics, {copies}")
+    relay.sql(f"UPDATE kinds SET events = events * {times}")
+    relay.sql(
+        "UPDATE sources SET events = events * ?, last_event = last_event + ?",
+        times,
+        span * (times - 1),
+    )
+    relay.restart()
+    assert relay.get("/api/check")["ok"]

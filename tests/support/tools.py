@@ -1,0 +1,27 @@
+"""Outside programs that tests need. Each is installed on first use, or its absence is a failure."""
+
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+from relay_client.dev import runtime
+
+QUIET = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+]
+
+
+def node_module(path):
+    manifest = Path(__file__).with_name("package.json")
+    return runtime.installed(manifest, "axe and Bun") / "node_modules" / path
+
+
+@contextmanager
+def chromium():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)

@@ -1,0 +1,141 @@
+import json
+
+import pytest
+
+from tests.support.callers import an_event, envelope, eventually, unique
+from tests.support.receiver import Handler, Receiver, unused_port
+from tests.support.workerd import RELAY, Background, command, environment
+
+
+@pytest.fixture
+def run(relay, tmp_path):
+    def run(*arguments, status=0, **options):
+        done = command(*arguments, relay=relay, cwd=tmp_path, **options)
+        assert (done.returncode, "Traceback" in done.stderr) == (status, False), done.stderr
+        return done.stdout if status == 0 else done.stderr
+
+    return run
+
+
+def test_ring_and_listen_with_a_cursor_miss_and_repeat_nothing(relay, run, tmp_path):
+    def listen(count, *options):
+        with Background(
+            tmp_path, *RELAY, "listen", "--cursor", "place", *options, env=environment(relay)
+        ) as listener:
+            eventually(lambda: len(listener.lines) >= count and (tmp_path / "place").exists())
+            assert listener.stop() == 0
+            return [json.loads(line) for line in listener.lines]
+
+    assert listen(0) == []
+    bell = json.loads(run("ring", "--channel", " c0lower ", "--thread", "1767086100.000200"))
+    assert (bell["channel"], bell["thread_ts"]) == ("C0LOWER", "1767086100.000200")
+    [first] = listen(1)
+    assert first["bell"] == bell
+    ts = relay.ring()
+    assert [frame["bell"]["ts"] for frame in listen(1, "--transport", "SSE")] == [ts]
+    assert listen(2, "--after", first["seq"] - 1)[0] == first
+    (tmp_path / "place").write_text('{"seq": 1, "epoch": "another"}')
+    assert listen(1)[0] == {"type": "gap"}
+    assert "not a cursor of events" in run("listen", "--events", "--cursor", "place", status=2)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_an_event_file_saved_on_windows_rings_the_same(relay, run, tmp_path, encoding):
+    sent, before = envelope(text="é"), relay.get("/health")["latest"]
+    text = json.dumps(sent, indent=2, ensure_ascii=False).replace("\n", "\r\n")
+    (tmp_path / "event.json").write_bytes(text.encode(encoding))
+    assert json.loads(run("ring", "event.json")) == {"channel": "C0TEST", "ts": sent["event"]["ts"]}
+    assert json.loads(run("health"))["latest"] == before + 1
+
+
+def test_listen_falls_back_to_sse_where_no_socket_can_open(relay, tmp_path):
+    class WithoutUpgrades(Handler):
+        def do_GET(self):
+            if "upgrade" in self.headers:
+                return self._answer(400)
+            with relay.http.stream("GET", self.path, headers=relay.credentials("user")) as answer:
+                self.wfile.write(b"HTTP/1.0 200 OK\r\ncontent-type: text/event-stream\r\n\r\n")
+                for chunk in answer.iter_bytes():
+                    self.wfile.write(chunk)
+                    if b"event: event" in chunk:
+                        break
+            return None
+
+    source = unique("s")
+    with Receiver(WithoutUpgrades) as proxy:
+        arguments = ("listen", "--events", "--source", source, "--url", proxy.url)
+        with Background(tmp_path, *RELAY, *arguments, env=environment(relay)) as listener:
+            listener.wait_to_say("Connected (sse)")
+            relay.post()
+            event = relay.post(source=source)
+            [line] = eventually(lambda: listener.lines)
+            assert json.loads(line) == {"type": "event", "seq": event["id"], "event": event}
+
+
+def test_a_failure_is_a_sentence_and_an_exit_status(run):
+    nowhere = f"127.0.0.1:{unused_port()}"
+    for arguments, env, status, words in (
+        (["listen", "--token", "wrong"], {}, 1, "does not know that token"),
+        (["--token", "wrong", "listen", "--transport", "sse"], {}, 1, "does not know that token"),
+        (["health", "--url", nowhere], {}, 1, "Cannot reach"),
+        (["health"], {"RELAY_URL": ""}, 2, "No relay is named"),
+        (["health"], {"RELAY_TOKEN": "", "RELAY_ADMIN_TOKEN": ""}, 2, "needs a token"),
+        (["apps"], {"RELAY_ADMIN_TOKEN": ""}, 1, "needs the tier admin"),
+        (["apps", "rotate", ".."], {}, 1, "id must be"),
+        (["ring"], {"SLACK_SIGNING_SECRET": "wrong"}, 1, "signature does not match"),
+        (["ring", "--channel", "#general"], {}, 2, "channel's id"),
+        (["ring", "missing.json"], {}, 2, "Cannot read missing.json"),
+        (["post", "--data", "{"], {}, 2, "--data is not JSON"),
+        (["listen", "--kind", "a"], {}, 2, "Add --events"),
+    ):
+        said = run(*arguments, status=status, **env)
+        assert (words in said, said.count("\n")) == (True, 1), said
+
+
+def test_posting_and_reading_events(relay, run):
+    app = unique("app")
+    key = run("apps", "register", app, "--name", "[red]Name[/]").strip()
+    options = ("--kind", "A.b", "--subject", "[b]bold[/b] :smile:", "--summary", "turn\u202earound")
+    signed = json.loads(
+        run("post", *options, "--data", '{"a": "\\u009b"}', RELAY_APP=app, RELAY_KEY=key)
+    )
+    piped = json.loads(run("post", "-", stdin=json.dumps(an_event(source=app))))
+    table = run("events", "--source", app)
+    assert ("[b]bold[/b] :smile:" in table, "\u202e" in table) == (True, False)
+    assert json.loads(run("events", "--source", app, "--json"))["events"] == [piped, signed]
+    exported = run("export", "--source", app)
+    assert ([json.loads(line) for line in exported.splitlines()], "\x9b" in exported) == (
+        [signed, piped],
+        False,
+    )
+    assert "a.b (1)" in run("sources")
+    assert "[red]Name[/]" in run("apps")
+    run("events", "delete", piped["id"])
+    assert "no event" in run("events", "get", piped["id"], status=1)
+    assert json.loads(run("check"))["integrity"] == "ok"
+
+
+def test_managing_people_subscriptions_and_deliveries(relay, run, receiver):
+    person, app = unique("p"), relay.register()
+    first = run("people", "register", person, "--tier", "Agent").strip()
+    second = run("people", "rotate", person).strip()
+    assert [relay.call("GET", "/api/me", by=by).status_code for by in (first, second)] == [401, 200]
+    run("people", "revoke", person)
+    assert json.loads(run("people", "list", "--json"))["people"][0]["revoked_at"]
+
+    subscription = run(
+        "subscriptions", "add", app.id, f"{receiver.url}/status/404", "--source", app.id
+    ).strip()
+    assert receiver.url in run("subscriptions", "--app", app.id)
+    relay.post(source=app.id)
+    [dead] = eventually(lambda: relay.deliveries(app, "dead"))
+    assert "HTTP 404" in run("deliveries", "--app", app.id)
+    for count, retry in enumerate(([dead["id"]], ["--app", app.id]), start=2):
+        run("deliveries", "retry", *retry)
+        eventually(
+            lambda count=count: len(receiver.received) == count and relay.deliveries(app, "dead")
+        )
+    run("subscriptions", "remove", app.id, subscription)
+    assert run("apps", "rotate", app.id).startswith("whsec_")
+    run("apps", "revoke", app.id)
+    assert relay.deliveries(app) == []

@@ -1,0 +1,201 @@
+"""The path of someone who never clones: install, init, dev, deploy."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from relay_client.dev import runtime
+from relay_client.dev.project import Project
+from relay_client.errors import RelayError
+from tests.support.callers import eventually
+from tests.support.workerd import RELAY, ROOT, Background, Workerd, command, environment
+
+UV = Path(sys.executable).with_name("uv")
+
+
+def sh(*arguments, cwd=None, **env):
+    done = subprocess.run(
+        arguments, cwd=cwd, env=environment(**env), capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def clone(tmp_path_factory):
+    """The working tree as a repository of its own, without what git ignores."""
+    folder = tmp_path_factory.mktemp("clone")
+    for name in sh(
+        "git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT
+    ).split("\0"):
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    sh("git", "init", "-q", cwd=folder)
+    sh("git", "add", ".", cwd=folder)
+    sh(
+        "git",
+        "-c",
+        "user.name=test",
+        "-c",
+        "user.email=test@example.com",
+        "commit",
+        "-qm",
+        "A copy",
+        cwd=folder,
+    )
+    return folder
+
+
+@pytest.fixture
+def scaffolded(tmp_path):
+    assert command("init", tmp_path / "mine").returncode == 0
+    return tmp_path / "mine"
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_installed_elsewhere_it_scaffolds_a_relay_that_rings(clone, tmp_path, scaffolded, source):
+    if source == "wheel":  # by way of the sdist
+        sh(
+            sys.executable,
+            "-m",
+            "build",
+            "--installer",
+            "uv",
+            "--outdir",
+            tmp_path / "dist",
+            clone,
+            PATH=f"{UV.parent}{os.pathsep}{os.environ['PATH']}",
+        )
+        [package] = (tmp_path / "dist").glob("*.whl")
+    else:
+        package = f"git+{clone.as_uri()}"
+    sh(UV, "venv", "--python", sys.executable, tmp_path / "env")
+    sh(UV, "pip", "install", "--python", tmp_path / "env", package)
+    program, folder = [tmp_path / "env/bin/relay"], tmp_path / "elsewhere/mine"
+    [site] = (tmp_path / "env").glob("lib/*/site-packages")
+    assert not {"entry.py", "durable", "scaffold"} & {path.name for path in site.iterdir()}
+
+    assert command("init", folder, program=program).returncode == 0
+    assert (folder / "src/relay-files.json").read_text() == (
+        scaffolded / "src/relay-files.json"
+    ).read_text()
+    with Background(tmp_path, *program, "dev", "--port", 0, "--demo", cwd=folder) as dev:
+        dev.wait_to_say("The page is at")
+        assert json.loads(dev.lines[0])["bell"]["channel"] == "C0SAMPLE"
+        assert command("ring", program=program, cwd=folder).returncode == 0
+        assert json.loads(command("health", program=program, cwd=folder).stdout)["latest"] == 2
+        assert (
+            "Another relay dev" in command("dev", "--port", 0, program=program, cwd=folder).stderr
+        )
+        children = psutil.Process(dev.process.pid).children(recursive=True)
+        dev.process.send_signal(signal.SIGINT if source == "wheel" else signal.SIGKILL)
+        assert dev.process.wait(20) == (0 if source == "wheel" else -signal.SIGKILL)
+    assert len(children) >= 2
+    eventually(
+        lambda: not any(child.is_running() and child.status() != "zombie" for child in children)
+    )
+    assert "No relay is named" in command("health", program=program, cwd=folder).stderr
+
+
+def vendor(folder):
+    """As `pywrangler sync` does, which cannot run without Cloudflare's and Pyodide's own servers.
+
+    MarkupSafe comes from PyPI here, so its native speedups are dropped.
+    """
+    uv_pip, python = (UV, "pip"), ("--python", sys.executable)
+    for_pyodide = ["--python-version", "3.14", "--python-platform", "wasm32-pyodide2024"]
+    sh(*uv_pip, "compile", *python, *for_pyodide, "pyproject.toml", "-o", "pinned.txt", cwd=folder)
+    sh(
+        *uv_pip,
+        "install",
+        *python,
+        "--no-deps",
+        "--target=python_modules",
+        "-r",
+        "pinned.txt",
+        cwd=folder,
+    )
+    for native in (folder / "python_modules").rglob("*.so"):
+        native.unlink()
+
+
+@pytest.mark.parametrize("layout", ["clone", "scaffolded"])
+def test_wranglers_own_bundle_is_whole_and_rings(request, tmp_path, layout):
+    folder = shutil.copytree(request.getfixturevalue(layout), tmp_path / "deploying")
+    vendor(folder)
+    tools = runtime.installed(ROOT / "package.json", "wrangler")
+    wrangler = (runtime.node_in(tools), tools / "node_modules/wrangler/bin/wrangler.js")
+    offline = {
+        "WRANGLER_SEND_METRICS": "false",
+        "WRANGLER_HIDE_BANNER": "true",
+        "XDG_CONFIG_HOME": str(tmp_path),
+    }
+    said = sh(
+        *wrangler, "deploy", "--dry-run", "--outdir", tmp_path / "bundle/src", cwd=folder, **offline
+    )
+    assert "WARNING" not in said
+
+    bundle = tmp_path / "bundle"
+    (bundle / "src/python_modules").rename(bundle / "python_modules")
+    shutil.copy(folder / "wrangler.toml", bundle)
+    vendored = {
+        path.name.split("-")[0].lower() for path in (bundle / "python_modules").glob("*.dist-info")
+    }
+    assert vendored == {"jinja2", "markupsafe", "workers_runtime_sdk"}
+
+    def files(root):
+        return {path.relative_to(root) for path in root.rglob("*") if path.is_file()}
+
+    unneeded = {Path("relay/py.typed"), Path("relay-files.json"), Path("README.md")}
+    assert files(bundle / "src") - unneeded == files(folder / "src") - unneeded
+    with Workerd(tmp_path / "run", project=Project(bundle)) as relay, relay.socket() as bells:
+        assert relay.ring() == bells.next()["bell"]["ts"]
+        for path in ("/", "/adopting", "/static/page.css", "/client/relay.mjs"):
+            assert relay.call("GET", path).status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("path", "before", "after", "complaint"),
+    [
+        ("wrangler.toml", '"**/*.css", ', "", "page.css"),
+        ("src/entry.py", "__all__", "import random; random.choice('ab')\n__all__", "no randomness"),
+        ("src/entry.py", "__all__", "import os; os.urandom(1)\n__all__", "global scope"),
+    ],
+    ids=["a file that wrangler omits", "random", "urandom"],
+)
+def test_the_host_refuses_what_cloudflare_would(
+    scaffolded, tmp_path, path, before, after, complaint
+):
+    (scaffolded / path).write_text((scaffolded / path).read_text().replace(before, after))
+    relay = Workerd(tmp_path / "run", project=Project(scaffolded))
+    with pytest.raises(RelayError, match="did not start"):
+        relay.start()
+    relay.stop()
+    assert complaint in relay.log.read_text()
+
+
+def test_dev_says_what_stops_it_and_writes_no_secrets(scaffolded, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        no_node = {"PATH": "", "RELAY_CACHE_DIR": str(tmp_path / "cache")}
+        for cwd, chosen, env, status, words in (
+            (scaffolded, port, {}, 1, f"Port {port} is taken"),
+            (scaffolded, 0, no_node, 2, "needs Node 20"),
+            (tmp_path, 0, {}, 2, "no wrangler.toml"),
+        ):
+            done = command("dev", "--port", chosen, cwd=cwd, program=RELAY, **env)
+            assert (done.returncode, words in done.stderr, done.stderr.count("\n")) == (
+                status,
+                True,
+                1,
+            )
+    assert not {".dev.vars", ".relay"} & {path.name for path in scaffolded.iterdir()}

@@ -1,0 +1,157 @@
+import asyncio
+import html
+import re
+import time
+from contextlib import asynccontextmanager
+
+from relay_client import Relay
+from relay_client.tui.app import RelayApp
+from relay_client.tui.table import Rows
+from tests.support.callers import App, eventually, unique
+
+MARKUP = "[b]x[/b] [@click=app.quit]y[/] [/z]"
+
+
+class Terminal:
+    def __init__(self, app, pilot):
+        self.app, self.press = app, pilot.press
+
+    @property
+    def text(self):
+        drawn = re.findall(r"<text[^>]*>(.*?)</text>", self.app.export_screenshot())
+        return " ".join(html.unescape(" ".join(drawn)).split())
+
+    async def until(self, check):
+        deadline = time.monotonic() + 40
+        while not check():
+            assert time.monotonic() < deadline, self.text
+            await asyncio.sleep(0.05)
+
+    async def shows(self, words):
+        await self.until(lambda: words in self.text)
+
+    async def answer(self, question, words):
+        await self.shows(question)
+        await self.press("ctrl+e", "ctrl+u", *words, "enter")
+
+    def rows(self, name):
+        return self.app.query_one(f"#{name}", Rows)
+
+
+@asynccontextmanager
+async def terminal(relay, by):
+    async with Relay(relay.url, relay.token(by)) as client:
+        app = RelayApp(client, await client.me())
+        async with app.run_test(size=(80, 24), notifications=True) as pilot:
+            await (screen := Terminal(app, pilot)).shows("live")
+            yield screen
+
+
+def test_a_user_reads_filters_and_is_refused_the_admins_keys(relay):
+    source, kind = unique("s")[:6], unique("k")[:6]
+    relay.post(source=source, kind="a", subject="Oldest")
+    relay.post(source=source, kind=kind, subject=MARKUP, data={"k": "\x1b[2J\x9b[/]"})
+
+    async def use():
+        async with terminal(relay, "user") as screen:
+            timeline = screen.rows("timeline")
+            relay.post(source="other", kind="a", subject="Newest")
+            await screen.shows("Newest")
+            for keys, subject in (
+                ("jj", "Oldest"),
+                (["up"], MARKUP),
+                ("k", "Newest"),
+                (["down"], MARKUP),
+            ):
+                await screen.press(*keys)
+                assert timeline.chosen["subject"] == subject
+            await screen.press("enter")
+            await screen.shows(r'"k": "\u001b[2J\u009b[/]"')
+            assert MARKUP in screen.text
+            await screen.press("j", "k", "escape")
+
+            for typed, count in ((source.upper(), 2), (kind, 1), (f"{source}/a", 1)):
+                await screen.press("slash")
+                await screen.answer("source/kind", typed)
+                await screen.until(lambda count=count: len(timeline.items) == count)
+            await screen.press("slash")
+            await screen.answer("source/kind", "a..b")
+            await screen.shows("kind must be")
+
+            assert (
+                "Filter" in screen.text,
+                "Apps" in screen.text,
+                "Deliveries" in screen.text,
+            ) == (True, False, False)
+            for key in "pdnrx":
+                await screen.press(key)
+                await screen.shows(f"{key} is for admins.")
+                assert len(screen.app.screen_stack) == 1
+            await screen.press("q")
+            assert screen.app.return_code == 0
+
+    asyncio.run(use())
+
+
+def test_an_admin_uses_every_key_and_a_lost_connection_mends_itself(start, receiver):
+    relay = start()
+    relay.register("older", MARKUP)
+
+    async def use():
+        async with terminal(relay, "admin") as screen:
+
+            async def take_key():
+                await screen.shows("whsec_")
+                await screen.press("c")
+                app = App("beacon", screen.app.clipboard)
+                assert app.key in screen.text
+                await screen.press("escape")
+                await screen.until(lambda: "whsec_" not in screen.text + screen.app.clipboard)
+                return app
+
+            await screen.press("p")
+            await screen.shows(MARKUP)
+            await screen.press("n")
+            await screen.answer("new app's id", "beacon")
+            await screen.answer("Its name", "Beacon")
+            first = await take_key()
+            await screen.shows("Beacon")
+            assert screen.rows("registry").chosen["id"] == "older", (
+                "a new row does not move the cursor"
+            )
+
+            await screen.press("k", "r")
+            await screen.shows("Rotate Beacon (beacon)? y/n")
+            await screen.press("y")
+            second = await take_key()
+            assert [
+                relay.call("GET", "/api/me", by=app).status_code for app in (first, second)
+            ] == [401, 200]
+
+            relay.subscribe(second, f"{receiver.url}/status/404", source="shop")
+            relay.post()
+            eventually(lambda: relay.get("/api/deliveries")["dead"])
+            await screen.press("d")
+            await screen.shows("0 pending, 1 dead")
+            receiver.instead["/status/404"] = "/ok"
+            await screen.press("r")
+            await screen.until(lambda: relay.deliveries(second, "done"))
+
+            await screen.press("p", "p", "x")
+            await screen.shows("Revoke Beacon (beacon)? y/n")
+            await screen.press("n")
+            assert relay.get("/api/me", by=second)
+            await screen.press("x")
+            await screen.shows("y/n")
+            await screen.press("y")
+            await screen.shows("revoked")
+
+            await screen.press("p")
+            await asyncio.to_thread(relay.stop)
+            await screen.shows("reconnecting")
+            await asyncio.to_thread(relay.start)
+            relay.post(subject="Back again")
+            await screen.shows("Back again")
+            await screen.shows("live")
+
+    asyncio.run(use())
