@@ -36,3 +36,4 @@ soak: setup
 
 docs: setup
 	$(BIN)/python scripts/render_adopting.py
+	$(BIN)/python -m scripts.screenshot

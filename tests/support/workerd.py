@@ -95,7 +95,7 @@ class Workerd(Caller):
 
     def idle(self):
         """Long enough for workerd to evict an object that nothing keeps awake."""
-        time.sleep(11.5)
+        time.sleep(12.5)
 
     def database(self):
         [path] = [

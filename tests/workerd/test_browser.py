@@ -57,9 +57,9 @@ def test_events_appear_live_and_none_is_missed_or_doubled_over_a_restart(browser
         page.goto(f"{own.url}/?source={source}")
         expect(page.get_by_role("status")).to_have_text("Live")
         own.post(source="other", subject="filtered out")
-        own.post(source=source, subject="1", occurred_at="2026-12-30T09:15:00Z")
+        own.post(source=source, subject="1", occurred_at="2025-12-30T09:15:00Z")
         expect(subjects(page)).to_have_text(["1", "0"])
-        expect(page.locator("#events time").first).to_have_text("30 Dec 2026, 18:15")
+        expect(page.locator("#events time").first).to_have_text("30 Dec 2025, 18:15")
 
         own.stop()
         expect(page.get_by_role("status")).to_have_text("Reconnecting")
@@ -171,7 +171,8 @@ def test_axe_finds_nothing_serious_and_nothing_overflows(browser, own, width, sc
     own.ok("POST", f"/api/apps/{app.id}/revoke")
 
 
-def test_with_a_tab_open_the_object_sleeps_and_revoking_signs_it_out(browser, own):
+def test_with_a_tab_open_the_object_sleeps_and_revoking_signs_it_out(browser, start):
+    own = start()
     person = own.person("user")
     with signed_in(browser, own, person["token"]) as page:
         expect(page.get_by_role("status")).to_have_text("Live")

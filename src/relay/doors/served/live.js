@@ -6,10 +6,12 @@ const PING_MS = 25_000;
 const PONG_MS = 15_000;
 const REVOKED = 4001;
 
-const clock = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+const SHOWN = { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" };
 
 function localise(time) {
-  time.textContent = clock.format(new Date(time.dateTime));
+  const moment = new Date(time.dateTime);
+  const year = moment.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
+  time.textContent = moment.toLocaleString(undefined, { ...SHOWN, year });
   time.title = time.dateTime;
 }
 

@@ -1,0 +1,17 @@
+"""Usage: python -m bench [speed] [cost] [latency] [memory]"""
+
+import os
+import platform
+import sys
+
+from bench import cost, latency, memory, speed
+from bench.harness import Bench
+
+PARTS = {"speed": speed, "cost": cost, "latency": latency, "memory": memory}
+
+if unknown := set(sys.argv[1:]) - set(PARTS):
+    sys.exit(f"There is no part called {', '.join(unknown)}. {__doc__}")
+print(f"{platform.system()} on {platform.machine()}, {os.cpu_count()} cores")
+for name in sys.argv[1:] or PARTS:
+    with Bench() as bench:
+        PARTS[name].measure(bench)

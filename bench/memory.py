@@ -1,0 +1,69 @@
+"""Memory over 100,000 mixed requests, and over 500 deliveries that fail."""
+
+import json
+import os
+from unittest import mock
+
+import httpx
+from websockets.sync.client import connect
+
+from bench.harness import against, heading, row
+from relay_client.dev.project import Project
+from tests.support.callers import eventually
+from tests.support.receiver import Receiver, unused_port
+from tests.support.workerd import ROOT
+
+# V8 collects lazily when it has room. Deployed, it has not.
+V8_CAP = {"MINIFLARE_WORKERD_V8_FLAGS": "--max-old-space-size=48 --max-semi-space-size=2"}
+MB = 1_000_000
+
+
+class Inspected(Project):
+    port = unused_port()
+
+    def runtime_options(self):
+        return super().runtime_options() | {"inspectorPort": self.port}
+
+    def v8_bytes(self):
+        targets = httpx.get(f"http://127.0.0.1:{self.port}/json").json()
+        [url] = [t["webSocketDebuggerUrl"] for t in targets if t["id"].endswith("relay")]
+        with connect(url, max_size=None, close_timeout=0.1) as inspector:
+            inspector.send(json.dumps({"id": 1, "method": "Runtime.getHeapUsage"}))
+            replies = map(json.loads, inspector)
+            return next(reply for reply in replies if reply.get("id") == 1)["result"]["totalSize"]
+
+
+def measure(bench):
+    project = Inspected(ROOT)
+    with mock.patch.dict(os.environ, V8_CAP):
+        relay = bench.relay(
+            probed=True, project=project, RELAY_RETENTION_SEC=20, RELAY_RETRY_SCHEDULE="0.01"
+        )
+    relay.subscribe(relay.register(), bench.receiver_url(relay), source="shop")
+    samples = []
+
+    def sample(label):
+        pyodide, v8 = relay.probe("heapBytes") / MB, project.v8_bytes() / MB
+        blocks = relay.probe("python", "import gc, sys; gc.collect(); sys.getallocatedblocks()")
+        samples.append((pyodide, pyodide + v8))
+        row(label, pyodide, blocks, v8, pyodide + v8)
+
+    heading("After", "Pyodide's heap, MB", "Python's live blocks", "V8's heap, MB", "Both, MB")
+    for step in range(1, 6):
+        bench.run(relay, "mixed", count=20_000, senders=8)
+        sample(f"{step * 20_000:,} mixed requests")
+    _fail_deliveries(relay)
+    sample("500 more deliveries time out or are refused")
+    flat, peak = samples[0][0] == samples[-1][0], max(both for _, both in samples)
+    row("Target", against("flat", flat), "", "", against("under 100", peak < 100))
+
+
+def _fail_deliveries(relay):
+    eventually(lambda: not relay.get("/api/deliveries")["pending"], timeout=300)
+    relay.probe("python", "import durable.outbound; durable.outbound.TIMEOUT = 50")
+    with Receiver() as receiver:
+        for url in (f"{receiver.url}/hang", f"http://127.0.0.1:{unused_port()}/"):
+            relay.subscribe(relay.register(), url, source="doomed")
+        for _ in range(125):
+            relay.post(source="doomed")
+        eventually(lambda: relay.get("/api/deliveries")["dead"] == 250, timeout=120)
