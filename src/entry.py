@@ -1,6 +1,6 @@
 """The Worker: authenticate, bound, forward. Cloudflare finds both of its classes here."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from workers import WorkerEntrypoint
 
@@ -11,5 +11,15 @@ __all__ = ["Default", "Relay"]
 
 
 class Default(WorkerEntrypoint):
+    _shared: ClassVar["Default | None"] = None
+
+    def __new__(cls, *arguments: object) -> "Default":
+        """One serves every request, or the runtime inspects `fetch` anew for each: 4% of a post.
+
+        So keep nothing of a request on it, and do not use `self.ctx`.
+        """
+        cls._shared = cls._shared or super().__new__(cls)
+        return cls._shared
+
     async def fetch(self, request: Any) -> Any:
         return await serve(request, self.env)

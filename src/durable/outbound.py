@@ -17,7 +17,7 @@ async def post(parcel: Parcel) -> Answer | Silence:
     # Not AbortSignal.timeout, whose timer cannot be cleared and would keep the object awake.
     controller = js.AbortController.new()
     options.signal = controller.signal
-    timer = js.setTimeout(js.Function.prototype.bind.call(controller.abort, controller), TIMEOUT)
+    timer = js.setTimeout(controller.abort.bind(controller), TIMEOUT)
     try:
         response = await js.fetch(parcel.url, options)
         # The body is never read, so a slow one holds nothing up.

@@ -37,6 +37,7 @@ class Relay(DurableObject):  # type: ignore[no-untyped-call]
         self._env = bridge.raw_env(env)
         self._id: str = self._state.id.toString()
         self._alarm_checked = False
+        self._version = getattr(self._env, "CF_VERSION_METADATA", None)  # until it is announced
         _hubs.pop(self._id, None)
         pair = js.WebSocketRequestResponsePair.new(wire.PING, wire.PONG)
         self._state.setWebSocketAutoResponse(pair)
@@ -57,18 +58,22 @@ class Relay(DurableObject):  # type: ignore[no-untyped-call]
         return hub
 
     async def _awake(self) -> Hub:
-        """Cloudflare gives up on a failing alarm, so every wake checks that it is set."""
         if not self._alarm_checked:
-            armed = await self._state.storage.getAlarm()
-            hub = self._hub()
-            hub.schedule.found(int(armed) if armed else None)
-            hub.plan()
-            self._alarm_checked = True
-            if version := getattr(self._env, "CF_VERSION_METADATA", None):
-                announce_deploy(hub, version.id)
+            await self._check_alarm()
         hub = self._hub()
+        if self._version:
+            version, self._version = self._version, None
+            announce_deploy(hub, version.id)
         hub.streams.sweep()
         return hub
+
+    async def _check_alarm(self) -> None:
+        """Cloudflare gives up on a failing alarm, so every wake checks that it is set."""
+        armed = await self._state.storage.getAlarm()
+        hub = self._hub()
+        hub.schedule.found(int(armed) if armed else None)
+        hub.plan()
+        self._alarm_checked = True
 
     async def ring(self, channel: str, ts: str, json: str) -> str:
         """Empty once the bell is stored. A failure is its code and message, as one string."""
@@ -122,7 +127,4 @@ class Relay(DurableObject):  # type: ignore[no-untyped-call]
         return self.webSocketClose(socket)
 
     def _woken(self) -> Awaitable[None] | None:
-        async def check() -> None:
-            await self._awake()
-
-        return None if self._alarm_checked else check()
+        return None if self._alarm_checked else self._check_alarm()

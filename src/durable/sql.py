@@ -31,6 +31,12 @@ class ObjectDatabase:
         except JsException as error:
             raise _unavailable(error) from None
 
+    def wrote(self, sql: str, *parameters: Value) -> bool:
+        try:
+            return bool(self._exec(sql, *parameters).rowsWritten)
+        except JsException as error:
+            raise _unavailable(error) from None
+
     def transaction(self, work: Callable[[], T]) -> T:
         results: list[T] = []  # so that the result never crosses into JavaScript
         try:

@@ -104,7 +104,7 @@ CREATE TABLE subscriptions (
   UNIQUE (app, topic, url)
 ) STRICT;
 INSERT INTO "subscriptions" VALUES(1,'shop','/order','https://hooks.example.com/in',1798621200000,0,1,0);
-CREATE INDEX bells_by_message ON bells (channel, ts);
+CREATE UNIQUE INDEX bells_by_message ON bells (channel, ts);
 CREATE UNIQUE INDEX events_by_dedupe ON events (source, dedupe) WHERE dedupe IS NOT NULL;
 CREATE INDEX sources_by_activity ON sources (last_event);
 CREATE INDEX kinds_by_count ON kinds (source, events DESC, kind);

@@ -57,6 +57,11 @@ class Sqlite:
         if statement.strip():
             self.query(statement, *parameters)
 
+    def wrote(self, sql, *parameters):
+        before = self.connection.total_changes
+        self.query(sql, *parameters)
+        return self.connection.total_changes > before
+
     def transaction(self, work):
         self.connection.execute("BEGIN")
         with self.connection:

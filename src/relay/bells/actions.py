@@ -11,6 +11,7 @@ from relay.schedule import LONGEST_WAIT
 def ring(hub: Hub, bell: Bell) -> None:
     now, bells = hub.clock(), hub.bells
     subscribers = hub.subscriptions.to_bells
+    erase_by = bells.erase_by(now)  # first, so that nothing is kept for an unreadable time
 
     def store_and_queue() -> Entry | None:
         if entry := bells.append(bell, now):
@@ -22,7 +23,10 @@ def ring(hub: Hub, bell: Bell) -> None:
     entry = hub.db.transaction(store_and_queue) if subscribers else bells.append(bell, now)
     if entry:
         hub.publish(bells, entry, TOPICS, queued=len(subscribers))
-        hub.schedule.need(min(bells.erase_by(entry.at), now + LONGEST_WAIT))
+        hub.schedule.need(min(erase_by, now + LONGEST_WAIT))
+    elif bells.has_expired(bell, now):
+        erase_expired(hub)
+        ring(hub, bell)
 
 
 def erase_expired(hub: Hub) -> None:

@@ -33,15 +33,19 @@ class BellLog:
         return self._settings.retention_sec
 
     def append(self, bell: Bell, now: int) -> Entry | None:
-        """None for a repeat, which writes nothing."""
+        """None while the message has a row, which writes nothing."""
         entry = Entry(self.latest + 1, max(now, self.latest_at), bell.json)
-        stored = self._db.query(
-            """INSERT INTO bells (seq, at, channel, ts, json) SELECT ?1, ?2, ?3, ?4, ?5
-               WHERE NOT EXISTS (SELECT 1 FROM bells WHERE channel = ?3 AND ts = ?4 AND at > ?6)
-               RETURNING seq""",
-            *(entry.seq, entry.at, bell.channel, bell.ts, bell.json, self._cutoff(now)),
+        stored = self._db.wrote(
+            """INSERT INTO bells (seq, at, channel, ts, json) VALUES (?, ?, ?, ?, ?)
+               ON CONFLICT (channel, ts) DO NOTHING""",
+            *(entry.seq, entry.at, bell.channel, bell.ts, bell.json),
         )
         return entry if stored else None
+
+    def has_expired(self, bell: Bell, now: int) -> bool:
+        """Whether the message's row only waits to be erased."""
+        expired = "SELECT 1 FROM bells WHERE channel = ? AND ts = ? AND at <= ?"
+        return bool(self._db.query(expired, bell.channel, bell.ts, self._cutoff(now)))
 
     def committed(self, entry: Entry) -> None:
         self.latest, self.latest_at = entry.seq, entry.at

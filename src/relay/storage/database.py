@@ -20,6 +20,9 @@ class Database(Protocol):
     def execute(self, sql: str, *parameters: Value) -> None:
         """Without parameters, `sql` may hold several statements."""
 
+    def wrote(self, sql: str, *parameters: Value) -> bool:
+        """Run a statement, and say whether it changed a row. Far cheaper than RETURNING."""
+
     def transaction(self, work: Callable[[], T]) -> T:
         """All that `work` writes is kept or, if it raises, none."""
 

@@ -1,5 +1,6 @@
 """Runs the stream machine for every connected client, between the logs and the links."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -76,6 +77,7 @@ class Switchboard:
         self._clients: dict[Hashable, Client] = {}
         # By log and topic, then transport, so that fan-out builds each frame once.
         self._audiences: dict[tuple[str, str, Transport], list[Client]] = {}
+        self._taken: Counter[tuple[bool, Transport]] = Counter()  # by whether it has a holder
         self._swept_at = 0
 
     def seats(self) -> list[Seat]:
@@ -97,19 +99,14 @@ class Switchboard:
         return Admission(seat, hello)
 
     def _require_place(self, seat: Seat) -> None:
-        peers = [other for other in self.seats() if bool(other.holder) == bool(seat.holder)]
-        if seat.holder:
-            places, sse_places, setting = (
-                self._settings.max_clients,
-                MAX_SSE,
-                " (RELAY_MAX_CLIENTS)",
-            )
+        named = bool(seat.holder)
+        if named:
+            places, sse_places, whose = self._settings.max_clients, MAX_SSE, "(RELAY_MAX_CLIENTS)"
         else:
-            places, sse_places, setting = MAX_ANONYMOUS, MAX_ANONYMOUS_SSE, " for anonymous readers"
-        if len(peers) >= places:
-            raise Unavailable(f"All {places} places{setting} are taken.")
-        on_sse = sum(other.transport is Transport.SSE for other in peers)
-        if seat.transport is Transport.SSE and on_sse >= sse_places:
+            places, sse_places, whose = MAX_ANONYMOUS, MAX_ANONYMOUS_SSE, "for anonymous readers"
+        if sum(self._taken[named, transport] for transport in wire.TRANSPORTS) >= places:
+            raise Unavailable(f"All {places} places {whose} are taken.")
+        if seat.transport is Transport.SSE and self._taken[named, Transport.SSE] >= sse_places:
             raise Unavailable(f"All {sse_places} SSE places are taken. Use a WebSocket.")
 
     def connect(self, link: Link, admission: Admission) -> None:
@@ -144,6 +141,7 @@ class Switchboard:
     def _seat(self, link: Link, seat: Seat, cursor: Cursor) -> Client:
         client = self._clients[link.key] = Client(link, seat, cursor)
         self._audiences.setdefault((seat.log, seat.topic, seat.transport), []).append(client)
+        self._taken[bool(seat.holder), seat.transport] += 1
         return client
 
     # Flowing
@@ -255,7 +253,9 @@ class Switchboard:
 
     def left(self, key: Hashable) -> None:
         if client := self._clients.pop(key, None):
-            name = (client.seat.log, client.seat.topic, client.seat.transport)
+            seat = client.seat
+            self._taken[bool(seat.holder), seat.transport] -= 1
+            name = (seat.log, seat.topic, seat.transport)
             self._audiences[name].remove(client)
             if not self._audiences[name]:
                 del self._audiences[name]

@@ -7,8 +7,7 @@ CREATE TABLE bells (
   json TEXT NOT NULL
 ) STRICT;
 
--- Not unique: a message may ring again once its bell has expired, even before that is erased.
-CREATE INDEX bells_by_message ON bells (channel, ts);
+CREATE UNIQUE INDEX bells_by_message ON bells (channel, ts);
 
 -- AUTOINCREMENT would cost a row per insert. This costs one when the newest row is deleted.
 ALTER TABLE meta ADD COLUMN last_bell INTEGER NOT NULL DEFAULT 0;
