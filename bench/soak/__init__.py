@@ -1,0 +1,1 @@
+"""Load and faults on real workerd, and then a check that nothing acknowledged was lost."""

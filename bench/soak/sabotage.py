@@ -1,0 +1,38 @@
+"""Three ways to break a copy of relay, each of which the checker must notice."""
+
+import shutil
+
+from relay_client.dev.project import Project
+from tests.support.workerd import ROOT
+
+# name → (file, its code, what replaces that, words of the fault that must be found)
+BREAKAGES = {
+    "a failed write is answered 200": (
+        "durable/relay_object.py",
+        'return f"{failure.code} {failure.message}"',
+        'return ""',
+        "acknowledged never came",
+    ),
+    "a replay skips its first entry": (
+        "relay/streams/switchboard.py",
+        "log.read(seat.topic, cursor.sent, room)",
+        "log.read(seat.topic, cursor.sent + 1, room)",
+        "came after",
+    ),
+    "a 503 counts as delivered": (
+        "relay/deliveries/outcomes.py",
+        "200 <= answer.status < 300",
+        "answer.status in (200, 503)",
+        "neither came nor died",
+    ),
+}
+
+
+def broken_copy(folder, name):
+    file, code, instead, _ = BREAKAGES[name]
+    shutil.copytree(ROOT / "src", folder / "src")
+    shutil.copy(ROOT / "wrangler.toml", folder)
+    source = (path := folder / "src" / file).read_text()
+    assert source.count(code) == 1, f"{file} has changed, so this breaks nothing"
+    path.write_text(source.replace(code, instead))
+    return Project(folder)
