@@ -79,7 +79,7 @@ async function perSecond({ count, senders = 1 }, step) {
 }
 
 function countdown() {
-  let left, done;
+  let left = Infinity, done;
   return { tick: () => --left || done(), from: (count) => new Promise((resolve) => ([left, done] = [count, resolve])) };
 }
 

@@ -11,7 +11,7 @@ from relay.storage.database import Database
 from relay.times import DAY, HOUR, next_midnight
 
 EVENT_ROWS = 7  # and one for each of its topics
-DELIVERY_ROWS = 14  # queued, claimed, settled and pruned, with its alarms
+DELIVERY_ROWS = 15  # queued, claimed, settled and pruned, with its alarms
 RETRY_ROWS = 8
 
 # Posts stop at the budget. Retries of what was accepted go on until this much of it is spent.
