@@ -44,11 +44,11 @@ def measure(bench):
 
     def sample(label):
         pyodide, v8 = relay.probe("heapBytes") / MB, project.v8_bytes() / MB
-        blocks = relay.probe("python", "import gc, sys; gc.collect(); sys.getallocatedblocks()")
+        objects = relay.probe("python", "import gc; gc.collect(); len(gc.get_objects())")
         samples.append((pyodide, pyodide + v8))
-        row(label, pyodide, blocks, v8, pyodide + v8)
+        row(label, pyodide, objects, v8, pyodide + v8)
 
-    heading("After", "Pyodide's heap, MB", "Python's live blocks", "V8's heap, MB", "Both, MB")
+    heading("After", "Pyodide's heap, MB", "Python's live objects", "V8's heap, MB", "Both, MB")
     for step in range(1, 6):
         bench.run(relay, "mixed", count=20_000, senders=8)
         sample(f"{step * 20_000:,} mixed requests")

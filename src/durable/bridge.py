@@ -1,7 +1,7 @@
 """Moves settings, requests and responses between JavaScript and Python."""
 
 import json
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import js
@@ -12,12 +12,12 @@ from relay.errors import Invalid, TooLarge
 from relay.settings import Settings
 from relay.web import Request, Response
 
-# Looked up once: each dot on a JavaScript object is a crossing.
+# Looked up once: each dot on a JavaScript object is a crossing. The top level may hold only what
+# can be found again from `js`, or Cloudflare cannot take its snapshot and the deploy fails.
 parse = js.JSON.parse
 stringify = js.JSON.stringify
 _from_entries = js.Object.fromEntries
 _new_response = js.Response.new
-_SETTING_NAMES = parse(jsontext.dump(settings.NAMES))
 
 
 def js_value(value: object) -> Any:
@@ -30,7 +30,12 @@ def raw_env(env: Any) -> Any:
 
 def read_settings(env: Any) -> Settings:
     """Cached by value, since an isolate can outlive a change of its secrets."""
-    return _settings_in(stringify(env, _SETTING_NAMES))
+    return _settings_in(stringify(env, _setting_names()))
+
+
+@cache
+def _setting_names() -> Any:
+    return js_value(settings.NAMES)
 
 
 @lru_cache(maxsize=1)

@@ -45,8 +45,8 @@ async def post(
     if not isinstance(event, dict):
         raise Misconfigured(f"{file} must hold one JSON object.")
     options = {
-        "source": source and lowercase(source),
-        "kind": kind and lowercase(kind),
+        "source": source,
+        "kind": kind,
         "subject": subject,
         "summary": summary,
         "link": link,
@@ -55,6 +55,9 @@ async def post(
         "dedupe": dedupe,
     }
     event |= {name: value for name, value in options.items() if value is not None}
+    for name in ("source", "kind"):
+        if isinstance(event.get(name), str):
+            event[name] = lowercase(event[name])
     print_json(await relay.post_event(**event))
 
 
