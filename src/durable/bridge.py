@@ -53,7 +53,7 @@ async def read_body(request: Any, head: Request, limit: int) -> bytes:
     try:
         if not (declared.isascii() and declared.isdigit()) or head.header("transfer-encoding"):
             return await _read_chunks(request.body, limit)
-        if int(declared[:16]) > limit:
+        if float(declared) > limit:
             raise TooLarge(limit)
         body: bytes = (await request.arrayBuffer()).to_bytes()
     except JsException:

@@ -196,7 +196,9 @@ def test_each_tier_gets_what_it_should_and_no_more(stage, route):
         if tier in allowed:
             assert status in (101, 200, 201, 204, 303), tier
         else:
-            assert status == (403 if by and allowed else 401), tier
+            tokens_only = route.path in ("/ws", "/stream", "/health")
+            known = by and allowed and not (tier == "app" and tokens_only)
+            assert status == (403 if known else 401), tier
     stage.relay.ok("POST", f"/api/apps/{app.id}/revoke")
     if "stranger" not in allowed:
         assert stage.relay.call(route.method, target, by="wrong").status_code == 401

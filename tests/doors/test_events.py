@@ -255,3 +255,16 @@ def test_other_origins_may_call_with_their_own_credentials(door):
         response = door.call("GET", "/api/events", by=by, headers=origin)
         assert response.headers["access-control-allow-origin"] == "*"
         assert "access-control-allow-credentials" not in response.headers
+
+
+def test_a_write_that_asks_for_an_upgrade_is_not_taken_for_a_read(door):
+    kept, upgrade = door.post(), {"upgrade": "websocket", "connection": "upgrade"}
+    for method, path in (("POST", "/api/events"), ("DELETE", f"/api/events/{kept['id']}")):
+        response = door.call(method, path, an_event(), headers=upgrade)
+        assert (response.status_code, response.json()["field"]) == (400, "upgrade")
+
+
+def test_zeros_before_a_content_length_do_not_lift_the_limit(door):
+    body = json.dumps(an_event()).encode().ljust(70_000)
+    padded = {"content-length": str(len(body)).zfill(19)}
+    assert door.call("POST", "/api/events", body, headers=padded).status_code == 413

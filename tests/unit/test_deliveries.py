@@ -100,6 +100,7 @@ def test_some_answers_are_final(world, path, state):
     [
         ("120", 120),
         ("1", 5),
+        ("0" * 20 + "60", 60),
         ("9" * 40, 86_400),
         ("Wed, 30 Dec 2026 09:10:00 GMT", 600),
         ("soon", 5),
@@ -154,6 +155,16 @@ def test_a_destination_that_hangs_holds_up_no_other(world):
 
     assert world.run(post_while_it_drains()) == 30
     assert world.ms - START <= 40 * SECOND
+
+
+def test_a_healthy_backlog_does_not_wait_for_a_hanging_one_every_fifty_rows(world):
+    subscriber(world, "hang"), subscriber(world, "200")
+    for _ in range(500):
+        world.post()
+    world.wait(MINUTE)
+    healthy = [at - START for at, parcel in world.sent if "200" in parcel.url]
+    assert (len(healthy), max(healthy) < 20 * SECOND) == (500, True)
+    assert len(world.sent) >= 500 + 10, "the hanging one has its turns again"
 
 
 def test_subscriptions_take_turns(world):
@@ -222,7 +233,7 @@ def test_revoking_kills_an_apps_waiting_deliveries_for_good(world):
     world.ring(), world.post()
     world.ok("POST", f"/api/apps/{app.id}/revoke")
     world.ring(), world.post()
-    world.wait(MINUTE)
+    world.wait(2 * HOUR)
     assert (states(world, app), world.sent) == ([("dead", 0, "revoked")] * 2, [])
     for path in ("/api/deliveries/2/retry", f"/api/apps/{app.id}/deliveries/retry"):
         assert world.call("POST", path).status_code == 409
@@ -306,6 +317,18 @@ def test_deliveries_wait_for_a_setting_to_be_mended(world):
     world.configure(RELAY_RETRY_SCHEDULE=None)
     world.wait(HOUR + SECOND)
     assert states(world, app) == [("done", 1, None)]
+
+
+def test_bells_wait_cheaply_for_their_retention_to_be_mended(world):
+    subscriber(world, "200", "slack")
+    world.ring_many(20)
+    world.configure(RELAY_RETENTION_SEC="1h")
+    world.wait(30 * MINUTE)
+    assert (world.sent, world.alarms_run) == ([], 1)
+    world.configure(RELAY_RETENTION_SEC=None)
+    world.get("/health")
+    world.wait(SECOND)
+    assert len(world.sent) == 20
 
 
 def test_retries_that_overdraw_the_day_wait_for_midnight(world):

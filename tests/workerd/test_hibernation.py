@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from tests.support.callers import eventually
+from tests.support.callers import App, eventually
 
 
 def test_sockets_outlive_an_eviction_and_pings_do_not_wake_the_object(start):
@@ -65,6 +65,8 @@ def test_strangers_and_silent_events_never_reach_the_object(start):
             for by in (None, "wrong", "rly_ops.1.ab." + "0" * 64):
                 assert relay.call("GET", path, by=by).status_code == 401
         assert relay.call("POST", "/slack/events", {}, by=None).status_code == 401
+        unknown_app = App("nobody", "whsec_" + "A" * 44)
+        assert relay.call("GET", "/health", by=unknown_app).status_code == 401
         relay.ring(subtype="channel_join")
         relay.get("/openapi.json")
 

@@ -12,6 +12,7 @@ from relay.deliveries.outcomes import Answer, Outcome, Silence, Status, judge
 from relay.errors import NotConfigured
 from relay.hub import Hub
 from relay.identity.signing import Message
+from relay.schedule import LONGEST_WAIT
 from relay.times import SECOND
 
 TIMEOUT = 10 * SECOND
@@ -20,6 +21,9 @@ MAX_PER_SUBSCRIPTION = 2
 MAX_FAILING = 2  # shared by all subscriptions whose last attempt failed
 MAX_PER_RUN = 50  # the free plan's subrequests for one invocation
 LONGEST_RUN = 30 * SECOND
+# A run that has used its requests still waits for those that hang. So that a healthy backlog does
+# not pay that wait every 50 rows, failing subscriptions then sit out this many times as long.
+REST_FACTOR = 5
 
 
 class Parcel(NamedTuple):
@@ -40,7 +44,14 @@ class Drain:
         self._on_answer = on_answer
         self._flying: dict[asyncio.Task[Answer | Silence], Lease] = {}
         self._claims_left = MAX_PER_RUN
-        self._stop_at = hub.clock() + LONGEST_RUN
+        self._claimed_at = now = hub.clock()
+        self._stop_at = now + LONGEST_RUN
+        others_wait = any(
+            lane.due_at <= now and not lane.failing for lane in hub.outbox.lanes.values()
+        )
+        self._max_failing = (
+            0 if others_wait and now < hub.outbox.failing_rest_until else MAX_FAILING
+        )
 
     async def __aenter__(self) -> Self:
         return self
@@ -49,6 +60,9 @@ class Drain:
         # Also after a fault: an abandoned task can wedge the isolate (cloudflare/workerd#6624).
         for task in self._flying:
             await task
+        if not self._claims_left and self._max_failing:
+            now = self._hub.clock()
+            self._hub.outbox.failing_rest_until = now + REST_FACTOR * (now - self._claimed_at)
 
     def advance(self) -> bool:
         """Settle what has been answered and fill every free place. True while any is in flight."""
@@ -57,7 +71,7 @@ class Drain:
             self._settle(self._flying.pop(task), task.result())
         while (subscription := self._next_turn(now := hub.clock())) is not None:
             if lease := hub.outbox.claim(subscription, now):
-                self._claims_left -= 1
+                self._claims_left, self._claimed_at = self._claims_left - 1, now
                 self._start(lease, now)
         return bool(self._flying)
 
@@ -71,7 +85,7 @@ class Drain:
             if (
                 lane.due_at <= now
                 and busy.count(subscription) < MAX_PER_SUBSCRIPTION
-                and not (lane.failing and failing >= MAX_FAILING)
+                and not (lane.failing and failing >= self._max_failing)
             ):
                 return subscription
         return None
@@ -79,8 +93,9 @@ class Drain:
     def _start(self, lease: Lease, now: int) -> None:
         try:
             parcel = self._wrap(lease, now)
-        except NotConfigured:
-            return  # A bell's retention cannot be read. It comes up again when its lease ends.
+        except NotConfigured:  # The bells' retention cannot be read, so this lane waits for it.
+            self._hub.outbox.lanes[lease.subscription].due_at = now + LONGEST_WAIT
+            return
         if isinstance(parcel, Parcel):
             task = asyncio.ensure_future(self._post(parcel))
             task.add_done_callback(lambda _: self._on_answer())

@@ -44,7 +44,7 @@ class Lease(NamedTuple):
 class Lane:
     """A subscription that has rows waiting."""
 
-    due_at: int  # never later than the truth; a lane found to be early is looked up again
+    due_at: int  # It may be too early. A lane that turns out to have nothing is looked up again.
     failing: bool
 
 
@@ -52,6 +52,7 @@ class Outbox:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._aged_at = 0
+        self.failing_rest_until = 0
 
     # Lanes
 
@@ -153,10 +154,11 @@ class Outbox:
             *(log, through),
         )
         self._db.execute(
-            """UPDATE deliveries SET status = 'dead', seq = NULL, last_error = ?,
+            """UPDATE deliveries SET status = 'dead', seq = NULL,
+                 last_error = iif(last_error = ?, last_error, ?),
                  outcome_at = iif(status = 'dead', outcome_at, ?)
                WHERE log = ? AND seq <= ?""",
-            *(EXPIRED, now, log, through),
+            *(REVOKED, EXPIRED, now, log, through),
         )
 
     def abandon(self, app: str, now: int) -> None:

@@ -58,7 +58,7 @@ def judge(
 
 def _asked_wait(retry_after: str, now: int) -> int:
     if re.fullmatch(r"[0-9]+", retry_after):
-        return int(retry_after[:16]) * SECOND
+        return int(min(float(retry_after) * SECOND, LONGEST_RETRY_AFTER))
     try:
         moment = parsedate_to_datetime(retry_after)
         return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()) * SECOND - now

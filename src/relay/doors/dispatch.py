@@ -45,9 +45,7 @@ def dispatch(hub: Hub, request: Request) -> Response | Opening:
 def _identify(hub: Hub, route: Route, request: Request) -> Caller:
     now, door = hub.clock(), route.door
     try:
-        shown = credentials.presented(
-            request, hub.settings, now, cookies=door.cookies, subprotocol=route.subprotocol
-        )
+        shown = credentials.presented(request, hub.settings, now, door.accepts, route.subprotocol)
         who = hub.registry.identify(shown, request)
     except Unauthorized:
         if door.rationed:
@@ -81,8 +79,6 @@ def _call(
 def _open_stream(hub: Hub, route: Route, who: Caller, request: Request) -> Opening:
     assert route.action
     upgrade = request.wants_websocket
-    if upgrade and Transport.WEBSOCKET not in route.transports:
-        raise Invalid("This path is SSE. /ws has the same as a WebSocket.", field="upgrade")
     given = request.parameters()
     if route.door is routes.BELLS:  # slack-term's protocol ignores what it does not know
         given = {name: given[name] for name in given.keys() & {"after", "epoch"}}

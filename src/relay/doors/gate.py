@@ -5,7 +5,7 @@ from relay.bells import envelope, signature
 from relay.bells.envelope import Bell
 from relay.doors import files, routes
 from relay.doors.routes import Route
-from relay.errors import MethodNotAllowed, Unauthorized, UpgradeRequired
+from relay.errors import Invalid, MethodNotAllowed, Unauthorized, UpgradeRequired
 from relay.identity import credentials
 from relay.identity.callers import ANONYMOUS, READERS, authorise
 from relay.identity.credentials import Shown
@@ -29,6 +29,9 @@ class Gate:
             self._check_credential(request, at_path, now)
         if route is None:
             raise MethodNotAllowed(methods)
+        if request.wants_websocket and Transport.WEBSOCKET not in route.transports:
+            # The runtime would pass it on to the object as a GET, whatever its method.
+            raise Invalid("Only /ws and /events take a WebSocket.", field="upgrade")
         if route.door is routes.SLACK:
             signature.check_headers(request, self._settings.slack_signing_secret, now)
         elif route.transports == (Transport.WEBSOCKET,) and not request.wants_websocket:
@@ -51,11 +54,7 @@ class Gate:
     def _check_credential(self, request: Request, route: Route, now: int) -> None:
         try:
             shown = credentials.presented(
-                request,
-                self._settings,
-                now,
-                cookies=route.door.cookies,
-                subprotocol=route.subprotocol,
+                request, self._settings, now, route.door.accepts, route.subprotocol
             )
             if shown is Shown.NOTHING:
                 authorise(

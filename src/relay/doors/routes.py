@@ -14,7 +14,7 @@ from relay.doors.page.visit import Visit
 from relay.errors import NotFound
 from relay.events import actions as events
 from relay.identity import actions as identity
-from relay.identity.credentials import Cookies
+from relay.identity.credentials import Accepts
 from relay.streams import actions as streams
 from relay.streams.wire import BELLS_SUBPROTOCOL, EVENTS_SUBPROTOCOL, Transport
 from relay.web import Response
@@ -24,7 +24,7 @@ WEBSOCKET, SSE = Transport.WEBSOCKET, Transport.SSE
 
 @dataclass(frozen=True, eq=False)
 class Door:
-    cookies: Cookies = Cookies.NOWHERE
+    accepts: Accepts = Accepts.TOKENS
     rationed: bool = True
     body_limit: int = 64 * 1024
 
@@ -32,9 +32,9 @@ class Door:
 SLACK = Door(rationed=False, body_limit=1024 * 1024)  # answered in the Worker
 FILES = Door(rationed=False)  # answered in the Worker, to anyone: they hold no data
 BELLS = Door(rationed=False)
-API = Door(Cookies.SAME_ORIGIN)
-MCP = Door()
-PAGE = Door(Cookies.LINKS_TOO)
+API = Door(Accepts.SAME_ORIGIN_COOKIES)
+MCP = Door(Accepts.SIGNATURES)
+PAGE = Door(Accepts.LINKED_COOKIES)
 
 
 @dataclass(frozen=True)

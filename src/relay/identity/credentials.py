@@ -1,7 +1,7 @@
 """Finds the credential in a request, and checks all of it that needs no storage."""
 
 import base64
-from enum import Enum
+from enum import Enum, IntEnum
 
 from relay.errors import Forbidden, Unauthorized
 from relay.identity import keys, signing
@@ -18,25 +18,26 @@ class Shown(Enum):
     SIGNATURE = "signature"
 
 
-class Cookies(Enum):
-    """Where a door takes the page's cookie from."""
+class Accepts(IntEnum):
+    """What a door takes as a credential. Each level includes those before it."""
 
-    NOWHERE = "nowhere"
-    SAME_ORIGIN = "same origin"
-    LINKS_TOO = "links too"  # a link from elsewhere may open a page, but change nothing
+    TOKENS = 0
+    SIGNATURES = 1
+    SAME_ORIGIN_COOKIES = 2
+    LINKED_COOKIES = 3  # A link from elsewhere may open a page, but change nothing.
 
 
 def presented(
-    request: Request, settings: Settings, now: int, *, cookies: Cookies, subprotocol: str = ""
+    request: Request, settings: Settings, now: int, accepts: Accepts, subprotocol: str
 ) -> Grant | Shown:
     """A wrong credential raises: it never passes for none."""
     if (token := _token(request, subprotocol)) is not None:
         return grant_for(token, settings)
-    if signing.is_signed(request):
+    if accepts >= Accepts.SIGNATURES and signing.is_signed(request):
         settings.require_identity_key()
         signing.check_headers(request, now)
         return Shown.SIGNATURE
-    if cookie := _cookie(request, cookies):
+    if cookie := _cookie(request, accepts):
         if grant := keys.grant_in_cookie(cookie, settings, now):
             return grant
         raise Unauthorized("That sign-in has ended. Sign in again.")
@@ -72,11 +73,11 @@ def _decoded(unpadded: str) -> str:
         return ""
 
 
-def _cookie(request: Request, cookies: Cookies) -> str:
+def _cookie(request: Request, accepts: Accepts) -> str:
     # Not http.cookies, which drops every cookie when another site's is one that it cannot parse.
     pairs = (pair.strip().partition("=") for pair in request.header("cookie").split(";"))
     cookie = next((value for name, _, value in pairs if name == COOKIE), "")
-    if not cookie or cookies is Cookies.NOWHERE:
+    if not cookie or accepts < Accepts.SAME_ORIGIN_COOKIES:
         return ""
     if request.method not in ("GET", "HEAD") or request.wants_websocket:
         require_same_origin(request)
@@ -84,4 +85,4 @@ def _cookie(request: Request, cookies: Cookies) -> str:
     from_elsewhere = request.header("origin") not in ("", request.origin) or request.header(
         "sec-fetch-site"
     ) in ("cross-site", "same-site")
-    return "" if from_elsewhere and cookies is Cookies.SAME_ORIGIN else cookie
+    return "" if from_elsewhere and accepts < Accepts.LINKED_COOKIES else cookie
