@@ -1,8 +1,8 @@
 """The other half of a doorbell: a bot that hears a bell, reads the message, and answers it.
 
-    pip install slack_sdk
+    pip install . slack_sdk    # in a clone of relay
     export RELAY_URL=… RELAY_TOKEN=… SLACK_BOT_TOKEN=xoxb-…
-    python slack_bot.py
+    python examples/slack_bot.py
 
 It keeps its place in two files in the current folder, so it can be stopped at any time. Put
 your own work in `Bot.handle`, which may see a message twice if the bot is killed inside it.
@@ -31,7 +31,7 @@ Message = dict[str, Any]
 
 # A bell can outrun Slack's own history. A message that never shows was deleted.
 NOT_YET_WAITS_SEC = (0.5, 1, 2, 4)
-UNREADABLE = ("channel_not_found", "not_in_channel", "thread_not_found", "is_archived")
+UNREADABLE = ("channel_not_found", "not_in_channel", "thread_not_found", "missing_scope")
 POSTS = (None, "thread_broadcast", "file_share", "me_message", "bot_message")
 # Catching up finds replies only in threads that began this recently.
 THREADS_SEC = 7 * 86_400
@@ -97,11 +97,11 @@ class Bot:
     def catch_up(self) -> None:
         """The relay no longer has some bells, so ask Slack what was said meanwhile."""
         since = self.memory.since
-        kinds = "public_channel,private_channel,im,mpim"
-        for conversation in self._pages("users.conversations", "channels", types=kinds):
-            missed = self._said_since(conversation["id"], since)
-            for message in sorted(missed, key=lambda message: Decimal(message["ts"])):
-                self._handle_once(conversation["id"], message)
+        for kind in ("public_channel", "private_channel", "im", "mpim"):  # each has its own scope
+            for conversation in self._pages("users.conversations", "channels", types=kind):
+                missed = self._said_since(conversation["id"], since)
+                for message in sorted(missed, key=lambda message: Decimal(message["ts"])):
+                    self._handle_once(conversation["id"], message)
 
     def _said_since(self, channel: str, since: str) -> Iterator[Message]:
         oldest = str(Decimal(since) - THREADS_SEC)
@@ -127,6 +127,7 @@ class Bot:
         except SlackApiError as error:
             if error.response["error"] not in UNREADABLE:
                 raise
+            log.warning("%s %s: %s", method, arguments, error.response["error"])
 
     def _handle_once(self, channel: str, message: Message) -> None:
         own = message.get("user") == self.user_id or message.get("bot_id") == self.bot_id

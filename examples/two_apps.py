@@ -1,6 +1,6 @@
 """One app's event reaches another: a shop posts an order, and a warehouse is sent it.
 
-With `relay dev` running, in its folder:
+In a clone, with `make run` running and .venv/bin on the PATH:
 
     curl -O http://127.0.0.1:8787/client/relay_app.py
     export SHOP_KEY=$(relay apps register shop) WAREHOUSE_KEY=$(relay apps register warehouse)

@@ -3,14 +3,13 @@
 import hashlib
 import json
 import re
-import tomllib
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import relay
+from relay_client import requirements
 from relay_client.errors import Misconfigured, RelayError
 
 # A wheel carries these files as data, laid out as they are in a clone.
@@ -44,17 +43,24 @@ def worker_name(folder: Path, given: str | None) -> str:
 def create(folder: Path, name: str, *, force: bool) -> None:
     files = {**_configuration(name), **_with_record(_source())}
     if not force and (existing := [path for path in files if (folder / path).exists()]):
+        gently = "use --upgrade" if "wrangler.toml" in existing else "name an empty folder"
         raise RelayError(
             f"{folder} already has {_some(existing)}, so nothing was written: "
-            "use --upgrade to update relay's source, or --force to replace them."
+            f"{gently}, or --force to replace them."
         )
     _write_all(folder, files)
 
 
 def upgrade(folder: Path, *, force: bool) -> list[str]:
     """Returns what is left for the user to do."""
-    if not any(folder.glob("wrangler.*")):
-        raise Misconfigured(f"{folder} has no wrangler.toml: run `relay init` without --upgrade.")
+    if not (folder / "wrangler.toml").is_file():
+        raise Misconfigured(
+            f"{folder} has no wrangler.toml, the only form that relay reads: "
+            "convert yours to TOML, or run `relay init` without --upgrade."
+        )
+    main = Path(requirements.read(folder / "wrangler.toml").get("main", ENTRY))
+    if main.parent != Path("src"):
+        raise Misconfigured(f"relay's files go in src/, so move {main} there and change `main`.")
     source, recorded = _source(), _read_record(folder)
 
     def edited(path: str) -> bool:
@@ -63,10 +69,10 @@ def upgrade(folder: Path, *, force: bool) -> list[str]:
         ours = (recorded.get(path), _digest(source.get(path, b"")))
         return _digest((folder / path).read_bytes()) not in ours
 
-    files, todo = dict(_with_record(source)), list(_outdated_configuration(folder))
-    if edited(ENTRY):
+    files, todo = dict(_with_record(source)), list(requirements.missing_from(folder, TEMPLATE))
+    if main != Path(ENTRY) or edited(ENTRY):
         del files[ENTRY]
-        todo.append(f"{ENTRY} is your own, and was kept. It must export Relay and call serve().")
+        todo.append(f"{main} is your own, and was kept. It must export Relay and call serve().")
     if not force and (changed := [path for path in source if path != ENTRY and edited(path)]):
         raise RelayError(
             f"You have changed {_some(changed)}, so nothing was written: --force replaces them."
@@ -120,43 +126,6 @@ def _read_record(folder: Path) -> dict[str, str]:
 
 def _is_in_src(path: str) -> bool:
     return path.startswith("src/") and ".." not in Path(path).parts
-
-
-def _outdated_configuration(folder: Path) -> Iterator[str]:
-    wanted = _configuration("relay")
-    for file, keys in {
-        "wrangler.toml": (
-            *("compatibility_date", "compatibility_flags", "rules"),
-            *("durable_objects", "migrations", "version_metadata"),
-        ),
-        "pyproject.toml": ("project.dependencies",),
-        "package.json": ("scripts", "devDependencies"),
-    }.items():
-        parse = json.loads if file.endswith(".json") else tomllib.loads
-        try:
-            theirs = parse((folder / file).read_text("utf-8-sig"))
-        except (OSError, ValueError):
-            theirs = {}
-        for key in keys:
-            need, have = (_at(document, key) for document in (parse(wanted[file].decode()), theirs))
-            if not (
-                str(have or "") >= need if key == "compatibility_date" else _covers(have, need)
-            ):
-                yield f"{file}: {key} needs {json.dumps(need)}"
-
-
-def _at(document: Any, dotted: str) -> Any:
-    for key in dotted.split("."):
-        document = document.get(key) if isinstance(document, dict) else None
-    return document
-
-
-def _covers(have: object, need: object) -> bool:
-    if isinstance(need, dict) and isinstance(have, dict):
-        return all(_covers(have.get(key), value) for key, value in need.items())
-    if isinstance(need, list) and isinstance(have, list):
-        return all(any(_covers(item, wanted) for item in have) for wanted in need)
-    return have == need
 
 
 def _some(paths: list[str]) -> str:

@@ -28,6 +28,14 @@ class NoSocket(Unreachable):
     """Something answers at that address, but not with a WebSocket. SSE may still work."""
 
 
+class _Connection(ClientConnection):
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        # The library would wait for the server to hang up too, which the runtime is slow to do.
+        if self.protocol.close_rcvd:
+            self.transport.close()
+
+
 async def over_websocket(endpoint: Endpoint, url: httpx.URL) -> AsyncGenerator[Frame]:
     connection = await _open_socket(endpoint, url)
     clock = asyncio.get_running_loop().time
@@ -72,8 +80,8 @@ async def _open_socket(endpoint: Endpoint, url: httpx.URL) -> ClientConnection:
             user_agent_header=None,
             open_timeout=OPEN_SEC,
             ping_interval=None,  # relay counts only its own text pings
-            # After its close frame, the runtime can keep the connection up for 10 s.
-            close_timeout=0.2,
+            close_timeout=1,
+            create_connection=_Connection,
         )
     except InvalidStatus as refusal:
         refused = Refused(refusal.response.status_code, bytes(refusal.response.body or b""))

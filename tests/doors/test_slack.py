@@ -59,8 +59,8 @@ def test_a_body_may_have_a_mebibyte_and_no_more(door):
 @pytest.mark.parametrize(("size", "status"), [(MIB, 200), (MIB + 1, 413)])
 def test_a_body_without_a_length_has_the_same_limit(door, size, status):
     body = json.dumps(envelope()).encode().ljust(size)
-    chunks = (body[at : at + 65536] for at in range(0, size, 65536))
-    response = door.http.post("/slack/events", content=chunks, headers=door.slack_headers(body))
+    chunks = [body[at : at + 65536] for at in range(0, size, 65536)]
+    response = door.send("POST", "/slack/events", chunks, door.slack_headers(body))
     assert response.status_code == status
 
 

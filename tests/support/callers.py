@@ -64,6 +64,7 @@ class Caller:
         self.url = url
         self.settings = settings
         self.http = httpx.Client(base_url=url, transport=transport, timeout=30)
+        self._refused = False
 
     def now(self):
         return time.time()
@@ -83,7 +84,19 @@ class Caller:
         )
         headers = self.credentials(by, method, target, content) | (headers or {})
         self.http.cookies.clear()
-        return self.http.request(method, target, content=content, headers=headers)
+        return self.send(method, target, content, headers)
+
+    def send(self, method, target, content, headers):
+        after_refusal, self._refused = self._refused, False
+        try:
+            response = self.http.request(method, target, content=content, headers=headers)
+        except (httpx.RemoteProtocolError, httpx.ReadError):
+            # Having refused a request without reading its body, workerd may hang up unannounced.
+            if not after_refusal:
+                raise
+            response = self.http.request(method, target, content=content, headers=headers)
+        self._refused = response.is_error
+        return response
 
     def ok(self, method, target, body=None, **options):
         response = self.call(method, target, body, **options)

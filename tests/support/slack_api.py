@@ -38,7 +38,7 @@ class Api(Handler):
 class Slack(Receiver):
     def __init__(self):
         super().__init__(Api)
-        self.channels = {"C0ONE": [], "C0TWO": [], "D0DIRECT": []}
+        self.channels = {"C0ONE": [], "C0QUIET": [], "C0TWO": [], "D0DIRECT": []}
         self.calls, self.answered, self.too_soon = [], [], []
         self.limit_next, self.closed_until = set(), {}
         self.hidden = set()
@@ -58,7 +58,10 @@ class Slack(Receiver):
         return {}
 
     def users_conversations(self, given):
-        return _page("channels", [{"id": name} for name in self.channels], given)
+        if "mpim" in given["types"]:
+            return {"ok": False, "error": "missing_scope"}
+        initial = {"public_channel": "C", "private_channel": "G", "im": "D"}[given["types"]]
+        return _page("channels", [{"id": c} for c in self.channels if c[0] == initial], given)
 
     def conversations_history(self, given):
         if given["channel"] not in self.channels:

@@ -80,7 +80,7 @@ class Workerd(Caller):
         eventually(answers, timeout=90)
 
     def probe(self, *command):
-        response = self.http.post("/__probe", json=command)
+        response = self.call("POST", "/__probe", command, by=None)
         assert response.is_success, response.text
         return response.json()
 

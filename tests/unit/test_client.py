@@ -13,6 +13,7 @@ from relay_client.cli.target import Target
 from relay_client.dev import address, variables
 from relay_client.dev.project import Project
 from relay_client.endpoint import Endpoint, tidy_url
+from tests.support.workerd import ROOT
 
 CLEAN = {"RELAY_TOKEN": "a$b", "RELAY_PUBLIC": "true"}
 
@@ -22,10 +23,10 @@ def project(tmp_path, monkeypatch):
     for name in (*NAMES, "RELAY_URL", "SLACK_RELAY_URL", "SLACK_RELAY_TOKEN"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "entry.py").touch()
-    (tmp_path / "wrangler.toml").write_text(
-        'main = "entry.py"\n[vars]\nRELAY_MAX_CLIENTS = 1\nSLACK_TEAM_ID = "T1"'
-    )
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/entry.py").touch()
+    own = 'RELAY_MAX_CLIENTS = 1\nSLACK_TEAM_ID = "T1"'
+    (tmp_path / "wrangler.toml").write_text((ROOT / "wrangler.toml").read_text() + own)
     return Project(tmp_path)
 
 
@@ -76,6 +77,9 @@ def test_a_folders_secrets_go_to_its_own_relay_only(project, monkeypatch):
             "read",
             "admin",
         ]
+        with monkeypatch.context() as trying_a_tier:
+            trying_a_tier.setenv("RELAY_TOKEN", "an agent's")
+            assert Target.find(None, None).token(admin=True) == "an agent's"
         monkeypatch.setenv("SLACK_RELAY_URL", "relay.example.com")
         assert Target.find(None, None).token(admin=True) == ""
     assert Target.find("http://127.0.0.1:8787", None).token(admin=True) == ""
@@ -139,3 +143,43 @@ def test_a_socket_pings_acks_and_gives_up_on_a_dead_link(monkeypatch):
     asyncio.run(listen())
     acks = [json.loads(message)["seq"] for message in heard if message != "ping"]
     assert (acks[0] <= 32, acks[-1], "ping" in heard) == (True, 40, True)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "named"),
+    [
+        ("class_name", "classname", "RELAY"),
+        ("2026-12-01", "1/12/2026", "compatibility_date"),
+        ('"**/*.css", ', "", "page.css"),
+    ],
+)
+def test_a_mistake_in_wrangler_toml_is_named(project, before, after, named):
+    config, served = project.folder / "wrangler.toml", project.folder / "src/relay/doors/served"
+    served.mkdir(parents=True)
+    (served / "page.css").touch()
+    config.write_text(config.read_text().replace(before, after))
+    with pytest.raises(Misconfigured, match=named):
+        Project(project.folder).uploaded_files()
+
+
+def test_a_close_frame_ends_a_socket_though_the_server_never_hangs_up():
+    async def lingering_relay(connection):
+        await connection.send(json.dumps({"type": "bell", "seq": 1}))
+        connection.transport.pause_reading()
+        connection.transport.write(b"\x88\x09\x0f\xa1revoked")
+        await left.wait()
+        connection.transport.abort()
+
+    async def listen():
+        async with serve(lingering_relay, "127.0.0.1", 0) as server:
+            url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+            frames = transports.over_websocket(Endpoint(url), httpx.URL(url))
+            try:
+                assert (await anext(frames))["seq"] == 1
+                with pytest.raises(Unreachable, match="4001 revoked"):
+                    await asyncio.wait_for(anext(frames), transports.PING_SEC / 2)
+            finally:
+                left.set()
+
+    left = asyncio.Event()
+    asyncio.run(listen())

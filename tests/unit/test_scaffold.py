@@ -91,10 +91,30 @@ def test_an_upgrade_replaces_relays_files_and_keeps_the_users(folder):
         path.write_bytes(content)
     todo = scaffold.upgrade(folder, force=False)
     assert contents(folder) == fresh | own
-    assert [line.split()[:2] for line in todo] == [
-        ["wrangler.toml:", "compatibility_flags"],
-        ["src/entry.py", "is"],
-    ]
+    flags, entry = todo
+    assert (
+        "global_fetch_strictly_public"
+        in tomllib.loads(flags.partition("\n")[2])["compatibility_flags"]
+    )
+    assert entry.startswith("src/entry.py is your own")
+
+
+def test_an_existing_worker_is_told_what_to_paste_until_it_has(tmp_path):
+    config = tmp_path / "wrangler.toml"
+    config.write_text('main = "app/worker.py"')
+    with pytest.raises(Misconfigured, match="src/"):
+        scaffold.upgrade(tmp_path, force=False)
+    config.write_text('main = "src/worker.py"')
+    todo = scaffold.upgrade(tmp_path, force=False)
+    pasted = [item.partition("\n")[2] for item in todo if item.startswith("wrangler.toml")]
+    config.write_text("\n".join([config.read_text(), *pasted]).replace('"v1"', '"v7"'))
+    left = [item.split()[0] for item in scaffold.upgrade(tmp_path, force=False)]
+    assert left == ["pyproject.toml", *["package.json"] * 3, "src/worker.py"]
+    assert {path.name for path in (tmp_path / "src").iterdir()} == {
+        "relay",
+        "durable",
+        "relay-files.json",
+    }
 
 
 def test_an_upgrade_does_not_overwrite_an_edit_unless_forced(folder, tmp_path):

@@ -11,8 +11,8 @@ def test_a_bell_writes_three_rows_in_its_life_and_a_repeat_none(start):
     relay.get("/health")
 
     def live_and_expire():
-        sent = [relay.ring() for _ in range(300)]
-        assert relay.cost(lambda: relay.ring(ts=sent[-1]))["rowsWritten"] == 0
+        for _ in range(300):
+            relay.ring(ts=relay.ring())
         eventually(lambda: relay.probe("alarm") is None and not relay.sql("SELECT 1 FROM bells"))
 
     cost = relay.cost(live_and_expire)

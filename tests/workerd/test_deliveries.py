@@ -14,7 +14,7 @@ def subscriber(relay, url, source="shop"):
 
 
 def outcome(relay, app):
-    [row] = relay.deliveries(app) + relay.deliveries(app, "done")
+    [row] = relay.deliveries(app) or relay.deliveries(app, "done")
     return row["status"], row["attempt"], row["last_error"]
 
 

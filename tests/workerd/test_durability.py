@@ -47,7 +47,7 @@ def test_every_acknowledged_bell_survives_sigkill_and_is_printed_once(start, tmp
 
 
 def test_no_text_sender_or_secret_is_kept_and_an_expired_row_is_gone(start):
-    relay = start(RELAY_RETENTION_SEC=2)
+    relay = start(RELAY_RETENTION_SEC=5)
     private = {
         "text": "the launch is on Tuesday",
         "user": "U0PRIVATE",

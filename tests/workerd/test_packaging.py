@@ -103,7 +103,7 @@ def test_installed_elsewhere_it_scaffolds_a_relay_that_rings(clone, tmp_path, sc
     eventually(
         lambda: not any(child.is_running() and child.status() != "zombie" for child in children)
     )
-    assert "No relay is named" in command("health", program=program, cwd=folder).stderr
+    assert "is not running" in command("health", program=program, cwd=folder).stderr
 
 
 def vendor(folder):
@@ -166,11 +166,11 @@ def test_wranglers_own_bundle_is_whole_and_rings(request, tmp_path, layout):
 @pytest.mark.parametrize(
     ("path", "before", "after", "complaint"),
     [
-        ("wrangler.toml", '"**/*.css", ', "", "page.css"),
+        ("src/relay/doors/files.py", '_read("page.css")', '_read("absent.css")', "absent.css"),
         ("src/entry.py", "__all__", "import random; random.choice('ab')\n__all__", "no randomness"),
         ("src/entry.py", "__all__", "import os; os.urandom(1)\n__all__", "global scope"),
     ],
-    ids=["a file that wrangler omits", "random", "urandom"],
+    ids=["a missing file", "random", "urandom"],
 )
 def test_the_host_refuses_what_cloudflare_would(
     scaffolded, tmp_path, path, before, after, complaint

@@ -78,11 +78,14 @@ def connected(
     """Add an async command whose first argument is a Relay. A `list` also runs without its name."""
 
     def add(command: Command) -> Command:
-        def run(context: typer.Context, url: Url = None, token: Token = None, **own: Any) -> None:
+        def run(context: typer.Context, url: Url = None, token: Token = None, **given: Any) -> None:
             remember(context, url, token)
-            if context.invoked_subcommand is None:
+            if (verb := context.invoked_subcommand) is None:
                 target = Target.find(context.meta.get("url"), context.meta.get("token"))
-                asyncio.run(_run(command, _relay_at(target, admin=admin, signs=signs), own))
+                relay = _relay_at(target, admin=admin, signs=signs)
+                asyncio.run(_run(command, relay, given, admin=admin))
+            elif given != {parameter.name: parameter.default for parameter in own}:
+                raise Misconfigured(f"Put those options after `{verb}`.")
 
         context, url, token, _ = inspect.signature(run).parameters.values()
         _, *own = inspect.signature(command).parameters.values()
@@ -98,21 +101,25 @@ def connected(
 
 
 def _relay_at(target: Target, *, admin: bool, signs: bool) -> Relay:
-    if signs and not target.given_token and (key := from_environment("RELAY_KEY")):
-        return Relay(target.url, app=from_environment("RELAY_APP"), key=key)
-    return Relay(target.url, target.token(admin=admin))
+    app_id, key = lowercase(from_environment("RELAY_APP")), from_environment("RELAY_KEY")
+    if not signs or target.given_token or not (app_id or key):
+        return Relay(target.url, target.token(admin=admin))
+    if not (app_id and key):
+        raise Misconfigured("To sign as an app, set both RELAY_APP and RELAY_KEY. Or give --token.")
+    return Relay(target.url, app=app_id, key=key)
 
 
-async def _run(command: Command, relay: Relay, arguments: dict[str, Any]) -> None:
+async def _run(command: Command, relay: Relay, arguments: dict[str, Any], *, admin: bool) -> None:
     try:
         async with relay:
             await command(relay, **arguments)
     except Refused as refusal:
         endpoint = relay.endpoint
+        if refusal.code == "invalid":
+            raise Misconfigured(str(refusal)) from None
         if refusal.status == 401 and not (endpoint.token or endpoint.key):
-            raise Misconfigured(
-                "This relay needs a token. Give --token or set RELAY_TOKEN."
-            ) from None
+            name = "RELAY_ADMIN_TOKEN" if admin else "RELAY_TOKEN"
+            raise Misconfigured(f"This needs a token. Give --token or set {name}.") from None
         if refusal.status == 401 and endpoint.token:
             refusal.args = (f"{refusal} Check --token, RELAY_TOKEN and RELAY_ADMIN_TOKEN.",)
         raise

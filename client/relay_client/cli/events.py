@@ -55,6 +55,8 @@ async def post(
         "dedupe": dedupe,
     }
     event |= {name: value for name, value in options.items() if value is not None}
+    if missing := [f"--{name}" for name in ("kind", "subject", "summary") if name not in event]:
+        raise Misconfigured(f"The event needs {', '.join(missing)}.")
     for name in ("source", "kind"):
         if isinstance(event.get(name), str):
             event[name] = lowercase(event[name])

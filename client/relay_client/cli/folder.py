@@ -17,6 +17,7 @@ from relay_client.api import Relay
 from relay_client.cli.app import app
 from relay_client.cli.output import print_line, say
 from relay_client.cli.slack import SAMPLE_CHANNEL, SAMPLE_TEAM
+from relay_client.cli.target import named_url
 from relay_client.dev import address, server, variables
 from relay_client.dev.project import Project
 from relay_client.errors import RelayError
@@ -60,7 +61,7 @@ def init(
     if upgrade:
         todo = scaffold.upgrade(folder, force=force)
         say(f"{folder / 'src'} now holds relay {__version__}.")
-        say("\n- ".join(["Before `npm run deploy`:", *todo]) if todo else "Run `npm run deploy`.")
+        say("\n\n".join(["Before `npm run deploy`:", *todo]) if todo else "Run `npm run deploy`.")
         return
     name = scaffold.worker_name(folder, name)
     scaffold.create(folder, name, force=force)
@@ -97,6 +98,10 @@ def dev(
     ):
         for problem in settings.problems.values():
             say(problem)
+        if from_outside := variables.in_environment():
+            say(f"From the environment: {', '.join(from_outside)}.")
+        if named_url(None) not in (None, running.url):
+            say("RELAY_URL or SLACK_RELAY_URL is set, so commands go there and not here.")
         say(f"relay is running at {running.url}. Ctrl-C stops it.")
         if demo:
             _demonstrate(running.url, settings)

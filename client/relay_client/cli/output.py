@@ -28,7 +28,9 @@ def print_list(answer: Json, name: str, columns: Columns, *, as_json: bool) -> N
         return print_json(answer)
     if not rows:
         return say(f"No {name}.")
-    headings = (Column(heading, overflow="fold") for heading in columns)
+    headings = (
+        Column(name, overflow="fold", no_wrap=name in ("Id", "Source", "App")) for name in columns
+    )
     table = Table(*headings, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
         table.add_row(*(cell(read(row)) for read in columns.values()))

@@ -1,5 +1,6 @@
 """Standing in for Slack, and setting its app up."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -41,7 +42,8 @@ def ring(
 
 
 def _made_up(channel: str | None, thread: str | None, team: str) -> bytes:
-    channel = (channel or SAMPLE_CHANNEL).strip().upper()
+    channel = (channel or SAMPLE_CHANNEL).strip()
+    channel = channel if channel.isalpha() else channel.upper()  # "general" is a name
     body = slack.sample_event(channel, team or SAMPLE_TEAM, thread and thread.strip())
     if (bell := bell_in(jsontext.load(body))) is None:
         raise Misconfigured("--channel must be a channel's id, such as C0123ABCD, not its name.")
@@ -61,7 +63,7 @@ def manifest(
     """Print the Slack app's manifest, and a link that creates the app from it."""
     remember(context, url, None)
     relay_url = named_url(context.meta.get("url"))
-    if relay_url and not relay_url.startswith("https://"):
+    if relay_url and not re.match(r"https://[^/]+\.", relay_url):
         raise Misconfigured("Slack needs the https URL of a deployed relay. Give that as --url.")
     if not 1 <= len(name.strip()) <= 35:
         raise Misconfigured("--name must have 1 to 35 characters, as Slack asks.")

@@ -7,7 +7,7 @@ from pathlib import Path
 from relay_client.dev import address, variables
 from relay_client.dev.project import Project
 from relay_client.endpoint import tidy_url
-from relay_client.errors import Misconfigured
+from relay_client.errors import Misconfigured, Unreachable
 
 _READ_FIRST = ("RELAY_TOKEN", "SLACK_RELAY_TOKEN", "RELAY_ADMIN_TOKEN")
 _ADMIN_FIRST = ("RELAY_ADMIN_TOKEN", "RELAY_TOKEN", "SLACK_RELAY_TOKEN")
@@ -32,16 +32,19 @@ class Target:
     def find(cls, url: str | None, token: str | None) -> "Target":
         dev = address.find(Path.cwd())
         if not (found := named_url(url) or dev):
+            if (Path.cwd() / address.STATE).is_dir():
+                raise Unreachable(
+                    "This folder's relay is not running. Run `relay dev`, or give --url."
+                )
             raise Misconfigured("No relay is named. Give --url, set RELAY_URL, or run `relay dev`.")
         return cls(found, token, is_dev=found.replace("//localhost:", "//127.0.0.1:") == dev)
 
     def setting(self, *names: str) -> str:
         """This folder's secrets go to this folder's relay, and to no other."""
-        if not self.is_dev:
-            return from_environment(*names)
+        if (value := from_environment(*names)) or not self.is_dev:
+            return value
         local = variables.read(Project(Path.cwd()))
-        values = (from_environment(name) or str(local.get(name, "")).strip() for name in names)
-        return next(filter(None, values), "")
+        return next((str(local[name]).strip() for name in names if local.get(name)), "")
 
     def token(self, *, admin: bool) -> str:
         return self.given_token or self.setting(*(_ADMIN_FIRST if admin else _READ_FIRST))

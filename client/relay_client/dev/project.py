@@ -1,6 +1,7 @@
 """A Worker's folder, read as wrangler reads it."""
 
 import importlib.util
+import re
 import tomllib
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -12,6 +13,7 @@ from relay_client.errors import Misconfigured
 DEFAULT_GLOBS = ("**/*.py", "**/*.txt", "**/*.html", "**/*.sql", "**/*.bin", "**/*.wasm")
 # What pywrangler would vendor. The command depends on the same versions, so they are at hand.
 WORKER_PACKAGES = ("workers", "jinja2", "markupsafe")
+_MEND = "`relay init . --upgrade` prints what to add."
 
 
 class Project:
@@ -28,6 +30,11 @@ class Project:
         self.main: Path = folder / self.config.get("main", "")
         if self.main.suffix != ".py" or not self.main.is_file():
             raise Misconfigured("`main` in wrangler.toml must name the Worker's Python file.")
+        if not re.fullmatch(r"\d{4}-\d\d-\d\d", str(self.config.get("compatibility_date"))):
+            raise Misconfigured('wrangler.toml needs a compatibility_date, such as "2026-12-01".')
+        bindings = self.config.get("durable_objects", {}).get("bindings", [])
+        if {"name": "RELAY", "class_name": "Relay"} not in bindings:
+            raise Misconfigured(f"wrangler.toml does not bind RELAY to the class Relay. {_MEND}")
 
     def uploaded_files(self) -> dict[str, Path]:
         """By their path for Python. What a deploy would lack is missing here too."""
@@ -38,6 +45,9 @@ class Project:
             for name, path in _files_in(self.main.parent).items()
             if any(fnmatchcase(name, glob.replace("**/", "*")) for glob in globs)
         }
+        for name in _files_in(self.main.parent).keys() - own.keys():
+            if name.startswith("relay/doors/") and "/." not in name and not name.endswith("~"):
+                raise Misconfigured(f"The rules in wrangler.toml leave out {name}. {_MEND}")
         return self._vendored() | own
 
     def _vendored(self) -> dict[str, Path]:
@@ -54,16 +64,12 @@ class Project:
     def runtime_options(self) -> dict[str, Any]:
         """For Miniflare."""
         flags = [f for f in self.config.get("compatibility_flags", []) if "python" not in f]
-        bindings = self.config.get("durable_objects", {}).get("bindings", [])
         return {
             "name": "relay",  # It names the storage, which must outlive a renaming of the Worker.
-            "compatibilityDate": str(self.config.get("compatibility_date", "")),
+            "compatibilityDate": str(self.config["compatibility_date"]),
             # With Node's globals, Pyodide believes that it is in Node.
             "compatibilityFlags": [*flags, "no_nodejs_compat", "no_nodejs_compat_v2"],
-            "durableObjects": {
-                binding["name"]: {"className": binding["class_name"], "useSQLite": True}
-                for binding in bindings
-            },
+            "durableObjects": {"RELAY": {"className": "Relay", "useSQLite": True}},
         }
 
 

@@ -19,13 +19,16 @@ def fresh_secrets() -> dict[str, str]:
     return {name: secrets.token_hex(32) for name in settings.SECRETS}
 
 
+def in_environment() -> dict[str, str]:
+    return {name: os.environ[name] for name in settings.NAMES if os.environ.get(name)}
+
+
 def read(project: Project) -> dict[str, object]:
-    environment = {name: os.environ[name] for name in settings.NAMES if os.environ.get(name)}
     return {
         "RELAY_ALLOW_PRIVATE_URLS": True,
         **project.config.get("vars", {}),
         **read_dev_vars(project.folder / DEV_VARS),
-        **environment,
+        **in_environment(),
     }
 
 

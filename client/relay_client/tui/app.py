@@ -22,6 +22,7 @@ class RelayApp(App[None]):
         Binding("p,escape", "timeline", "Timeline"),
         Binding("d", "deliveries", "Deliveries"),
         Binding("q", "quit", "Quit"),
+        Binding("ctrl+c", "quit", show=False),
     ]
     CSS = """
     #bar { height: 1; padding: 0 1; background: $panel; }

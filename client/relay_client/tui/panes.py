@@ -8,6 +8,7 @@ from textual import work
 from textual.binding import Binding
 from textual.message import Message
 
+from relay.events.model import identifier
 from relay_client import display
 from relay_client.api import PAGE, Relay
 from relay_client.display import Columns, Json
@@ -54,13 +55,19 @@ class Timeline(Pane):
     def on_mount(self) -> None:
         self._filter = ""
         self._events: list[Json] = []
-        self.set_interval(REDRAW_SEC, lambda: self.show(self._events, stay_on_top=True))
+        self._title = "Timeline"
+        self.set_interval(REDRAW_SEC, self._redraw)
         self._follow(None, None)
+
+    def _redraw(self) -> None:
+        self.show(self._events, stay_on_top=True)
+        if (caption := self._title + ("" if self._events else " (no events)")) != self.caption:
+            self.describe(caption)
 
     @work(exclusive=True, group="follow")
     async def _follow(self, source: str | None, kind: str | None) -> None:
         only = " ".join(filter(None, (kind, source and f"from {source}")))
-        self.describe(f"Timeline: {only}" if only else "Timeline")
+        self._title = f"Timeline: {only}" if only else "Timeline"
         while True:
             try:
                 await self._load_and_stream(source, kind)
@@ -156,14 +163,19 @@ class Registry(Polled):
     @work
     async def action_register(self) -> None:
         ask = self.app.push_screen_wait
-        if not (app_id := await ask(Ask("The new app's id: lowercase letters, digits, hyphens"))):
+        question, app_id = "The new app's id: lowercase letters, digits, hyphens", ""
+        while app_id := (await ask(Ask(question, app_id)) or "").lower():
+            try:
+                identifier("id").read(app_id)
+                break
+            except ValueError as reason:
+                question = f"The id {reason}."
+        else:
             return
         if (name := await ask(Ask("Its name", app_id))) is None:
             return
         try:
-            self.app.push_screen(
-                NewKey(await self.relay.register_app(app_id.lower(), name or None))
-            )
+            self.app.push_screen(NewKey(await self.relay.register_app(app_id, name or None)))
         except RelayError as error:
             self.complain(error)
         self.reload()

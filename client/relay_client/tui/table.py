@@ -8,7 +8,7 @@ from textual.widgets import DataTable
 
 from relay_client.display import Columns, Json, cell
 
-WIDEST_CELL = 34  # but for the last column, so that one long name does not push the rest away
+NARROWEST = 12  # A column is not squeezed below this. The table scrolls sideways instead.
 
 
 class Rows(DataTable[Text]):
@@ -21,23 +21,42 @@ class Rows(DataTable[Text]):
         super().__init__(cursor_type="row")
         self._readers = columns
         self.items: Sequence[Json] = []
+        self._fitted_to: int | None = None
+
+    def on_resize(self) -> None:
+        self.show(self.items)
 
     @property
     def chosen(self) -> Json | None:
         return self.items[self.cursor_row] if self.items else None
 
     def show(self, items: Sequence[Json], *, stay_on_top: bool = False) -> None:
-        if items == self.items and self.columns:
+        if items == self.items and self._fitted_to == self.size.width:
             return
         was, row, scrolled = self.chosen, self.cursor_row, self.scroll_offset
         if was and not (stay_on_top and row == 0):
             row = next((n for n, item in enumerate(items) if item["id"] == was["id"]), row)
         self.items = list(items)
         self.clear(columns=True).add_columns(*self._readers)
-        for item in items:
-            cells = [cell(read(item)) for read in self._readers.values()]
-            for text in cells[:-1]:
-                text.truncate(WIDEST_CELL, overflow="ellipsis")
+        rows = [[cell(read(item)) for read in self._readers.values()] for item in items]
+        widths = self._fit(rows)
+        for cells in rows:
+            for text, width in zip(cells, widths, strict=True):
+                text.truncate(width, overflow="ellipsis")
             self.add_row(*cells)
         self.scroll_to(*scrolled, animate=False)
         self.move_cursor(row=row)
+
+    def _fit(self, rows: list[list[Text]]) -> list[int]:
+        """Narrow the widest columns, so that one long text pushes no other out of sight."""
+        self._fitted_to = self.size.width
+        columns = zip(map(Text, self._readers), *rows, strict=True)
+        widths = [max(text.cell_len for text in column) for column in columns]
+        room = (
+            self.size.width
+            - 2 * self.cell_padding * len(widths)
+            - self.styles.scrollbar_size_vertical
+        )
+        while sum(widths) > room and max(widths) > NARROWEST:
+            widths[widths.index(max(widths))] -= 1
+        return widths
