@@ -9,6 +9,7 @@ from textual.widgets import DataTable
 from relay_client.display import Columns, Json, cell
 
 NARROWEST = 12  # A column is not squeezed below this. The table scrolls sideways instead.
+WIDE, WIDE_ONLY = 100, ("Summary", "URL")
 
 
 class Rows(DataTable[Text]):
@@ -37,9 +38,10 @@ class Rows(DataTable[Text]):
         if was and not (stay_on_top and row == 0):
             row = next((n for n, item in enumerate(items) if item["id"] == was["id"]), row)
         self.items = list(items)
-        self.clear(columns=True).add_columns(*self._readers)
-        rows = [[cell(read(item)) for read in self._readers.values()] for item in items]
-        widths = self._fit(rows)
+        names = [name for name in self._readers if self.size.width >= WIDE or name not in WIDE_ONLY]
+        self.clear(columns=True).add_columns(*names)
+        rows = [[cell(self._readers[name](item)) for name in names] for item in items]
+        widths = self._fit(names, rows)
         for cells in rows:
             for text, width in zip(cells, widths, strict=True):
                 text.truncate(width, overflow="ellipsis")
@@ -47,10 +49,10 @@ class Rows(DataTable[Text]):
         self.scroll_to(*scrolled, animate=False)
         self.move_cursor(row=row)
 
-    def _fit(self, rows: list[list[Text]]) -> list[int]:
+    def _fit(self, names: list[str], rows: list[list[Text]]) -> list[int]:
         """Narrow the widest columns, so that one long text pushes no other out of sight."""
         self._fitted_to = self.size.width
-        columns = zip(map(Text, self._readers), *rows, strict=True)
+        columns = zip(map(Text, names), *rows, strict=True)
         widths = [max(text.cell_len for text in column) for column in columns]
         room = (
             self.size.width
