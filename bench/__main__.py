@@ -1,13 +1,13 @@
-"""Usage: python -m bench [speed] [cost] [latency] [memory]"""
+"""Usage: python -m bench [speed] [cost] [latency] [fairness] [memory]"""
 
 import os
 import platform
 import sys
 
-from bench import cost, latency, memory, speed
+from bench import cost, fairness, latency, memory, speed
 from bench.harness import Bench
 
-PARTS = {"speed": speed, "cost": cost, "latency": latency, "memory": memory}
+PARTS = {"speed": speed, "cost": cost, "latency": latency, "fairness": fairness, "memory": memory}
 
 if unknown := set(sys.argv[1:]) - set(PARTS):
     sys.exit(f"There is no part called {', '.join(unknown)}. {__doc__}")

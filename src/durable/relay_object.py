@@ -37,7 +37,8 @@ class Relay(DurableObject):  # type: ignore[no-untyped-call]
         self._env = bridge.raw_env(env)
         self._id: str = self._state.id.toString()
         self._alarm_checked = False
-        self._version = getattr(self._env, "CF_VERSION_METADATA", None)  # until it is announced
+        version = getattr(self._env, "CF_VERSION_METADATA", None)
+        self._unannounced_version: str = version.id if version else ""
         _hubs.pop(self._id, None)
         pair = js.WebSocketRequestResponsePair.new(wire.PING, wire.PONG)
         self._state.setWebSocketAutoResponse(pair)
@@ -61,9 +62,9 @@ class Relay(DurableObject):  # type: ignore[no-untyped-call]
         if not self._alarm_checked:
             await self._check_alarm()
         hub = self._hub()
-        if self._version:
-            version, self._version = self._version, None
-            announce_deploy(hub, version.id)
+        if version := self._unannounced_version:
+            self._unannounced_version = ""
+            announce_deploy(hub, version)
         hub.streams.sweep()
         return hub
 

@@ -63,12 +63,12 @@ def _call(
     authorise(who, route.action.tiers, hub.settings)  # so that 403 comes before a body's 400
     given: object = request.parameters() if route.door is routes.API else {}
     if route.method == "POST":
-        for name in request.parameters():
+        if name := next(iter(request.parameters()), None):
             raise Invalid("A POST takes its fields in a JSON body, not in the query.", field=name)
         given = jsontext.load(request.body) if request.body.strip() else {}
     if not isinstance(given, dict):
         raise Invalid("The body must be a JSON object.", field="body")
-    for name in in_path.keys() & given.keys():
+    if name := min(in_path.keys() & given.keys(), default=None):
         raise unknown_field(name, [f.name for f in route.action.fields if f.name not in in_path])
     result = route.action(hub, who, given | in_path)
     if result is None:

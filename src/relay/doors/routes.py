@@ -43,9 +43,9 @@ class Route:
     path: str
     door: Door
     action: Action[object] | None = None
-    view: Callable[[Visit], Response] | None = None
     transports: tuple[Transport, ...] = ()
     subprotocol: str = ""
+    view: Callable[[Visit], Response] | None = None
 
     @property
     def writes(self) -> bool:
@@ -63,10 +63,10 @@ def _asks_first(path: str, form: forms.Confirmed) -> tuple[Route, Route]:
 
 ROUTES = (
     Route("POST", "/slack/events", SLACK),
-    Route("GET", "/ws", BELLS, streams.stream_bells, None, (WEBSOCKET,), BELLS_SUBPROTOCOL),
-    Route("GET", "/stream", BELLS, streams.stream_bells, None, (SSE,)),
+    Route("GET", "/ws", BELLS, streams.stream_bells, (WEBSOCKET,), BELLS_SUBPROTOCOL),
+    Route("GET", "/stream", BELLS, streams.stream_bells, (SSE,)),
     Route("GET", "/health", BELLS, status.health),
-    Route("GET", "/events", API, streams.stream_events, None, (WEBSOCKET, SSE), EVENTS_SUBPROTOCOL),
+    Route("GET", "/events", API, streams.stream_events, (WEBSOCKET, SSE), EVENTS_SUBPROTOCOL),
     Route("POST", "/api/events", API, events.post_event),
     Route("GET", "/api/events", API, events.list_events),
     Route("GET", "/api/events/{id}", API, events.get_event),

@@ -18,23 +18,20 @@ dispatch`;
 
 // Python seeds this module as it is imported, which Cloudflare allows. Drawing from it is not.
 const IMPORT = `
-import importlib, os, random, time
+import importlib, random
 
 def import_without_randomness(name):
     def refuse(*arguments):
         raise RuntimeError("Cloudflare allows no randomness while a Worker is imported")
 
     importlib.invalidate_caches()
-    guarded = {"random": refuse, "getrandbits": refuse}
-    for method in guarded:
-        setattr(random._inst, method, refuse)
-    original, random.random = random.random, refuse
+    original = random.random
+    random.random = random._inst.random = random._inst.getrandbits = refuse
     try:
         return importlib.import_module(name)
     finally:
         random.random = original
-        for method in guarded:
-            delattr(random._inst, method)
+        del random._inst.random, random._inst.getrandbits
 
 import_without_randomness`;
 
