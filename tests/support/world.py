@@ -29,7 +29,7 @@ class Sqlite:
     """With the limits of the object's SQLite, and its way of binding integers."""
 
     def __init__(self, path=":memory:"):
-        self.connection = sqlite3.connect(path, isolation_level=None)
+        self.connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
         self.connection.setlimit(sqlite3.SQLITE_LIMIT_LIKE_PATTERN_LENGTH, 50)
         self.connection.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 100)
         self.connection.setlimit(sqlite3.SQLITE_LIMIT_SQL_LENGTH, 100_000)

@@ -39,9 +39,11 @@ class Rows(DataTable[Text]):
             row = next((n for n, item in enumerate(items) if item["id"] == was["id"]), row)
         self.items = list(items)
         names = [name for name in self._readers if self.size.width >= WIDE or name not in WIDE_ONLY]
-        self.clear(columns=True).add_columns(*names)
         rows = [[cell(self._readers[name](item)) for name in names] for item in items]
         widths = self._fit(names, rows)
+        self.clear(columns=True)
+        for name, width in zip(names, widths, strict=True):
+            self.add_column(name, width=width)  # Left to the table, it can be drawn unmeasured.
         for cells in rows:
             for text, width in zip(cells, widths, strict=True):
                 text.truncate(width, overflow="ellipsis")
