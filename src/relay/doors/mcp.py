@@ -1,7 +1,7 @@
 """MCP over Streamable HTTP, without sessions: https://modelcontextprotocol.io/specification
 
-The official server needs Pydantic and an ASGI stack, about a second of every cold start. Four
-tools with plain JSON replies need only this.
+The official server needs Pydantic and an ASGI stack, with which Cloudflare reports a cold start
+of about a second. Four tools with plain JSON replies need only this.
 """
 
 from collections.abc import Mapping
