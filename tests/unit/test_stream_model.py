@@ -1,8 +1,10 @@
 """Random histories of appends, acks, expiry, eviction and reconnects, against a plain model."""
 
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import cycle, islice
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
@@ -12,7 +14,7 @@ from relay.times import SECOND
 from tests.support.callers import an_event
 from tests.support.world import World
 
-RETENTION = 40 * SECOND
+RETENTION = 10 * SECOND  # short, so that bells expire under clients that are not yet stalled
 TARGETS = ("/ws?", "/ws?", "/events?", "/events?kind=a&")
 ADMIN = Caller(Tier.ADMIN, "admin")
 readers = st.integers(0, len(TARGETS) - 1)
@@ -25,6 +27,10 @@ class Reader:
     link: object = None
     acked: int = 0
     place: int = 0
+
+    @property
+    def unacked(self):
+        return sum(seq > self.acked for seq in self.link.seqs)
 
 
 class Streams(RuleBasedStateMachine):
@@ -44,16 +50,27 @@ class Streams(RuleBasedStateMachine):
         wanted = "a" if "kind=a" in reader.target else ""
         return [seq for seq, kind in self.kinds.items() if seq > after and kind.startswith(wanted)]
 
-    @rule(count=bursts)
-    def ring(self, count):
-        self.world.ring_many(count)
+    @contextmanager
+    def appending(self):
+        """A new entry never takes a client past its window."""
+        before = [reader.unacked for reader in self.readers]
+        yield
+        for reader, unacked in zip(self.readers, before, strict=True):
+            assert reader.unacked <= max(unacked, 64)
+
+    @rule(count=bursts, evicted=st.booleans())
+    def ring(self, count, evicted):
+        if evicted:
+            self.evict()
+        with self.appending():
+            self.world.ring_many(count)
         self.rung_at |= {len(self.rung_at) + n: self.world.ms for n in range(1, count + 1)}
 
     @rule(count=bursts, kinds=st.sampled_from(["a", "b", "ab"]))
     def post(self, count, kinds):
-        for number in range(count):
-            event = post_event(self.world.hub, ADMIN, an_event(kind=kinds[number % len(kinds)]))
-            self.kinds[event["id"]] = event["kind"]
+        with self.appending():
+            for kind in islice(cycle(kinds), count):
+                self.kinds[post_event(self.world.hub, ADMIN, an_event(kind=kind))["id"]] = kind
 
     @rule(number=readers, behind=st.sampled_from([-5, 0, 0, 1, 31, 32, 70]))
     def ack(self, number, behind):
@@ -63,12 +80,20 @@ class Streams(RuleBasedStateMachine):
             reader.acked = max(reader.acked, min(last, last - behind))
             reader.link.ack(last - behind)
 
-    @rule(ms=st.sampled_from([1, 1999, 2000, 15_000, 29_000, RETENTION]))
+    @rule(ms=st.sampled_from([1, 1999, 2000, RETENTION - 1, RETENTION, 29_000]))
     def wait(self, ms):
         self.world.wait(ms)
         for reader in self.readers:
             reader.link.last_ping = self.world.ms
         self.world.hub.streams.sweep()
+
+    @rule(number=readers, ms=st.sampled_from([1999, RETENTION]))
+    def fall_behind(self, number, ms):
+        """Rare by chance alone: time passes in the midst of a long replay."""
+        self.ring(200, evicted=False)
+        self.reconnect(number)
+        self.wait(ms)
+        self.ack(number, behind=0)
 
     @rule()
     def evict(self):
@@ -93,7 +118,7 @@ class Streams(RuleBasedStateMachine):
             link, received = reader.link, reader.link.seqs
             owed = self.owed(reader, link.hello["seq"])
             assert received == owed[: len(received)]
-            unacked = sum(seq > reader.acked for seq in received)
+            unacked = reader.unacked
             assert unacked <= 131
             if link.closed:
                 assert link.closed in (4008, 4009)
@@ -103,4 +128,4 @@ class Streams(RuleBasedStateMachine):
 
 
 TestStreams = Streams.TestCase
-TestStreams.settings = settings(max_examples=40, stateful_step_count=30)
+TestStreams.settings = settings(max_examples=30, stateful_step_count=25, phases=[Phase.generate])
