@@ -4,11 +4,11 @@ import json
 import re
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any
 
 from rich.text import Text
 
-Json = dict[str, Any]
+from relay.jsontext import Json
+
 Columns = dict[str, Callable[[Json], object]]
 
 # Escape codes, and the marks that would turn the rest of a line around.

@@ -14,14 +14,14 @@ from relay.web import Request, Response
 
 # Looked up once: each dot on a JavaScript object is a crossing. The top level may hold only what
 # can be found again from `js`, or Cloudflare cannot take its snapshot and the deploy fails.
-parse = js.JSON.parse
+_parse = js.JSON.parse
 stringify = js.JSON.stringify
 _from_entries = js.Object.fromEntries
 _new_response = js.Response.new
 
 
 def js_value(value: object) -> Any:
-    return parse(jsontext.dump(value))
+    return _parse(jsontext.dump(value))
 
 
 def raw_env(env: Any) -> Any:

@@ -25,13 +25,7 @@ class ObjectDatabase:
             raise _unavailable(error) from None
         return rows
 
-    def execute(self, sql: str, *parameters: Value) -> None:
-        try:
-            self._exec(sql, *parameters)
-        except JsException as error:
-            raise _unavailable(error) from None
-
-    def wrote(self, sql: str, *parameters: Value) -> bool:
+    def execute(self, sql: str, *parameters: Value) -> bool:
         try:
             return bool(self._exec(sql, *parameters).rowsWritten)
         except JsException as error:

@@ -49,17 +49,13 @@ class Sqlite:
         return self.connection.execute(sql, bound).fetchall()
 
     def execute(self, sql, *parameters):
-        statement = ""
+        before, statement = self.connection.total_changes, ""
         for line in sql.splitlines(keepends=True):
             if sqlite3.complete_statement(statement := statement + line):
                 self.query(statement, *parameters)
                 statement = ""
         if statement.strip():
             self.query(statement, *parameters)
-
-    def wrote(self, sql, *parameters):
-        before = self.connection.total_changes
-        self.query(sql, *parameters)
         return self.connection.total_changes > before
 
     def transaction(self, work):

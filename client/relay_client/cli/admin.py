@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
+from relay.jsontext import Json
 from relay_client import display
 from relay_client.api import Relay
 from relay_client.cli.app import AsJson, Kind, Limit, Source, app, connected, group, lowercase
 from relay_client.cli.output import print_json, print_list, say
-from relay_client.display import Json
 from relay_client.errors import Misconfigured, RelayError
 
 Id = Annotated[str, typer.Argument(metavar="ID", parser=lowercase)]

@@ -7,7 +7,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from relay_client.display import Columns, Json, cell, plain, safe_json
+from relay.jsontext import Json
+from relay_client.display import Columns, cell, plain, safe_json
 
 
 def say(message: str) -> None:

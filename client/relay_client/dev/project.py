@@ -40,12 +40,13 @@ class Project:
         """By their path for Python. What a deploy would lack is missing here too."""
         rules = self.config.get("rules", [])
         globs = [*DEFAULT_GLOBS, *(glob for rule in rules for glob in rule.get("globs", []))]
+        present = _files_in(self.main.parent)
         own = {
             name: path
-            for name, path in _files_in(self.main.parent).items()
+            for name, path in present.items()
             if any(fnmatchcase(name, glob.replace("**/", "*")) for glob in globs)
         }
-        for name in _files_in(self.main.parent).keys() - own.keys():
+        for name in present.keys() - own.keys():
             if name.startswith("relay/doors/") and "/." not in name and not name.endswith("~"):
                 raise Misconfigured(f"The rules in wrangler.toml leave out {name}. {_MEND}")
         return self._vendored() | own

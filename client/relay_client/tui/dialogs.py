@@ -7,7 +7,8 @@ from textual.containers import Vertical, VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import Footer, Input, Static
 
-from relay_client.display import Json, cell, local_time, plain, safe_json
+from relay.jsontext import Json
+from relay_client.display import cell, local_time, plain, safe_json
 
 
 class Ask(ModalScreen[str | None]):

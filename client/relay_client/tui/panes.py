@@ -9,9 +9,10 @@ from textual.binding import Binding
 from textual.message import Message
 
 from relay.events.model import identifier
+from relay.jsontext import Json
 from relay_client import display
 from relay_client.api import PAGE, Relay
-from relay_client.display import Columns, Json
+from relay_client.display import Columns
 from relay_client.errors import Refused, RelayError
 from relay_client.frames import Gap
 from relay_client.tui.dialogs import Ask, Confirm, EventDetail, NewKey
@@ -19,6 +20,15 @@ from relay_client.tui.table import Rows
 
 RETRY_SEC = 2
 REDRAW_SEC = 0.1  # A burst is drawn once, not once an event.
+
+
+def _fault_in_id(text: str) -> str | None:
+    """By the relay's own rule for a source, which is also the rule for an app's id."""
+    try:
+        identifier("id").read(text)
+    except ValueError as reason:
+        return str(reason)
+    return None
 
 
 class Pane(Rows):
@@ -120,8 +130,10 @@ class Timeline(Pane):
         source, slash, kind = (part.strip() for part in typed.partition("/"))
         if slash or not source:
             return source or None, kind or None
-        could_be = source.replace("-", "").isalnum() and len(source) <= 32
-        if could_be and (await self.relay.list_events(source=source, limit=1))["events"]:
+        if (
+            not _fault_in_id(source)
+            and (await self.relay.list_events(source=source, limit=1))["events"]
+        ):
             return source, None
         return None, source
 
@@ -165,11 +177,9 @@ class Registry(Polled):
         ask = self.app.push_screen_wait
         question, app_id = "The new app's id: lowercase letters, digits, hyphens", ""
         while app_id := (await ask(Ask(question, app_id)) or "").lower():
-            try:
-                identifier("id").read(app_id)
+            if not (fault := _fault_in_id(app_id)):
                 break
-            except ValueError as reason:
-                question = f"The id {reason}."
+            question = f"The id {fault}."
         else:
             return
         if (name := await ask(Ask("Its name", app_id))) is None:

@@ -6,7 +6,8 @@ from rich.text import Text
 from textual.binding import Binding
 from textual.widgets import DataTable
 
-from relay_client.display import Columns, Json, cell
+from relay.jsontext import Json
+from relay_client.display import Columns, cell
 
 NARROWEST = 12  # A column is not squeezed below this. The table scrolls sideways instead.
 WIDE, WIDE_ONLY = 100, ("Summary", "URL")

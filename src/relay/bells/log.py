@@ -35,7 +35,7 @@ class BellLog:
     def append(self, bell: Bell, now: int) -> Entry | None:
         """None while the message has a row, which writes nothing."""
         entry = Entry(self.latest + 1, max(now, self.latest_at), bell.json)
-        stored = self._db.wrote(
+        stored = self._db.execute(
             """INSERT INTO bells (seq, at, channel, ts, json) VALUES (?, ?, ?, ?, ?)
                ON CONFLICT (channel, ts) DO NOTHING""",
             *(entry.seq, entry.at, bell.channel, bell.ts, bell.json),

@@ -61,9 +61,10 @@ def _call(
 ) -> Response:
     assert route.action
     authorise(who, route.action.tiers, hub.settings)  # so that 403 comes before a body's 400
-    given: object = request.parameters() if route.door is routes.API else {}
+    query = request.parameters() if route.door is routes.API else {}
+    given: object = query
     if route.method == "POST":
-        if name := next(iter(request.parameters()), None):
+        if name := next(iter(query), None):
             raise Invalid("A POST takes its fields in a JSON body, not in the query.", field=name)
         given = jsontext.load(request.body) if request.body.strip() else {}
     if not isinstance(given, dict):

@@ -17,11 +17,11 @@ class Database(Protocol):
 
     def query(self, sql: str, *parameters: Value) -> Sequence[Row]: ...
 
-    def execute(self, sql: str, *parameters: Value) -> None:
-        """Without parameters, `sql` may hold several statements."""
+    def execute(self, sql: str, *parameters: Value) -> bool:
+        """Says whether a row changed, which is far cheaper than RETURNING.
 
-    def wrote(self, sql: str, *parameters: Value) -> bool:
-        """Run a statement, and say whether it changed a row. Far cheaper than RETURNING."""
+        Without parameters, `sql` may hold several statements.
+        """
 
     def transaction(self, work: Callable[[], T]) -> T:
         """All that `work` writes is kept or, if it raises, none."""
