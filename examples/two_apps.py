@@ -3,7 +3,8 @@
 In a clone, with `make run` running and .venv/bin on the PATH:
 
     curl -O http://127.0.0.1:8787/client/relay_app.py
-    export SHOP_KEY=$(relay apps register shop) WAREHOUSE_KEY=$(relay apps register warehouse)
+    export SHOP_KEY=$(relay apps register shop --post-only)
+    export WAREHOUSE_KEY=$(relay apps register warehouse --source shop)
     relay subscriptions add warehouse http://127.0.0.1:8788/hook --source shop --kind order
     PYTHONPATH=. python examples/two_apps.py
 """

@@ -5,6 +5,8 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
+from relay.sources.terminal import Terminal
+
 BODY_BYTES = 64 * 1024  # the relay's limit
 FIRST_LINE_BYTES = 4096  # far more than a subject holds
 _LEFT_OUT = "\n…\n".encode()
@@ -23,9 +25,9 @@ def pieces_of(stream: BinaryIO) -> Iterator[str]:
 
 
 def fitted(pieces: Iterable[str]) -> str:
-    """The whole text, or else its first line, which is the subject, and its end."""
+    """What a terminal would show: all of it, or else its first line and its end."""
     kept, first_line = b"", None
-    for piece in pieces:
+    for piece in _as_shown(pieces):
         kept += (piece if kept else piece.lstrip()).encode(errors="replace")
         if first_line is None and len(kept) > BODY_BYTES:
             first_line = kept[:FIRST_LINE_BYTES].partition(b"\n")[0]
@@ -33,3 +35,11 @@ def fitted(pieces: Iterable[str]) -> str:
     if first_line is not None:
         kept = first_line + _LEFT_OUT + kept[len(first_line) + len(_LEFT_OUT) :]
     return kept.decode(errors="ignore")  # A cut can fall inside a character.
+
+
+def _as_shown(pieces: Iterable[str]) -> Iterator[str]:
+    terminal = Terminal()
+    for piece in pieces:
+        for start in range(0, len(piece), BODY_BYTES):
+            yield terminal.write(piece[start : start + BODY_BYTES])
+    yield terminal.close()

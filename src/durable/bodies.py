@@ -1,4 +1,8 @@
-"""Reads requests' bodies, which anyone can send: outside Python, and bounded in time and in all."""
+"""Reads requests' bodies, which anyone can send: outside Python, and bounded in time and in all.
+
+A request whose connection is reset never resumes: its timers stop, and no `finally` runs. So what
+a body holds is never left to its own request to give back. Other requests take it, by the clock.
+"""
 
 from asyncio import Future
 from typing import Any
@@ -6,10 +10,11 @@ from typing import Any
 import js
 from pyodide.ffi import JsException, create_proxy
 
-from durable.bridge import js_value
+from durable.bridge import js_value, read_clock
 from durable.js_body import JsBody
 from relay.base.bodies import Body, SmallBody
 from relay.base.errors import Invalid, TooLarge, Unavailable
+from relay.base.times import SECOND
 from relay.base.web import Request
 
 # Python hashes and parses one of this size in less time than it takes to ask WebCrypto. It is
@@ -18,7 +23,8 @@ SMALL = 16 * 1024
 BLOCK = 256 * 1024  # The runtime fills one from however many chunks, without entering Python.
 ALL_UNFINISHED = 16 * 1024 * 1024
 LONGEST_SEC = 10
-TURN_WAIT = 25  # ms
+STALLED_AFTER = SECOND  # without a block arriving
+ROOM_WAIT = 25  # ms between two looks for room
 # So many small bodies may be on their way without a deadline, whose timer costs a tenth of a post.
 UNTIMED = 64
 
@@ -31,15 +37,18 @@ class _Reading:
     unfinished: dict["_Reading", None] = {}  # oldest first
     total = 0
 
-    def __init__(self) -> None:
+    def __init__(self, now: int) -> None:
         self.blocks = js.Array.new()
         self._held = self._seconds = 0
-        self._dropped = self._idle = self._waited = self._stalled = False
+        self._resumed_at = now
+        self._dropped = False
         self._waiting: Any = None
 
     def __enter__(self) -> "_Reading":
+        for abandoned in self._silent_since(self._resumed_at - 2 * LONGEST_SEC * SECOND):
+            abandoned._drop()
         self._check = create_proxy(self._each_second)
-        self._timer = _set_interval(self._check, 1000)
+        self._timer = _set_interval(self._check, SECOND)
         self.unfinished[self] = None
         return self
 
@@ -50,28 +59,32 @@ class _Reading:
 
     async def make_room(self, size: int) -> None:
         """For a block. At the total, the oldest body that has stalled gives way. Where none has,
-        a large one waits its turn, since a sender such as GitHub never tries again.
+        a large one waits for room, since a sender such as GitHub never tries again.
         """
         while _Reading.total + size > ALL_UNFINISHED and not self._dropped:
             oldest = next(iter(self.unfinished))
-            stalled = next((each for each in self.unfinished if each._stalled), None)
-            if stalled or (size <= SMALL and oldest._held <= SMALL and oldest is not self):
-                (stalled or oldest)._drop()
+            if stalled := self._silent_since(self._resumed_at - STALLED_AFTER):
+                stalled[0]._drop()
+            elif size <= SMALL and oldest._held <= SMALL and oldest is not self:
+                oldest._drop()
             elif size <= SMALL or oldest is self:
                 break
             else:
-                await self.wait_for(js.scheduler.wait(TURN_WAIT), idle=True)
+                await self.wait_for(js.scheduler.wait(ROOM_WAIT))
         if not self._dropped:
             self._held += size
             _Reading.total += size
 
-    async def wait_for(self, read: Future[Any], *, idle: bool = False) -> Any:
-        self._waiting, self._idle = read, idle
+    async def wait_for(self, read: Future[Any]) -> Any:
+        self._waiting = read
         result = await read
-        self._stalled = self._waited = False
+        self._resumed_at = read_clock()
         if self._dropped:
             raise self._refusal()
         return result
+
+    def _silent_since(self, moment: int) -> list["_Reading"]:
+        return [each for each in self.unfinished if each._resumed_at <= moment]
 
     def _drop(self) -> None:
         """Another request calls this, and may touch only memory. The timer does the rest."""
@@ -86,7 +99,6 @@ class _Reading:
 
     def _each_second(self) -> None:
         self._seconds += 1
-        self._stalled, self._waited = self._waited and not self._idle, True  # for a whole second
         if (self._dropped or self._seconds >= LONGEST_SEC) and not self._waiting.done():
             self._waiting.set_exception(self._refusal())
 
@@ -99,26 +111,36 @@ class _Reading:
 class _Untimed:
     """One small body on its way in. Should it stall, it holds little."""
 
-    count = 0
+    began: dict["_Untimed", int] = {}  # oldest first
+
+    def __init__(self, now: int) -> None:
+        self.began[self] = now
 
     def __enter__(self) -> None:
-        _Untimed.count += 1
+        pass
 
     def __exit__(self, *exception: object) -> None:
-        _Untimed.count -= 1
+        self.began.pop(self, None)
+
+    @classmethod
+    def has_room(cls, now: int) -> bool:
+        if len(cls.began) < UNTIMED:
+            return True
+        cls.began = {each: at for each, at in cls.began.items() if now - at < LONGEST_SEC * SECOND}
+        return len(cls.began) < UNTIMED
 
 
-async def read_body(request: Any, head: Request, limit: int) -> Body:
+async def read_body(request: Any, head: Request, limit: int, now: int) -> Body:
     text = head.header("content-length")
     known = text.isascii() and text.isdigit() and not head.header("transfer-encoding")
     declared = float(text) if known else None
     if declared is not None and declared > limit:
         raise TooLarge(limit)
     try:
-        if declared is not None and declared <= SMALL and _Untimed.count < UNTIMED:
-            with _Untimed():
+        if declared is not None and declared <= SMALL and _Untimed.has_room(now):
+            with _Untimed(now):
                 return SmallBody((await request.arrayBuffer()).to_bytes())
-        with _Reading() as reading:
+        with _Reading(now) as reading:
             size = await _read_stream(reading, request.body, int(declared or limit))
     except JsException:
         raise Invalid(

@@ -27,19 +27,21 @@ def relay_object(env: Any, request: Request) -> Any:
 async def serve(sdk_request: Any, sdk_env: Any) -> Any:
     raw, env = sdk_request.js_object, bridge.raw_env(sdk_env)
     request, worker = bridge.read_head(raw), _worker_for(bridge.read_settings(env))
-    answer = await worker.serve(request, _Exchange(raw, request, env), bridge.read_clock())
+    now = bridge.read_clock()
+    answer = await worker.serve(request, _Exchange(raw, request, env, now), now)
     return bridge.js_response(answer) if type(answer) is Response else answer
 
 
 class _Exchange:
-    __slots__ = ("_body", "_env", "_raw", "_request")
+    __slots__ = ("_body", "_env", "_now", "_raw", "_request")
 
-    def __init__(self, raw: Any, request: Request, env: Any) -> None:
-        self._raw, self._request, self._env = raw, request, env
+    def __init__(self, raw: Any, request: Request, env: Any, now: int) -> None:
+        self._raw, self._request, self._env, self._now = raw, request, env, now
         self._body: Body | None = None
 
     async def read_body(self, limit: int) -> Body:
-        self._body = self._body or await bodies.read_body(self._raw, self._request, limit)
+        if self._body is None:
+            self._body = await bodies.read_body(self._raw, self._request, limit, self._now)
         return self._body
 
     async def forward(self, body_limit: int, *, idempotent: bool) -> Any:

@@ -49,6 +49,8 @@ ACCESS = {
     "GET /api/events/{id}/payload": OF_A_PAYLOAD,
     "GET /api/events/{id}/original": OF_A_PAYLOAD,
     "GET /api/hooks": ADMIN,
+    "GET /api/hooks/{id}": ADMIN,
+    "GET /api/sources/unknown": READERS,
     "PATCH /api/apps/{id}": ADMIN,
     "PATCH /api/people/{id}": ADMIN,
     "GET /api/sources": READERS,
@@ -183,6 +185,7 @@ class Stage:
             "/deliveries/{": lambda: eventually(lambda: self.failed_for(app))[0]["id"],
         }
         thing = next((make() for part, make in kinds.items() if part in path), app.id)
+        path = path.replace("/unknown", "/unknown?source=shopp")
         return app, path.format(id=thing, sid=subscription["id"], secret="wrong", kind="note")
 
     def failed_for(self, app):

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from relay.base.settings import Settings
@@ -141,3 +143,17 @@ def test_the_issuer_is_one_of_cloudflares(issuer, read):
     settings = Settings(SECRETS | {"RELAY_ACCESS_ISSUER": issuer, "RELAY_ACCESS_AUDIENCE": "a"})
     assert (settings.access.issuer if settings.access else None) == read
     assert list(settings.problems) == ([] if read else ["RELAY_ACCESS_ISSUER"])
+
+
+@pytest.mark.workerd
+@pytest.mark.local
+@pytest.mark.parametrize("guarded", ["workerd"], indirect=True)
+def test_first_sign_ins_that_come_together_share_one_fetch_of_the_keys(guarded, access):
+    token = access.token(guarded.now())
+    guarded.evict()
+    before, access.delay_sec = access.fetches, 0.3
+    with ThreadPoolExecutor(10) as browsers:
+        statuses = list(browsers.map(lambda _: arrive(guarded, token).status_code, range(10)))
+    access.delay_sec = 0
+    assert statuses == [303] * 10
+    assert access.fetches == before + 1

@@ -74,13 +74,45 @@ def test_text_that_fits_becomes_a_subject_and_a_summary(api, sent, subject, summ
 
 
 @pytest.mark.parametrize(
-    "text", ["\x1b[31mFAILED\x1b[0m\n\tat line 3\x00\n\nagain", "long " * 400 + "end"], ids=len
+    "text", ["FAILED\n\tat line 3\x00\n\nagain", "long " * 400 + "end"], ids=len
 )
 def test_text_that_does_not_fit_is_kept_whole(api, text):
     event = publish(api, text)
     assert event["data"] == {"text": text}
     assert (event["subject"] + event["summary"]).isprintable()
-    assert "[31m" not in event["subject"]
+
+
+def test_text_is_what_a_terminal_would_have_shown(api):
+    bar = "".join(f"\r[{'#' * done:<20}] {5 * done}%" for done in range(21))
+    event = publish(api, f"\x1b[32mBuild OK\x1b(B\x1b[m\n{bar}\n")
+    assert (event["subject"], event["summary"]) == ("Build OK", f"[{'#' * 20}] 100%")
+
+
+@pytest.mark.parametrize("charset", ["iso-8859-1", '"Windows-1252"', "UTF-16LE", "latin1"])
+def test_a_declared_charset_is_used(api, charset):
+    headers = {"content-type": f"text/plain; Charset={charset}"}
+    sent = "Größe".encode(charset.strip('"'))
+    assert api.ok("POST", "/api/publish/a", sent, headers=headers)["subject"] == "Größe"
+
+
+@pytest.mark.parametrize("charset", ["klingon", "punycode", "zlib"])
+def test_an_unknown_charset_is_refused(api, charset):
+    headers = {"content-type": f"text/plain; charset={charset}"}
+    assert "charset" in api.call("POST", "/api/publish/a", b"a", headers=headers).json()["message"]
+
+
+def test_a_misspelt_source_is_told_from_a_quiet_one(api):
+    posted, quiet = api.post(source=unique("shop"))["source"], api.register().id
+    found = api.get(f"/api/sources/unknown?source={posted},{posted}p,{quiet},linear,slack")
+    message = f"No source {posted}p has posted. Did you mean {posted}?"
+    assert found["unknown"] == [{"source": f"{posted}p", "nearest": posted, "message": message}]
+
+
+def test_a_source_outside_a_scope_is_unknown_and_never_the_nearest(api):
+    hidden = api.post(source=unique("shop"))["source"]
+    token = api.person("user", sources=["other"])["token"]
+    found = api.get(f"/api/sources/unknown?source={hidden},{hidden}p,linear", by=token)
+    assert [each["nearest"] for each in found["unknown"]] == [None] * 3
 
 
 @pytest.mark.parametrize("filler", ["line\n", "注", "\x01", "😀"], ids=ascii)

@@ -44,7 +44,9 @@ def test_each_scheme_names_the_kind_and_a_repeat_adds_nothing(api, scheme, body,
     assert (event["source"], event["kind"], event["dedupe"]) == (scheme, kind, delivery)
     assert event["payload"] == {"content_type": "application/json", "bytes": len(sent)}
     assert event["data"] is None
-    assert send(api, scheme, sent, delivery=delivery).json() == {"id": event["id"]}
+    again = send(api, scheme, sent, delivery=delivery).json()
+    assert (again["id"], again["repeat"]) == (event["id"], True)
+    assert f"relay forward URL --id {event['id']}" in again["message"]
 
 
 @pytest.mark.parametrize("scheme", HOOK_SECRETS)
@@ -74,6 +76,15 @@ def test_svix_headers_and_gitlabs_signing_token(api):
         event = api.ok("POST", f"/hooks/{hook}", b"{}", by=None, headers=headers)
         assert set(original(api, event)[0]) >= set(headers)
     assert STANDARD_SECRET not in str(original(api, event))
+
+
+def test_a_proof_that_was_not_verified_is_not_made_afresh(api):
+    signature = headers_from("standard", b"{}", api.now())
+    both = signature | {"x-gitlab-token": "another secret"}
+    by_signature = api.ok("POST", "/hooks/gitlab-signed", b"{}", by=None, headers=both)
+    assert "x-gitlab-token" not in original(api, by_signature)[0]
+    by_token = take(api, "gitlab", headers=signature)
+    assert "webhook-signature" not in original(api, by_token)[0]
 
 
 def test_a_token_may_be_a_basic_password_or_in_the_path(api):
@@ -180,6 +191,39 @@ def test_only_the_senders_own_headers_are_kept(api):
     kept, _ = original(api, event)
     assert (kept["x-gitlab-event"], kept["relay-event-id"]) == ("Push Hook", str(event["id"]))
     assert not {*headers, "host", "content-length"} & set(kept)
+
+
+def test_headers_that_only_look_like_credentials_are_handed_on(api):
+    sent = {"x-event-key": "repo:push", "x-note": "a\ttab"}
+    assert sent.items() <= original(api, take(api, "token", headers=sent))[0].items()
+
+
+def test_a_refund_shows_what_was_refunded(api):
+    charge = {"amount": 10_000, "amount_refunded": 500, "currency": "usd"}
+    sent = {"id": unique("evt"), "type": "charge.refunded", "data": {"object": charge}}
+    assert take(api, "stripe", sent)["subject"] == "Charge refunded: 5.00 USD"
+
+
+def test_the_page_shows_githubs_form_as_its_json_and_a_download_has_an_extension(api):
+    form = {"content-type": "application/x-www-form-urlencoded"}
+    event = take(api, "github", urlencode({"payload": '{"zen":"a b"}'}).encode(), headers=form)
+    assert "&#34;zen&#34;: &#34;a b&#34;" in api.call("GET", f"/events/{event['id']}").text
+    event = take(api, "github")
+    download = api.call("GET", f"/api/events/{event['id']}/payload")
+    assert download.headers["content-disposition"].endswith(f'"event-{event["id"]}.json"')
+
+
+def test_a_payload_is_read_in_its_declared_charset(api):
+    latin = {"content-type": "text/plain; charset=iso-8859-1"}
+    event = take(api, "token", "Größe".encode("latin-1"), headers=latin)
+    assert "Größe" in api.call("GET", f"/events/{event['id']}").text
+
+
+def test_an_id_that_no_hook_could_have_says_why(api):
+    assert "clashes with the app" in api.get(f"/api/hooks/{api.register().id}")["problem"]
+    assert "the events of" in api.get(f"/api/hooks/{api.post()['source']}")["problem"]
+    assert api.get(f"/api/hooks/{unique('free')}")["problem"] is None
+    assert api.get("/api/hooks/github")["problem"] is None
 
 
 def test_payloads_are_for_admins_and_scopes_and_the_secret_for_admins_alone(api):

@@ -205,7 +205,31 @@ def test_a_count_is_what_its_link_lists(api):
     for kind in ("build", "build.passed", "build.passed.late", "build-tools", "builds"):
         api.post(source=source, kind=kind)
     text = html.unescape(api.call("GET", f"/sources/{source}").text)
-    counts = re.findall(r'class="kind" href="/(.*?)">.*?<span>(\d+)', text)
-    assert [int(count) for _, count in counts] == [3, 1, 2, 1, 1]
+    counts = re.findall(r'class="kind" href="/(.*?)">.*?(\d+)</span></li>', text)
+    assert [int(count) for _, count in counts] == [3, 2, 1, 1, 1]
+    assert re.findall(r"<li class=.count ?([\w-]*)", text) == ["", "under-1", "under-2", "", ""]
     for query, count in counts:
         assert len(api.get(f"/api/events{query}")["events"]) == int(count)
+
+
+def test_a_form_says_that_a_source_looks_misspelt(api):
+    source, app = api.post(source=unique("shop"))["source"], api.register()
+    headers = sign_in(api) | {"origin": api.url}
+    advice = f"No source {source}p has posted. Did you mean {source}?"
+    subscription = {"source": f"{source}p", "url": "https://example.com/"}
+    subscribed = submit(api, f"/apps/{app.id}/subscriptions", headers, **subscription)
+    assert notice(api, subscribed, headers).endswith(advice)
+    scoped = submit(api, f"/apps/{app.id}/scope", headers, sources=f"{source}p")
+    assert notice(api, scoped, headers).endswith(advice)
+    assert advice in submit(api, "/apps", headers, id=unique("a"), sources=f"{source}p").text
+    assert advice in api.call("GET", f"/?source={source}p").text
+
+
+def test_no_screen_says_what_is_untrue_of_a_scoped_or_a_revoked_caller(api):
+    api.ring()
+    scoped, app = api.person("user", sources=["nothing"], channels=["C0TEST"]), api.register()
+    timeline = api.call("GET", "/", by=scoped["token"]).text
+    assert "You can read the events of nothing." in timeline
+    assert not re.search("RELAY_ADMIN_TOKEN|none lately|none yet", timeline)
+    api.ok("POST", f"/api/apps/{app.id}/revoke")
+    assert "Reads nothing, since being revoked" in api.call("GET", f"/apps/{app.id}").text

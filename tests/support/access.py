@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -23,6 +24,7 @@ class Access(ThreadingHTTPServer):
         class Certs(BaseHTTPRequestHandler):
             def do_GET(handler):
                 self.fetches += 1
+                time.sleep(self.delay_sec)
                 body = self.instead or json.dumps({"keys": list(map(_jwk, self.keys))}).encode()
                 handler.send_response(200 if handler.path == "/cdn-cgi/access/certs" else 404)
                 handler.send_header("content-length", str(len(body)))
@@ -35,6 +37,7 @@ class Access(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Certs)
         self.issuer = f"http://127.0.0.1:{self.server_port}"
         self.keys, self.fetches, self.instead = ["first"], 0, None
+        self.delay_sec = 0
         self.settings = {
             "RELAY_ACCESS_ISSUER": self.issuer,
             "RELAY_ACCESS_AUDIENCE": AUDIENCE,

@@ -1,6 +1,7 @@
 """The inputs that take the most memory, for the tests and the benchmark."""
 
 import socket
+import struct
 from contextlib import ExitStack, contextmanager, suppress
 
 from tests.support.callers import unique
@@ -48,6 +49,12 @@ def begin_post(relay, body, length=None):
     lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
     sender.sendall(f"POST /slack/events HTTP/1.1\r\n{lines}\r\n".encode())
     return sender
+
+
+def reset(sender):
+    """By TCP RST, after which the runtime never resumes the request."""
+    sender.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    sender.close()
 
 
 def status_line(sender):

@@ -3,37 +3,11 @@
 import pytest
 
 from relay.base.times import DAY, MINUTE
+from tests.support.backups import begin, export, restore, send
 from tests.support.callers import an_event
 from tests.support.receivers import ByPath
 from tests.support.senders import HOOKS, take
 from tests.support.world import World
-
-
-def export(relay):
-    page = relay.get("/api/export")
-    records = page["records"]
-    while page["next"]:
-        page = relay.get(f"/api/export?after={page['next']}")
-        records += page["records"]
-    return records
-
-
-def begin(relay, records, file="backup"):
-    header = {name: records[0][name] for name in ("last_id", "key_epoch")}
-    return relay.ok("POST", "/api/import", {"file": file} | header)["imported"]
-
-
-def send(relay, records, start, count):
-    body = {"file": "backup", "start": start, "records": records[start : start + count]}
-    return relay.call("POST", "/api/import/records", body)
-
-
-def restore(relay, records, at_once=7):
-    done = begin(relay, records)
-    while done < len(records):
-        answer = send(relay, records, done, at_once)
-        assert answer.is_success, answer.text
-        done = answer.json()["imported"]
 
 
 class Used:

@@ -4,7 +4,6 @@ import asyncio
 import json
 import queue
 import threading
-import time
 from contextlib import contextmanager
 
 import pytest
@@ -112,16 +111,25 @@ STYLES = pytest.mark.parametrize("style", ["plain", "lazy", "before the response
 
 @STYLES
 def test_the_cursor_moves_only_after_the_listener_has_finished(flavour, slack, relay, style):
-    began, release = threading.Event(), threading.Event()
-    bolt = on_message(flavour, slack, style, lambda bolt, args: began.set() or bolt.until(release))
-    with connected(bolt, relay, slack):
+    release, calls = threading.Event(), []
+
+    def only_the_first_waits(bolt, args):
+        calls.append(args)
+        return bolt.until(release) if len(calls) == 1 else None
+
+    def saved_once_the_second_has_finished():
+        saved = json.loads(relay.cursor.read_text())
+        return len(saved["seen"]) == 2 and len(saved["unfinished"]) < 2 and saved
+
+    with connected(on_message(flavour, slack, style, only_the_first_waits), relay, slack):
+        relay.ring(first := slack.say("C0ONE"))
+        eventually(lambda: calls)
         relay.ring(slack.say("C0ONE"))
-        began.wait(20)
-        time.sleep(0.1)  # for it to move, were it going to
-        held = json.loads(relay.cursor.read_text())["cursor"]
+        held = eventually(saved_once_the_second_has_finished)
         release.set()
         eventually(relay.has_finished)
-    assert held.startswith("0.")
+    assert held["cursor"].startswith("0.")
+    assert [job["bell"]["ts"] for job in held["unfinished"]] == [first["ts"]]
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from relay.store.payloads import ERASED_AT_ONCE
 from tests.support import senders
 from tests.support.callers import DEFAULT_LIMITS, an_event, envelope
 from tests.support.receivers import HOOKS, ByPath
+from tests.support.senders import HOOK_SECRETS, take
 from tests.support.world import World
 
 UNTIL_MIDNIGHT = 15 * HOUR
@@ -297,7 +298,10 @@ def test_a_floods_payloads_are_erased_within_the_budget_and_the_rest_after_midni
 
 
 def filled_in(path):
-    return re.sub(r"{\w+}", "1", path.replace("/apps/{id}", "/apps/app"))
+    """With things that exist, so that no route gets off with a 404."""
+    ids = {"apps": "app", "people": "ada", "hooks": "token", "sources": "shop", "events": "1905"}
+    path = re.sub(r"(\w+)/{id}", lambda found: f"{found[1]}/{ids[found[1]]}", path)
+    return path.replace("{sid}", "1").replace("/unknown", "/unknown?source=shopp")
 
 
 @pytest.mark.parametrize(
@@ -313,21 +317,24 @@ def test_once_the_reads_are_spent_a_call_reads_next_to_nothing(spent_reads, targ
     spent_reads.evict()
     assert spent_reads.hub
     before = spent_reads.db.rows_read
-    upgrade = {"upgrade": "websocket"} if target.startswith("/events?") else {}
-    assert spent_reads.call("GET", target, headers=upgrade).status_code != 401
+    upgrade = {"upgrade": "websocket"} if target.startswith(("/events?", "/ws")) else {}
+    status = spent_reads.call("GET", target, headers=upgrade).status_code
+    assert status in ((503,) if target == "/signin/access" else (101, 200, 429))
     assert spent_reads.db.rows_read - before < 40
 
 
 @pytest.fixture(scope="module")
 def spent_reads():
     """With many kinds pruned, and a backlog that has not been counted."""
-    world = World()
+    world = World(RELAY_HOOK_TOKEN=f"token:{HOOK_SECRETS['token']}")
     paused = world.subscribe(world.register("app"), f"{HOOKS}/200", source="shop")
     world.operate(paused, body={"paused": True})
     for number in range(1900):
         world.post_many(1, kind=f"job.n{number}")
     world.wait(HOUR)
     world.ok("POST", "/api/events/prune", {"older_than": "1m"})
+    assert take(world, "token")["id"] == 1905
+    world.ok("POST", "/api/people", {"id": "ada", "tier": "user"})
     world.configure(RELAY_DAILY_READS=10_000)
     until_refused(lambda: world.call("GET", "/api/events?q=nowhere"))
     until_refused(lambda: world.call("GET", "/api/events?q=nowhere", by="user"))

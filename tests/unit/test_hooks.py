@@ -7,10 +7,11 @@ import pytest
 from relay.base.settings import HOOK_SCHEMES, Settings
 from relay.base.times import DAY, HOUR, MINUTE, SECOND
 from relay.deliveries.attempts import Answer
+from relay.sources.header_names import is_private
 from relay.sources.hook_schemes import SCHEMES
 from tests.support.callers import DEFAULT_LIMITS, an_event
 from tests.support.receivers import HOOKS as URL
-from tests.support.senders import HOOK_SECRETS, HOOKS, headers_from, send, take
+from tests.support.senders import HOOK_SECRETS, HOOKS, STANDARD_SECRET, headers_from, send, take
 from tests.support.world import World
 
 
@@ -77,6 +78,10 @@ def test_a_payload_is_erased_on_time_and_its_headline_stays(world):
     assert (world.count("payloads"), world.alarms_run, world.alarm) == (0, 1, None)
     assert world.get(f"/api/events/{event['id']}") == event | {"payload": None}
     assert world.call("GET", f"/api/events/{event['id']}/payload").status_code == 410
+    screen = world.call("GET", f"/events/{event['id']}").text
+    assert "2027-01-13 10:00 UTC</time>, since relay keeps payloads for 14 days" in screen
+    world.configure(RELAY_PAYLOAD_DAYS=30)
+    assert "under an earlier" in world.call("GET", f"/events/{event['id']}").text
 
 
 def test_deleting_an_event_deletes_its_payload(world):
@@ -180,3 +185,113 @@ def test_hooks_have_no_rate_limit_and_are_refused_last():
     while (answer := send(world, "stripe")).is_success:
         pass
     assert answer.status_code == 429
+
+
+def sent_on(world, event):
+    response = world.call("GET", f"/api/events/{event['id']}/original")
+    return json.loads(response.headers["relay-headers"])
+
+
+def test_a_signing_key_that_replaces_a_secret_token_is_not_sent_in_its_place(world):
+    event = take(world, "gitlab")
+    world.configure(RELAY_HOOK_GITLAB=f"gitlab:{STANDARD_SECRET}")
+    assert STANDARD_SECRET not in str(sent_on(world, event))
+    assert sent_on(world, event)["webhook-signature"].startswith("v1,")
+
+
+def test_a_secret_token_that_looks_like_a_signing_key_is_sent_as_it_came(world):
+    event = take(world, "gitlab", to="gitlab-signed", secret=STANDARD_SECRET)
+    assert sent_on(world, event)["x-gitlab-token"] == STANDARD_SECRET
+
+
+def test_a_faulty_second_proof_does_not_spoil_a_good_one(world):
+    assert send(world, "gitlab", headers={"webhook-signature": "v1,short"}).is_success
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "x-event-key",
+        "x-hook-uuid",
+        "x-request-uuid",
+        "x-attempt-number",
+        "x-github-hook-installation-target-id",
+        "x-gitlab-event-uuid",
+        "x-gitlab-instance",
+        "idempotency-key",
+        "x-gitea-event-type",
+        "x-shopify-shop-domain",
+        "x-shopify-triggered-at",
+        "sentry-hook-timestamp",
+        "linear-event",
+        "i-twilio-idempotency-token",
+        "paypal-auth-algo",
+        "paypal-transmission-sig",
+        "x-buildkite-event",
+        "circleci-event-type",
+        "ce-partitionkey",
+        "x-amz-sns-message-type",
+        "x-goog-resource-state",
+        "x-routing-key",
+        "x-keycloak-realm",
+        "x-author",
+    ],
+)
+def test_a_senders_own_header_is_kept(name):
+    assert not is_private(name)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "authorization",
+        "x-authorization",
+        "x-auth-user",
+        "x-api-key",
+        "x_api_key",
+        "apikey",
+        "x-goog-channel-token",
+        "x-buildkite-token",
+        "x-telegram-bot-api-secret-token",
+        "x-functions-key",
+        "ocp-apim-subscription-key",
+        "x-event-key-secret",
+        "cookie",
+        "x-twilio-signature",
+        "true-client-ip",
+        "x-forwarded-for",
+    ],
+)
+def test_a_credential_or_an_address_is_not(name):
+    assert is_private(name)
+
+
+AMOUNTS = {"amount": 100, "amount_captured": 200, "amount_refunded": 300, "amount_received": 400}
+AMOUNTS |= {"amount_due": 500, "amount_paid": 0, "amount_total": 600, "amount_reversed": 700}
+
+
+@pytest.mark.parametrize(
+    ("kind", "before", "shown"),
+    [
+        ("charge.succeeded", {}, "1.00 USD"),
+        ("charge.captured", {}, "2.00 USD"),
+        ("charge.refunded", {"amount_refunded": 250}, "0.50 USD"),
+        ("charge.refund.updated", {}, "1.00 USD"),
+        ("payment_intent.succeeded", {}, "4.00 USD"),
+        ("payment_intent.partially_funded", {}, ""),
+        ("invoice.payment_failed", {}, "5.00 USD"),
+        ("invoice.paid", {}, "0.00 USD"),
+        ("checkout.session.completed", {}, "6.00 USD"),
+        ("transfer.reversed", {}, "7.00 USD"),
+        ("not.invented_yet", {}, ""),
+    ],
+)
+def test_each_of_stripes_types_shows_the_amount_that_it_is_about(world, kind, before, shown):
+    data = {"object": AMOUNTS | {"currency": "usd"}, "previous_attributes": before}
+    event = take(world, "stripe", {"id": "evt_1", "type": kind, "data": data})
+    assert event["subject"].partition(": ")[2] == shown
+
+
+def test_the_hook_for_a_scheme_is_the_nearest_to_that_schemes_name():
+    world = World(RELAY_HOOK_PAY="stripe:secret")
+    assert world.get("/api/sources/unknown?source=stripe")["unknown"][0]["nearest"] == "pay"

@@ -1,5 +1,7 @@
 """Scopes in streams and subscriptions."""
 
+import pytest
+
 from relay.base.times import HOUR, MINUTE, SECOND
 
 
@@ -61,3 +63,16 @@ def test_a_scoped_apps_bells_are_counted_exactly_also_when_they_expire(world, re
     assert (paused["pending"], paused["dead"], world.check()["integrity"]) == (5, 13, "ok")
     world.wait(HOUR)
     assert world.subscription(app)["dead"] == 18
+
+
+@pytest.mark.parametrize(("public", "shown"), [(True, False), ("true,relay", True)])
+def test_relays_own_events_are_public_only_if_the_setting_names_them(world, public, shown):
+    world.configure(RELAY_PUBLIC=public)
+    watching = world.connect("/events", by=None)
+    world.ok("POST", "/api/people", {"id": "alice", "tier": "user"})
+    world.ok("POST", "/api/people/alice/revoke")
+    paths = ("/", "/events/2", "/api/events", "/api/events/2", "/api/events?q=revoked")
+    seen = [world.call("GET", path, by=None).text for path in paths] + ["".join(watching.sent)]
+    assert ["alice" in text for text in seen] == [shown] * 6
+    assert bool(world.get("/api/sources", by=None)["sources"]) is shown
+    assert world.get("/api/sources/unknown?source=alice", by=None)["unknown"]

@@ -1,8 +1,10 @@
 import pytest
 
-from relay.base.settings import Public, Rate, Settings
+from relay.base.settings import NAMES, Public, Rate, Settings
+from relay.base.settings import SECRETS as SECRET_NAMES
 from relay.base.times import DAY, HOUR
 from tests.support.callers import SECRETS, an_event, envelope
+from tests.support.forms import sign_in
 from tests.support.world import World
 
 
@@ -16,6 +18,7 @@ from tests.support.world import World
         ("RELAY_PUBLIC", "False", "public", Public(False, frozenset())),
         ("RELAY_PUBLIC", "", "public", Public(False, frozenset())),
         ("RELAY_PUBLIC", ["Shop", "gh"], "public", Public(False, frozenset(["shop", "gh"]))),
+        ("RELAY_PUBLIC", "source:tree, ops", "public", Public(False, frozenset(["tree", "ops"]))),
         ("RELAY_SLACK_BELLS", "Messages, edit", "slack_bells", {"message", "edit"}),
         ("RELAY_RETENTION_SEC", 60, "retention_sec", 60),
         ("RELAY_DAILY_ROWS", 0, "daily_rows", 0),
@@ -81,8 +84,9 @@ def endpoints_of(world):
         ("RELAY_DAILY_ROWS", "60,000", "post subscribe"),
         ("RELAY_DAILY_READS", "lots", "read"),
         ("RELAY_MAX_BYTES", "1 GB", "post"),
-        ("RELAY_WRITE_RATE", "20", "post subscribe"),
-        ("RELAY_READ_RATE", "1,0", "events anon read"),
+        ("RELAY_PUBLIC", "flase", "anon"),
+        ("RELAY_WRITE_RATE", "20", ""),
+        ("RELAY_READ_RATE", "1,0", ""),
         ("RELAY_RETRY_SCHEDULE", "5;10", "subscribe"),
         ("RELAY_ALLOW_PRIVATE_URLS", "sure", "subscribe"),
     ],
@@ -101,6 +105,49 @@ def test_an_unreadable_value_disables_only_its_endpoints_and_is_named(world, nam
     assert (health["ok"], list(health["problems"])) == (False, [name])
     world.wait(DAY)
     assert world.alarms_run <= DAY // HOUR
+
+
+@pytest.mark.parametrize("typed", ["flase", "ture", "Tru", "fals", "falsee", "yse", "ture,gh"])
+def test_a_near_miss_of_a_flag_makes_nothing_public(typed):
+    settings = Settings({"RELAY_PUBLIC": typed})
+    assert not settings.public
+    assert "looks like a misspelt flag" in settings.problems["RELAY_PUBLIC"]
+
+
+@pytest.mark.parametrize("name", sorted({*NAMES} - {*SECRET_NAMES, "RELAY_ACCESS_AUDIENCE"}))
+def test_whatever_is_unreadable_an_admin_signs_in_and_status_says_what_follows(world, name):
+    world.configure(**{name: "1,000 ?"})
+    assert "Token" in world.call("GET", "/", by=None).text
+    status = world.call("GET", "/status", by=None, headers=sign_in(world))
+    assert status.status_code == 200
+    assert f"{name} must be" in status.text
+    assert "Until it is, " in status.text
+
+
+def test_an_unreadable_rate_limit_is_not_lifted(world):
+    world.configure(RELAY_WRITE_RATE="plenty")
+    answers = [world.call("POST", "/api/events", an_event()).status_code for _ in range(21)]
+    assert answers == [201] * 20 + [429]
+
+
+def test_an_unreadable_budget_is_not_shown_as_lifted(world):
+    world.configure(RELAY_DAILY_ROWS="60,000", RELAY_DAILY_READS=100_000, RELAY_MAX_BYTES="1GB")
+    status = world.call("GET", "/status").text
+    assert "with no limit" not in status
+    assert status.count("in digits alone, without commas or a unit") == 2
+
+
+@pytest.mark.parametrize(
+    ("public", "words"),
+    [
+        (False, "Nothing is public."),
+        ("ture", "Nothing is public."),
+        ("shop,gh", "Anyone can read the events of gh, shop."),
+        (True, "Anyone can read every event, except"),
+    ],
+)
+def test_status_says_what_is_public(public, words):
+    assert words in World(RELAY_PUBLIC=public).call("GET", "/status").text
 
 
 def test_without_secrets_every_endpoint_is_disabled():
@@ -124,6 +171,11 @@ def test_apps_need_the_identity_key(world):
         assert (refusal.status_code, "RELAY_IDENTITY_KEY" in refusal.text) == (503, True)
     assert world.call("GET", "/api/me", by=token).status_code == 401
     assert world.get("/health")["doors"] == {"slack": True, "admin": True, "apps": False}
+    assert list(world.get("/health")["problems"]) == ["RELAY_IDENTITY_KEY"]
+
+
+def test_a_relay_without_apps_or_people_needs_no_identity_key():
+    assert World(RELAY_IDENTITY_KEY=None).get("/health")["ok"]
 
 
 def test_the_read_token_never_makes_an_admin():

@@ -69,6 +69,14 @@ def test_both_curl_commands_work_as_pasted(own):
     assert newest(own) == ("shop", "Order 1044")
 
 
+def test_the_guides_openssl_says_what_to_set_and_posts_nothing_without_a_key(own):
+    pasted = subprocess.run(
+        ["sh", "-c", block(own, "openssl")], env=environment(), capture_output=True, text=True
+    )
+    assert pasted.stderr.strip().endswith("RELAY_KEY: set it to the key of the app")
+    assert pasted.stdout == ""
+
+
 @pytest.mark.parametrize(
     ("program", "subject"),
     [("python", "Order 1042"), ("node", "Order 1043"), ("bun", "Order 1043")],

@@ -1,7 +1,9 @@
 """What an open tab does: the live timeline, and the end of a sign-in."""
 
+import re
 import subprocess
 import time
+from datetime import datetime, timedelta
 
 import pytest
 from playwright.sync_api import expect
@@ -46,9 +48,10 @@ def test_events_appear_live_and_none_is_missed_or_doubled_over_a_restart(browser
         page.goto(f"{own.url}/?source={source}")
         goes_live(page)
         own.post(source="other", subject="filtered out")
-        own.post(source=source, subject="1", occurred_at="2025-12-30T09:15:00Z")
+        event = own.post(source=source, subject="1", occurred_at="2025-12-30T09:15:00Z")
         expect(subjects(page)).to_have_text(["1", "0"])
-        expect(page.locator("#events time").first).to_have_text("30 Dec 2025, 18:15")
+        in_tokyo = datetime.fromisoformat(event["received_at"]) + timedelta(hours=9)
+        expect(page.locator("#events time").first).to_contain_text(f"{in_tokyo.hour}:{in_tokyo:%M}")
 
         own.stop()
         expect(page.get_by_role("status")).to_have_text("Reconnecting")
@@ -58,7 +61,7 @@ def test_events_appear_live_and_none_is_missed_or_doubled_over_a_restart(browser
             own.post(source=source, subject=str(number))
         page.context.set_offline(False)
         expect(subjects(page)).to_have_text([str(number) for number in range(229, 29, -1)])
-        page.get_by_role("link", name="Older").click()
+        follow(page, "Older →")
         expect(subjects(page).first).to_have_text("29")
 
 
@@ -181,14 +184,104 @@ def test_a_deleted_event_leaves_every_tab_even_one_that_was_offline(browser, own
         expect(timeline.locator("#empty")).to_be_visible()
 
 
-def test_signing_out_in_one_tab_signs_out_the_others(browser, own):
-    with signed_in(browser, own, expected_errors=["401"]) as page:
-        other = page.context.new_page()
-        other.goto(f"{own.url}/apps")
-        eventually(lambda: own.get("/health")["clients"] == 2)
+def test_signing_out_in_one_tab_signs_out_the_others_whatever_they_show(browser, own):
+    app = own.register()
+    with signed_in(browser, own, expected_errors=["401", "404"]) as page:
+        others = secret, question, failure = [page.context.new_page() for _ in range(3)]
+        secret.goto(f"{own.url}/people")
+        fill(secret, Id=unique("new"))
+        press(secret, "Register person")
+        expect(secret.locator("#secret")).to_be_visible()
+        question.goto(f"{own.url}/apps/{app.id}/revoke")
+        failure.goto(f"{own.url}/apps/nothing")
+        eventually(lambda: own.get("/health")["clients"] == 4)
         press(page, "Sign out")
-        sign_in(other, own.token("admin"))
-        expect(other.get_by_role("heading", level=1)).to_have_text("Apps")
+        for tab in others:
+            expect(tab.get_by_label("Token")).to_be_visible()
+        sign_in(secret, own.token("admin"))
+        expect(secret.get_by_role("heading", level=1)).to_have_text("People and agents")
+
+
+def test_a_draft_outlives_a_lost_socket_and_a_deletion(browser, own):
+    event = own.post(source=unique("s"))
+    at = f"{own.url}/?source={event['source']}"
+    with signed_in(browser, own, expected_errors=["WebSocket", "net::ERR"], at=at) as page:
+        goes_live(page)
+        page.get_by_text("Post an event").click()
+        fill(page, Subject="Half a thought")
+        page.context.set_offline(True)
+        own.evict()
+        expect(page.locator("#link-state")).to_have_text("Reconnecting")
+        own.ok("DELETE", f"/api/events/{event['id']}")
+        page.context.set_offline(False)
+        expect(page.locator("#empty")).to_contain_text("Nothing matches")
+        goes_live(page)
+
+        last = own.post(source=event["source"], subject="Once", summary="Once")
+        expect(page.locator("#events li").get_by_text("Once")).to_have_count(1)
+        own.ok("DELETE", f"/api/events/{last['id']}")
+        expect(page.locator("#empty")).to_be_visible()
+        expect(page.get_by_label("Subject", exact=True)).to_have_value("Half a thought")
+
+
+def test_counts_are_renewed_while_they_are_open_and_for_events_outside_the_filter(browser, own):
+    source = own.post(source=unique("s"))["source"]
+    with signed_in(browser, own, "user", at=f"{own.url}/?source={source}") as page:
+        goes_live(page)
+        page.get_by_text("Busiest hour").click()
+        other = own.post(source=unique("other"))["source"]
+        expect(page.locator("#directory")).to_contain_text(other)
+        expect(page.locator("#overview details[open] summary")).to_be_focused()
+        expect(subjects(page)).to_have_count(1)
+
+
+def test_the_date_on_a_row_finds_that_row_in_any_zone(browser, own):
+    event = own.post(source=unique("s"), occurred_at="2020-01-01T00:00:00Z")
+    received = datetime.fromisoformat(event["received_at"])
+    zone, hours = ("Etc/GMT+12", -12) if received.hour < 12 else ("Etc/GMT-14", 14)
+    day = (received + timedelta(hours=hours)).date()  # which is not the day in UTC
+    at = f"{own.url}/?source={event['source']}"
+    with signed_in(browser, own, "user", at=at, timezone_id=zone, locale="en-US") as page:
+        expect(page.locator("#events time")).to_contain_text(f"{day:%b} {day.day},")
+        fill(page, Since=str(day), Until=str(day))
+        press(page, "Search")
+        expect(page).to_have_url(re.compile("zone="))
+        expect(subjects(page)).to_have_count(1)
+        page.goto(f"{at}&since={day}&until={day}")
+        expect(subjects(page)).to_have_count(1)
+
+
+@pytest.mark.parametrize("way", ["the link", "the browser's button"])
+def test_going_back_finds_the_row_that_was_opened(browser, own, way):
+    source = unique("s")
+    opened = [own.post(source=source, subject=f"Row {n}") for n in range(25, 0, -1)][2]
+    with signed_in(browser, own, "user", at=f"{own.url}/?source={source}") as page:
+        follow(page, "Row 23")
+        expect(page.get_by_role("heading", level=1)).to_have_text("Row 23")
+        for _ in range(3):
+            own.post(source=source)
+        follow(page, "← Back") if way == "the link" else page.go_back()
+        expect(page.locator(f"li#event-{opened['id']}")).to_be_in_viewport()
+
+
+def test_a_rows_text_can_be_selected_and_a_click_beside_it_opens_it(browser, own):
+    event = own.post(source=unique("s"), subject="Copy this line", summary="Copy this line")
+    with signed_in(browser, own, "user", at=f"{own.url}/?source={event['source']}") as page:
+        box = subjects(page).get_by_role("link").bounding_box()
+        page.mouse.move(box["x"] + 1, box["y"] + box["height"] / 2)
+        page.mouse.down()
+        page.mouse.move(box["x"] + box["width"] - 1, box["y"] + box["height"] / 2, steps=3)
+        page.mouse.up()
+        assert page.evaluate("String(getSelection())") == "Copy this line"
+        page.evaluate("getSelection().empty()")
+        page.locator("#events li").click(position={"x": 400, "y": 50})
+        expect(page.get_by_role("heading", level=1)).to_have_text("Copy this line")
+
+
+def test_signing_in_from_a_link_to_a_download_leaves_the_form(browser, own):
+    at = f"{own.url}/events/{own.post(data={'n': 1})['id']}/data"
+    with signed_in(browser, own, "user", ["401"], at=at) as page, page.expect_download():
+        follow(page, "download this event's data")
 
 
 def test_a_double_click_and_a_reload_show_the_one_secret(browser, own):
@@ -246,7 +339,7 @@ def test_a_new_relay_from_its_first_event_to_a_changed_token(browser, own, start
     new = start()
     person = new.person("user")
     new.ok("DELETE", "/api/events/1")
-    with signed_in(browser, new, "user", ["401", "WebSocket", "net::ERR"]) as page:
+    with signed_in(browser, new, "admin", ["401", "WebSocket", "net::ERR"]) as page:
         beside = page.context.new_page()
         beside.goto(own.url)
         sign_in(beside, own.token("user"))  # Another port's sign-in leaves this one alone.
@@ -267,7 +360,7 @@ def test_a_new_relay_from_its_first_event_to_a_changed_token(browser, own, start
         expect(page.locator("#overview")).to_contain_text("1 event in the last day")
         expect(page.locator("#directory")).to_contain_text("hello")
 
-        new.restart(RELAY_TOKEN="another-token", RELAY_PUBLIC="news")
+        new.restart(RELAY_ADMIN_TOKEN="another-token", RELAY_PUBLIC="news")
         follow(page, "Sign in")
         expect(subjects(page)).to_have_count(0)
         sign_in(page, person["token"])

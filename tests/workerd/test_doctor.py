@@ -34,6 +34,7 @@ def own(tmp_path_factory):
         yield relay
 
 
+@pytest.mark.local  # It needs a hook.
 def test_a_sound_relay_passes_every_check_and_gains_only_a_bell(relay, doctor):
     def state():
         listed = ("/api/events?limit=1", "/api/apps", "/api/people")

@@ -1,6 +1,7 @@
 """The worst inputs that fit the limits leave Python's heap, which never shrinks, under 48 MB."""
 
 import json
+import socket
 from contextlib import ExitStack
 from select import select
 
@@ -11,7 +12,7 @@ from tests.support.callers import envelope, eventually
 from tests.support.workerd import Workerd
 
 LIMIT_MB = 48
-UNFINISHED = "import durable.bodies as b; f'{b._Untimed.count} {len(b._Reading.unfinished)}'"
+UNFINISHED = "import durable.bodies as b; f'{len(b._Untimed.began)} {len(b._Reading.unfinished)}'"
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +47,41 @@ def test_only_so_many_small_bodies_may_stall_for_ever(own):
     eventually(lambda: own.probe("python", UNFINISHED) == "0 0")
 
 
+def test_uploads_that_were_reset_keep_no_large_body_out(own):
+    body = json.dumps(envelope()).encode().ljust(1_000_000)
+    senders = [heavy.begin_post(own, body, len(body)) for _ in range(17)]
+    for sender in senders:
+        sender.sendall(body[:900_000])
+    eventually(
+        lambda: own.probe("python", "import durable.bodies as b; b._Reading.total") > 15_000_000
+    )
+    for sender in senders:
+        heavy.reset(sender)
+    assert own.slack(body).status_code == 200
+
+
+def test_small_bodies_that_were_reset_give_their_places_back(own):
+    senders = [heavy.begin_post(own, b"12345", 5) for _ in range(64)]
+    eventually(lambda: own.probe("python", UNFINISHED).startswith("64 "))
+    for sender in senders:
+        heavy.reset(sender)
+    own.probe("python", "b._Untimed.began = {each: 0 for each in b._Untimed.began}")  # long ago
+    own.ring()
+    assert own.probe("python", UNFINISHED).startswith("0 ")
+
+
+def test_a_waiting_call_that_was_reset_gives_its_place_back(own):
+    def waiting():
+        return 'relay_connections{transport="waiting"} 1' in own.call("GET", "/metrics").text
+
+    with socket.create_connection(("127.0.0.1", own.port)) as caller:
+        head = f"host: relay\r\nauthorization: Bearer {own.token('user')}"
+        caller.sendall(f"GET /api/events?wait=1 HTTP/1.1\r\n{head}\r\n\r\n".encode())
+        eventually(waiting)
+        heavy.reset(caller)
+    eventually(lambda: not waiting(), timeout=10)
+
+
 def test_a_body_in_thousands_of_chunks_enters_python_only_a_few_times(own):
     own.probe(
         "python",
@@ -69,11 +105,11 @@ def test_a_large_envelopes_text_never_enters_python(own):
 def test_a_socket_that_acks_blindly_is_sent_little(own):
     for _ in range(300):
         own.post(source="large", data={"text": "x" * 16_000})
-    with own.socket("/events?source=large&after=0") as socket:
+    with own.socket("/events?source=large&after=0") as stream:
         for _ in range(50):
-            socket.ack(10**15)
+            stream.ack(10**15)
         frames = []
         with pytest.raises(TimeoutError):
             while True:
-                frames.append(socket.next(timeout=1))
+                frames.append(stream.next(timeout=1))
     assert 10 < len(frames) < 200

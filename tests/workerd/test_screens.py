@@ -75,13 +75,13 @@ def test_a_reader_finds_an_event_and_comes_back_to_the_same_place(browser, own, 
         follow(page, "Older →")
         expect(subjects(page)).to_have_text(["Run 1"])
         place = page.url
-        page.locator("#events li").click(position={"x": 300, "y": 70})
+        follow(page, "Run 1")
         expect(page.locator("article pre code")).to_contain_text('"n": 1')
         with page.expect_download() as saved:
             follow(page, "Download")
         assert saved.value.path().read_text() == '{"n":1}'
         follow(page, "← Back")
-        expect(page).to_have_url(re.compile(re.escape(place) + "#event-"))
+        expect(page).to_have_url(re.compile(re.escape(place) + r"&row=\d+#event-"))
 
 
 @both_ways
@@ -182,6 +182,30 @@ def test_an_admin_reads_a_payload_makes_a_token_and_sees_the_status(browser, own
         page.get_by_role("link", name="Status").click()
         expect(page.locator("#notes")).to_contain_text("has 10 dead deliveries: HTTP 422")
         expect(page.get_by_role("meter")).to_have_count(3)
+
+
+def test_a_keyboard_reaches_older_events_and_a_new_token_in_a_few_presses(browser, own):
+    with signed_in(browser, own) as page:
+        for key in ("Tab", "Tab", "Enter"):
+            page.keyboard.press(key)
+        expect(page).to_have_url(re.compile("before="))
+        page.goto(f"{own.url}/people")
+        for key in ("Tab", "Enter", "Tab"):
+            page.keyboard.press(key)
+        expect(page.get_by_label("Id", exact=True)).to_be_focused()
+
+
+def test_on_a_phone_problems_and_forms_come_first_and_the_header_holds(browser, own):
+    person = own.ok("POST", "/api/people", {"id": unique("w").ljust(32, "w"), "tier": "admin"})
+    with signed_in(browser, own, person["token"], viewport={"width": 375, "height": 667}) as page:
+        assert page.locator(".session p").bounding_box()["height"] < 30
+        for path, first in (
+            ("/status", "#notes"),
+            ("/apps", "form.fields"),
+            ("/people", "form.fields"),
+        ):
+            page.goto(own.url + path)
+            expect(page.locator(first)).to_be_in_viewport()
 
 
 @pytest.mark.parametrize(("width", "scheme"), [(375, "dark"), (1440, "light")])

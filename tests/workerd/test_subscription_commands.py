@@ -68,6 +68,7 @@ def test_a_test_that_is_answered_passes(run, add, receiver):
     assert receiver.received[0].frame["type"] == "test"
 
 
+@pytest.mark.local  # Its receiver is on loopback.
 def test_a_failed_tests_response_stays_text(run, add):
     class Hostile(Handler):
         def do_POST(self):

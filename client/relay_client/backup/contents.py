@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from relay.auth.keys import SHARED_NAMES
 from relay.base.errors import Invalid
-from relay.base.times import DAY, HOUR
+from relay.base.times import DAY
 from relay.sources.api import RESERVED_SOURCES
 from relay.sources.backup import END, HEADER, Record
 
 # Time ranges and pruning count on times that rise with ids. Clocks may disagree by this much.
-STEP_BACK_MS, AHEAD_MS = HOUR, DAY
+# It holds both ways, since what is posted after a backup from a fast clock steps back from it.
+CLOCK_SKEW = DAY
 
 
 class Principal(NamedTuple):
@@ -79,9 +80,9 @@ class Contents:
             raise Invalid(f"Event {event} comes after event {self._event}, but ids must rise.")
         if self.is_full and event > self.last_id:
             raise Invalid(f"Event {event} is past the first record's last_id, {self.last_id}.")
-        if self._received_at is not None and received_at < self._received_at - STEP_BACK_MS:
+        if self._received_at is not None and received_at < self._received_at - CLOCK_SKEW:
             raise Invalid(f"received_at is before that of event {self._event}, but it must rise.")
-        if received_at > self.now + AHEAD_MS:
+        if received_at > self.now + CLOCK_SKEW:
             raise Invalid("received_at is in the future, by this machine's clock.")
         self._event, self._received_at, self._attached = event, received_at, set()
         self.last_id = max(self.last_id, event)

@@ -124,7 +124,8 @@ def retry_delivery(hub: Hub, who: Caller, *, id: int) -> listing.Delivery:
     stored = row and queue.subscriptions.get(row.subscription)
     if not (row and stored) or row.status == Status.DONE:
         raise Conflict(
-            f"Delivery {id} has arrived or was removed, so it cannot be retried.", field="id"
+            f"Delivery {id} has arrived since, or was removed, so there is nothing to retry.",
+            field="id",
         )
     require_active(require_app(hub, row.app))
     if row.seq is None:

@@ -1,20 +1,23 @@
 """Taking hooks' webhooks, reading their payloads, and erasing those."""
 
+import codecs
+from contextlib import suppress
 from dataclasses import dataclass
 
 from relay.actions.action import action
 from relay.actions.events import EVENT_ID, visible_head
 from relay.auth.callers import ADMINS, READERS, Caller
 from relay.base.bodies import Body
-from relay.base.errors import Conflict, Forbidden, Gone, NotConfigured, NotFound
+from relay.base.errors import Conflict, Forbidden, Gone, Invalid, NotConfigured, NotFound
 from relay.base.fields import whole
 from relay.base.logs import Filter
 from relay.base.records import Payload, StoredEvent
 from relay.base.settings import Hook, hook_variable, if_readable
-from relay.base.times import Time, format_time
+from relay.base.times import Time, format_optional_time, format_time
 from relay.base.web import Request
 from relay.hub import Hub
-from relay.sources import hooks
+from relay.sources import hooks, media_types
+from relay.sources.api import identifier
 from relay.store.budget import Priority
 from relay.store.topics import Span
 
@@ -22,6 +25,14 @@ from relay.store.topics import Span
 @dataclass(frozen=True)
 class Taken:
     id: int
+
+
+@dataclass(frozen=True)
+class Repeat(Taken):
+    """Senders show this answer to whoever asked them to send a webhook again."""
+
+    repeat: bool
+    message: str
 
 
 @dataclass(frozen=True)
@@ -57,20 +68,35 @@ class PayloadText:
     next: int | None
 
 
-async def take(hub: Hub, hook: Hook, request: Request) -> Taken:
+@dataclass(frozen=True)
+class Erasure:
+    kept_days: int | None
+    at: Time | None  # None where today's setting does not explain it
+
+
+async def take(hub: Hub, hook: Hook, request: Request, secret_in_path: str | None) -> Taken:
     """The sender's signature, checked in the Worker, is what authorises this."""
     if clash := hub.hook_sources.clashes.get(hook.id):
         raise NotConfigured(clash)
     erase_by = hub.payloads.erase_by(hub.clock.now)  # first, so that none is kept for ever
-    draft = await hooks.draft_of(hook, request)
+    draft = await hooks.draft_of(hook, request, secret_in_path, hub.clock.now)
     if draft.dedupe and (first := hub.events.find(hook.id, draft.dedupe)):
-        return Taken(first.seq)
+        return _repeat_of(first.seq)
     hub.budget.require_writes(hook.id, Priority.LAST_REFUSED)
     hub.budget.take_bytes(hook.id, lambda: request.content.size)
     entry = hub.append(draft, hook.id)
     assert entry
     hub.schedule.need(erase_by)
     return Taken(entry.seq)
+
+
+def _repeat_of(event_id: int) -> Repeat:
+    message = (
+        f"This is a repeat of event {event_id}, so nothing was stored or forwarded. To send that "
+        f"event again, run `relay forward URL --id {event_id}`, or `relay subscriptions replay SID "
+        f"--after {event_id - 1}`, which also sends what came after it."
+    )
+    return Repeat(event_id, repeat=True, message=message)
 
 
 def erase_payloads(hub: Hub) -> None:
@@ -90,9 +116,16 @@ def list_hooks(hub: Hub, who: Caller) -> Hooks:
     return Hooks([_summary(hub, who, hook_id) for hook_id in ids])
 
 
+@action(ADMINS, identifier("id").about("The hook's id."))
+def get_hook(hub: Hub, who: Caller, *, id: str) -> HookSummary:
+    """Get one hook. For an id that is no hook's yet, `problem` says if one could not have it."""
+    hub.budget.require_reads(who.name)
+    return _summary(hub, who, id)
+
+
 def _summary(hub: Hub, who: Caller, hook_id: str) -> HookSummary:
     hook = if_readable(hub.settings.hooks.get(hook_id))
-    clash = hub.hook_sources.clashes.get(hook_id)
+    clash = hub.hook_sources.clash(hook_id)
     newest = hub.events.walk(Filter.of(hook_id, None), Span(hub.events.latest + 1, 0), 1).entries
     last = newest[0] if newest and not clash else None
     return HookSummary(
@@ -110,7 +143,8 @@ def _summary(hub: Hub, who: Caller, hook_id: str) -> HookSummary:
 def download_payload(hub: Hub, who: Caller, *, id: int) -> Download:
     """Get a hook's payload, byte for byte. It is for admins, and tokens whose scope names it."""
     _source_to_read(hub, who, id)
-    return Download(f"event-{id}", _stored(hub, id).body)
+    payload = _stored(hub, id)
+    return Download(f"event-{id}{media_types.extension(payload.content_type)}", payload.body)
 
 
 @action(READERS, EVENT_ID)
@@ -130,17 +164,29 @@ async def download_original(hub: Hub, who: Caller, *, id: int) -> Download:
 def get_payload(hub: Hub, who: Caller, *, id: int, offset: int, length: int) -> PayloadText:
     """Read the webhook behind an event that has a `payload`, as text, a part at a time."""
     _source_to_read(hub, who, id)
-    entry, part = (
-        hub.events.get(id),
-        hub.payloads.part(id, min(offset, hooks.MAX_BODY), length + 3),
-    )
+    entry, part = hub.events.get(id), hub.payloads.part(id, min(offset, hooks.MAX_BODY), length)
     if not (entry and (about := StoredEvent(entry.json).parse().payload) and part is not None):
         raise _erased(id)
-    end = min(len(part), length)
-    while end < len(part) and part[end] & 0xC0 == 0x80:  # to the end of a character
-        end += 1
-    more = offset + end if offset + end < about.bytes else None
-    return PayloadText(about.content_type, about.bytes, part[:end].decode(errors="replace"), more)
+    charset = "utf-8"
+    with suppress(Invalid):  # A verified body is never refused, whatever its sender declared.
+        charset = media_types.charset(about.content_type)
+    decoder, end = codecs.getincrementaldecoder(charset)("replace"), offset + len(part)
+    text = decoder.decode(part, final=end >= about.bytes)
+    half_a_character, _ = decoder.getstate()
+    more = end - len(half_a_character) if end < about.bytes else None
+    return PayloadText(about.content_type, about.bytes, text, more)
+
+
+@action(READERS, EVENT_ID)
+def get_erasure(hub: Hub, who: Caller, *, id: int) -> Erasure | None:
+    """Say what became of the payload of an event that has none, if it ever had one."""
+    head = visible_head(hub, who, id)
+    if head.source not in hub.hook_sources.taken:
+        return None
+    days = if_readable(hub.settings.payload_days)
+    erased_at = hub.payloads.erase_by(head.at) if days else None
+    is_past = erased_at is not None and erased_at <= hub.clock.now
+    return Erasure(days, format_optional_time(erased_at if is_past else None))
 
 
 async def original_request(

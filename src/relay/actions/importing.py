@@ -114,7 +114,7 @@ def import_records(
         hub.db.execute("UPDATE meta SET imported = ?", imported + len(records))
 
     hub.db.transaction(store)
-    hub.hook_sources.forget_clashes()
+    hub.hook_sources.forget()
     hub.plan()
     return Imported(imported + len(records))
 

@@ -9,7 +9,7 @@ from relay.actions.action import action
 from relay.actions.bells import last_rate_limit
 from relay.auth.callers import MEMBERS, Caller
 from relay.base.errors import Failure
-from relay.base.settings import hook_variable, if_readable
+from relay.base.settings import Public, hook_variable, if_readable
 from relay.base.times import DAY, Time, format_time
 from relay.deliveries.lifecycle import State, Subscription
 from relay.deliveries.listing import describe_subscription
@@ -30,6 +30,14 @@ class Endpoints:
 
 
 @dataclass(frozen=True)
+class PublicEvents:
+    """What strangers may read."""
+
+    everything: bool  # but hooks' events and relay's own
+    sources: list[str]
+
+
+@dataclass(frozen=True)
 class Health:
     ok: bool
     version: str
@@ -42,6 +50,7 @@ class Health:
     websocket_clients: int
     sse_clients: int
     doors: Endpoints
+    public: PublicEvents
     daily_rows: Usage
     daily_reads: Usage
     storage: Usage
@@ -62,7 +71,8 @@ def health(hub: Hub, who: Caller) -> Health:
         "RELAY_MAX_BYTES": (storage := budget.storage()),
     }
     clashes = {hook_variable(hook): why for hook, why in hub.hook_sources.clashes.items()}
-    problems = settings.problems | clashes | _storage_problems(hub, storage)
+    problems = settings.problems | clashes | _key_problems(hub) | _storage_problems(hub, storage)
+    public = if_readable(settings.public) or Public(everything=False, sources=frozenset())
     if who.scope:  # They are told nothing of other sources, channels or apps.
         problems = {name: why for name, why in problems.items() if "HOOK" not in name.upper()}
     return Health(
@@ -81,6 +91,7 @@ def health(hub: Hub, who: Caller) -> Health:
             admin=bool(settings.admin_token),
             apps=bool(settings.identity_key),
         ),
+        public=PublicEvents(public.everything, sorted(public.sources)),
         daily_rows=usages["RELAY_DAILY_ROWS"],
         daily_reads=usages["RELAY_DAILY_READS"],
         storage=storage,
@@ -91,6 +102,15 @@ def health(hub: Hub, who: Caller) -> Health:
             *(() if who.scope else _subscription_warnings(hub)),
         ],
     )
+
+
+def _key_problems(hub: Hub) -> dict[str, str]:
+    if hub.settings.identity_key or not hub.registry.has_active():
+        return {}
+    return {
+        "RELAY_IDENTITY_KEY": "RELAY_IDENTITY_KEY is unset, so the keys and tokens of apps and "
+        "people are refused, and deliveries wait. Set it to the value that it had."
+    }
 
 
 def _storage_problems(hub: Hub, storage: Usage) -> dict[str, str]:

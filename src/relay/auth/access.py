@@ -1,5 +1,6 @@
 """Verifies the JWT with which Cloudflare Access says who signed in."""
 
+import asyncio
 import base64
 from collections import deque
 from typing import Any, NamedTuple, Protocol
@@ -37,6 +38,7 @@ class AccessTokens:
         self._keys: list[Json] = []
         self._fresh_until = 0
         self._fetched_at: deque[int] = deque([0], FETCHES_A_MINUTE)
+        self._fetching = asyncio.Lock()  # Sign-ins that come together share one fetch.
 
     async def verify(self, token: str, access: Access) -> Admitted:
         header, claims, signature = _parts(token)
@@ -49,16 +51,20 @@ class AccessTokens:
         return _admitted(claims, access, self._clock.tick())
 
     async def _key(self, key_id: object, access: Access) -> Json | None:
-        now = self._clock.now
-        if now >= self._fresh_until:
+        if self._clock.now >= self._fresh_until:
             self._keys = []
-        known = any(key.get("kid") == key_id for key in self._keys)
-        if not known and now - self._fetched_at[0] >= MINUTE:
-            self._fetched_at.append(now)
-            self._keys = await self._fetch(f"{access.issuer}/cdn-cgi/access/certs")
-            self._fresh_until = now + KEYS_KEPT_FOR
+        if not self._known(key_id):
+            async with self._fetching:
+                now = self._clock.now
+                if not self._known(key_id) and now - self._fetched_at[0] >= MINUTE:
+                    self._fetched_at.append(now)
+                    self._keys = await self._fetch(f"{access.issuer}/cdn-cgi/access/certs")
+                    self._fresh_until = now + KEYS_KEPT_FOR
         if not self._keys:
             raise Unavailable("relay could not get the keys of RELAY_ACCESS_ISSUER. Try again.")
+        return self._known(key_id)
+
+    def _known(self, key_id: object) -> Json | None:
         return next((key for key in self._keys if key.get("kid") == key_id), None)
 
     async def _fetch(self, url: str) -> list[Json]:

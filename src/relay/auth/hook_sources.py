@@ -19,6 +19,7 @@ class HookSources:
         self._settings = settings
         self._registry = registry
         self._events = events
+        db.on_rollback(self.forget)
 
     @cached_property
     def taken(self) -> set[str]:
@@ -27,13 +28,15 @@ class HookSources:
     @cached_property
     def clashes(self) -> dict[str, str]:
         """By hook, why it is disabled: its id was in use before it was declared."""
-        declared = self._settings.hooks.keys() - self.taken
-        uses = {hook: self._other_use(hook) for hook in sorted(declared)}
-        return {
-            hook: f"{hook_variable(hook)} clashes with {use}. Give the hook another id."
-            for hook, use in uses.items()
-            if use
-        }
+        found = {hook: self.clash(hook) for hook in sorted(self._settings.hooks)}
+        return {hook: why for hook, why in found.items() if why}
+
+    def clash(self, hook: str) -> str | None:
+        """Why no hook can have this id, if none can."""
+        use = "" if hook in self.taken else self._other_use(hook)
+        if not use:
+            return None
+        return f"{hook_variable(hook)} clashes with {use}. Give the hook another id."
 
     @property
     def reserved(self) -> frozenset[str]:
@@ -43,10 +46,12 @@ class HookSources:
         """Call it in the transaction that stores the source's first payload."""
         if source not in self.taken:
             self._db.execute("INSERT OR IGNORE INTO hook_sources (source) VALUES (?)", source)
-            self._db.after_commit(lambda: self.taken.add(source))
+            taken = self.taken
+            self._db.after_commit(lambda: taken.add(source))
 
-    def forget_clashes(self) -> None:
+    def forget(self) -> None:
         """An import can bring a use of a hook's id, or show that it is the hook's own."""
+        vars(self).pop("taken", None)
         vars(self).pop("clashes", None)
 
     def _other_use(self, source: str) -> str:

@@ -4,7 +4,7 @@ import math
 
 from relay.auth.callers import Caller
 from relay.base.errors import TooManyRequests
-from relay.base.settings import Rate, Settings, usable
+from relay.base.settings import Settings
 
 MAX_BUCKETS = 4096  # in each pool; the one longest unused is forgotten
 
@@ -24,7 +24,7 @@ class RateLimits:
         self._take(self._strangers, f"failed {address}", write, now)
 
     def _take(self, pool: dict[tuple[str, bool], int], name: str, write: bool, now: int) -> None:
-        rate: Rate = usable(self._settings.write_rate if write else self._settings.read_rate)
+        rate = self._settings.write_rate if write else self._settings.read_rate
         # Whole microseconds, so that the wait that is named is exactly enough.
         now_us, each_us = now * 1000, math.ceil(1_000_000 / rate.per_second)
         full_at = max(pool.pop((name, write), 0), now_us)

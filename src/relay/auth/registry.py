@@ -44,6 +44,7 @@ class Registry:
         self._settings = settings
         self._epochs = epochs
         self._scopes: dict[str, Scope | None] = {}
+        db.on_rollback(self._scopes.clear)
 
     # Rows
 
@@ -59,6 +60,9 @@ class Registry:
 
     def count_active(self) -> int:
         return int(self._db.query("SELECT count(*) FROM holders WHERE revoked_at IS NULL")[0][0])
+
+    def has_active(self) -> bool:
+        return bool(self._db.query("SELECT 1 FROM holders WHERE revoked_at IS NULL LIMIT 1"))
 
     def scope_of(self, principal_id: str) -> Scope | None:
         """Remembered, since each of an app's subscriptions asks."""

@@ -8,6 +8,7 @@ from relay.auth.hook_sources import HookSources
 from relay.auth.registry import Registry
 from relay.base.errors import Forbidden
 from relay.base.logs import EVERYTHING, Filter
+from relay.base.records import OWN_SOURCE
 from relay.base.settings import Settings, usable
 
 
@@ -37,8 +38,8 @@ class Scopes:
         if not public.everything:
             return _within(asked, Scope(sources=public.sources), log)
         # They look like sources that have no events. One that clashes is hidden too, to be safe.
-        hooks = self._hooks.taken | self._settings.hooks.keys()
-        return asked._replace(hidden=frozenset(hooks) - public.sources)
+        private = frozenset({OWN_SOURCE, *self._hooks.taken, *self._settings.hooks})
+        return asked._replace(hidden=private - public.sources)
 
     def of_subscription(self, app: str, log: str, asked: Filter) -> Filter:
         """Without a source, it never gets a hook's events."""

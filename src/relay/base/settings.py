@@ -27,7 +27,30 @@ NAMES = (
     *("RELAY_ACCESS_ISSUER", "RELAY_ACCESS_AUDIENCE", "RELAY_ACCESS_ADMINS"),
 )
 HOOK_SCHEMES = ("github", "stripe", "gitlab", "shopify", "linear", "sentry", "standard", "token")
+_DEFAULT_RATE = "the default rate limit applies"
+# What follows from each setting while it is unreadable.
+_MEANWHILE = {
+    "SLACK_TEAM_ID": "Slack's posts are refused",
+    "RELAY_PUBLIC": "nothing is public",
+    "RELAY_RETENTION_SEC": "bells are not taken, streamed or erased",
+    "RELAY_MAX_CLIENTS": "streams are refused",
+    "RELAY_DAILY_ROWS": "events, webhooks and most changes are refused, and deliveries wait",
+    "RELAY_DAILY_READS": "listings and long replays are refused",
+    "RELAY_MAX_BYTES": "events and webhooks are refused",
+    "RELAY_WRITE_RATE": _DEFAULT_RATE,
+    "RELAY_READ_RATE": _DEFAULT_RATE,
+    "RELAY_RETRY_SCHEDULE": "deliveries wait",
+    "RELAY_ALLOW_PRIVATE_URLS": "deliveries wait",
+    "RELAY_PAYLOAD_DAYS": "webhooks are refused",
+    "RELAY_EVENT_DAYS": "no event is pruned",
+    "RELAY_SLACK_BELLS": "Slack's events are refused",
+    "RELAY_SLACK_LIVE": "Slack's commands and interactions are refused",
+    "RELAY_ACCESS_ISSUER": "no one can sign in by Cloudflare Access",
+    "RELAY_ACCESS_ADMINS": "no one can sign in by Cloudflare Access",
+}
+
 _HOOK, _PREVIOUS = "RELAY_HOOK_", "_PREVIOUS"
+_AS_SOURCE = "source:"  # marks a word of RELAY_PUBLIC that would pass for a misspelt flag
 _SOURCE = re.compile(r"[a-z0-9-]{1,32}")
 
 # How like one of those a name must be to count as misspelt. SLACK_BOT_TOKEN is not.
@@ -73,7 +96,7 @@ class Rate(NamedTuple):
 class Public:
     """Which events anyone may read."""
 
-    everything: bool  # but hooks'
+    everything: bool  # but hooks' and relay's own
     sources: frozenset[str]
 
     def __bool__(self) -> bool:
@@ -121,8 +144,8 @@ class Settings:
         self.daily_rows = read("RELAY_DAILY_ROWS", _whole(0, 10**11), "60000")
         self.daily_reads = read("RELAY_DAILY_READS", _whole(0, 10**11), "3000000")
         self.max_bytes = read("RELAY_MAX_BYTES", _whole(0, 10**11), "900000000")
-        self.write_rate = read("RELAY_WRITE_RATE", _rate, "20,2")
-        self.read_rate = read("RELAY_READ_RATE", _rate, "120,20")
+        self.write_rate = self._read_rate("RELAY_WRITE_RATE", "20,2")
+        self.read_rate = self._read_rate("RELAY_READ_RATE", "120,20")
         self.retry_waits = read("RELAY_RETRY_SCHEDULE", _waits, "5,300,1800,7200,18000,36000,36000")
         self.allow_private_urls = read("RELAY_ALLOW_PRIVATE_URLS", _flag, "false")
         self.payload_days = read("RELAY_PAYLOAD_DAYS", _whole(1, 3650), "14")
@@ -194,11 +217,16 @@ class Settings:
             return Unreadable(self.problems[unset])
         return Access(issuer, audience, admins)
 
+    def _read_rate(self, name: str, default: str) -> Rate:
+        """Nearly every request is limited, so refusing them would shut the admin out too."""
+        return if_readable(self._read(name, _rate, default)) or _rate(default)
+
     def _read(self, name: str, parse: Callable[[str], T], default: str) -> T | Unreadable:
         try:
             return parse(self._texts.get(name, default))
         except ValueError as expected:
-            self.problems[name] = f"{name} must be {expected}."
+            meanwhile = f" Until it is, {_MEANWHILE[name]}." if name in _MEANWHILE else ""
+            self.problems[name] = f"{name} must be {expected}.{meanwhile}"
             return Unreadable(self.problems[name])
 
 
@@ -230,7 +258,9 @@ def _as_text(value: object) -> str:
 def _whole(low: int, high: int) -> Callable[[str], int]:
     def parse(text: str) -> int:
         if not (re.fullmatch(r"[0-9]{1,12}", text) and low <= int(text) <= high):
-            raise ValueError(f"a whole number from {low} to {high}")
+            raise ValueError(
+                f"a whole number from {low} to {high}, in digits alone, without commas or a unit"
+            )
         return int(text)
 
     return parse
@@ -249,9 +279,21 @@ def _words(text: str) -> frozenset[str]:
 def _public(text: str) -> Public:
     words = _words(text)
     flags, sources = {_FLAGS[word] for word in words & _FLAGS.keys()}, words - _FLAGS.keys()
+    if misspelt := next(filter(_is_nearly_a_flag, sorted(sources)), None):
+        raise ValueError(
+            f"true, false or a list of sources, and {misspelt} looks like a misspelt flag "
+            f"(write {_AS_SOURCE}{misspelt} for a source of that name)"
+        )
+    sources = frozenset(source.removeprefix(_AS_SOURCE) for source in sources)
     if (False in flags and len(words) > 1) or not all(map(_SOURCE.fullmatch, sources)):
         raise ValueError("true, false or a list of sources, such as shop,gh")
-    return Public(True in flags, frozenset(sources))
+    return Public(True in flags, sources)
+
+
+def _is_nearly_a_flag(word: str) -> bool:
+    """The short flags are a letter away from many real names, so only their anagrams count."""
+    is_anagram = any(sorted(word) == sorted(flag) for flag in _FLAGS)
+    return is_anagram or bool(get_close_matches(word, ("true", "false"), cutoff=0.75))
 
 
 def _bell_kinds(text: str) -> frozenset[str]:

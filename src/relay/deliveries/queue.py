@@ -80,6 +80,7 @@ class Queue:
         self._costly_to_recover = False
         self._dispatched_through: int
         [(self._dispatched_through,)] = db.query("SELECT dispatched_through FROM meta")
+        db.on_rollback(self._forget_listeners)
 
     # Waking subscriptions
 

@@ -11,6 +11,7 @@ from relay.base.errors import Invalid
 from relay.base.fields import unknown_field
 from relay.base.web import Request, Response, json_response, text_response
 from relay.http.handler import Handler, InObject
+from relay.sources import media_types, plain_text
 
 METHODS_WITH_BODIES = ("POST", "PATCH")
 
@@ -54,7 +55,8 @@ class TextCall(ApiCall):
     """Its body is one field, and the others are in the query."""
 
     def fields_in(self, request: Request) -> jsontext.Json:
-        return request.parameters() | {"text": request.body}
+        charset = media_types.charset(request.header("content-type"))
+        return request.parameters() | {"text": plain_text.decoded(request.body, charset)}
 
 
 class ImportCall(ApiCall):

@@ -29,7 +29,8 @@ class HookPost(Handler):
         if (hook := _hook_at(call.in_path, call.hub.settings)) is None:
             raise Unavailable(RESTARTING)
         call.account = hook.id
-        return json_response(await actions.take(call.hub, hook, call.request))
+        taken = await actions.take(call.hub, hook, call.request, call.in_path.get("secret"))
+        return json_response(taken)
 
 
 def _hook_at(in_path: dict[str, str], settings: Settings) -> Hook | None:

@@ -18,6 +18,7 @@ from relay.actions import (
     status,
     streams,
     subscriptions,
+    unknown_sources,
 )
 from relay.base.errors import NotFound
 from relay.base.web import Request
@@ -61,7 +62,9 @@ _API = (
     Route("GET", "/api/events/{id}/payload", ApiCall(hooks.download_payload)),
     Route("GET", "/api/events/{id}/original", ApiCall(hooks.download_original)),
     Route("GET", "/api/hooks", ApiCall(hooks.list_hooks)),
+    Route("GET", "/api/hooks/{id}", ApiCall(hooks.get_hook)),
     Route("GET", "/api/sources", ApiCall(finding.list_sources)),
+    Route("GET", "/api/sources/unknown", ApiCall(unknown_sources.find_unknown_sources)),
     Route("GET", "/api/me", ApiCall(principals.whoami)),
     Route("GET", "/api/check", ApiCall(checking.check_storage)),
     Route("POST", "/api/apps", ApiCall(principals.register_app)),

@@ -39,12 +39,10 @@ def _read_times(value: object) -> tuple[object, ...]:
 
 
 def _read_headers(value: object) -> object:
+    """Exactly what a hook may keep, which includes tabs and other control characters."""
     if not (
         isinstance(value, dict)
-        and all(
-            isinstance(each, str) and each.isascii() and each.isprintable()
-            for each in (*value, *value.values())
-        )
+        and all(isinstance(each, str) and each.isascii() for each in (*value, *value.values()))
         and sum(map(len, (*value, *value.values()))) <= MAX_HEADER_BYTES
     ):
         raise ValueError("must be an object of HTTP headers")

@@ -14,8 +14,10 @@ from relay.base.errors import Unauthorized
 from relay.base.times import SECOND
 from relay.sources import headlines
 from relay.sources.headlines import Headline
+from relay.sources.stripe_headlines import stripe
 
 TOLERANCE_SEC = 300
+_SIGNING_KEY = "whsec_"  # how one starts
 
 Headers = Mapping[str, str]
 
@@ -42,6 +44,9 @@ class Proof(Protocol):
     def placeholder(self, value: str) -> str:
         """What is stored of the header, for `fresh` to fill in."""
 
+    def suits(self, headers: Headers, secret: str) -> bool:
+        """Whether a stored request may be given this proof, under the hook's secret of today."""
+
     async def fresh(
         self, headers: Headers, body: Body, secret: str, now: int
     ) -> dict[str, str]: ...
@@ -55,6 +60,9 @@ class _Base:
 
     def placeholder(self, value: str) -> str:
         return ""
+
+    def suits(self, headers: Headers, secret: str) -> bool:
+        return True
 
 
 class BodySignature(_Base):
@@ -120,6 +128,13 @@ class SecretHeader(_Base):
 
     def claim(self, headers: Headers, now: int) -> str:
         return headers[self.header].strip()
+
+    def placeholder(self, value: str) -> str:
+        return _SIGNING_KEY if value.strip().startswith(_SIGNING_KEY) else ""
+
+    def suits(self, headers: Headers, secret: str) -> bool:
+        """A signing key goes in clear only where the sender itself sent one so."""
+        return not secret.startswith(_SIGNING_KEY) or headers.get(self.header) == _SIGNING_KEY
 
     async def fresh(self, headers: Headers, body: Body, secret: str, now: int) -> dict[str, str]:
         return {self.header: secret}
@@ -193,9 +208,7 @@ SCHEMES = {
         headline=headlines.github,
         unchecked=(BodySignature("x-hub-signature", "sha1=", hash="SHA-1"),),
     ),
-    "stripe": Scheme(
-        (StripeSignature(),), id=(".id",), kind=((".type",),), headline=headlines.stripe
-    ),
+    "stripe": Scheme((StripeSignature(),), id=(".id",), kind=((".type",),), headline=stripe),
     "gitlab": Scheme(
         (SecretHeader("x-gitlab-token"), _STANDARD[0]),
         id=("idempotency-key", "webhook-id"),
@@ -216,7 +229,7 @@ SCHEMES = {
     ),
     "sentry": Scheme(
         (BodySignature("sentry-hook-signature"),),
-        id=("request-id",),
+        id=("request-id",),  # new on each send, so it marks only relay's own second tries
         kind=(("sentry-hook-resource",), (".action",)),
     ),
     "standard": Scheme(_STANDARD, id=("webhook-id", "svix-id"), kind=((".type",),)),

@@ -12,6 +12,7 @@ from relay.base.records import Draft, Payload
 from relay.base.settings import Hook, hook_variable
 from relay.base.web import Request
 from relay.sources.api import MAX_DEDUPE, MAX_KIND, MAX_LINK, MAX_SUBJECT, MAX_SUMMARY, read_link
+from relay.sources.header_names import is_private
 from relay.sources.headlines import Headline
 from relay.sources.hook_schemes import SCHEMES, Proof, Signed
 from relay.sources.text import one_line
@@ -19,16 +20,6 @@ from relay.sources.text import one_line
 MAX_BODY = 1024 * 1024
 MAX_HEADER_BYTES = 8 * 1024  # of those that are kept, in all
 DEFAULT_KIND = "webhook"
-
-# What describes the connection or a proxy, and whatever may be a credential or an address.
-_NOT_KEPT = re.compile(
-    r"^(cf|mf|cdn|sec|proxy|relay|x-forwarded|x-original|x-vercel|x-envoy)-"
-    r"|^(host|connection|keep-alive|te|trailer|upgrade|expect|via|forwarded|referer)$"
-    r"|^(content-length|transfer-encoding|accept-encoding)$"
-    r"|auth|cookie|token|secret|passw|session|credential|jwt|signature|hmac"
-    r"|(?<!idempotency)[-_]key|apikey|(^|-)ip($|-)|addr"
-)
-
 
 # Verifying, which the Worker does
 
@@ -38,42 +29,72 @@ class Claims:
 
     def __init__(self, hook: Hook, request: Request, in_path: str | None, now: int) -> None:
         self._hook = hook
-        self._signatures: list[tuple[Proof, Signed]] = []
-        scheme, given = SCHEMES[hook.scheme], [in_path] if in_path else []
-        for proof in scheme.proofs:
-            if proof.header in request.headers:
+        self._signatures: dict[Proof, Signed] = {}
+        self._with_secret: list[Proof] = []
+        self._secret_in_path = bool(in_path and self._is_secret(in_path))
+
+        proofs = SCHEMES[hook.scheme].proofs
+        missing = Unauthorized(f"The header {proofs[0].header} is missing.")
+        refusal = self._wrong("secret") if in_path else missing
+        for proof in _offered(hook, request):
+            try:
                 claim = proof.claim(request.headers, now)
-                if isinstance(claim, Signed):
-                    self._signatures.append((proof, claim))
-                else:
-                    given.append(claim)
-        self._has_secret = any(
-            hmac.compare_digest(text.encode(errors="replace"), secret.encode())
-            for text in given
-            for secret in hook.secrets
-        )
-        if not (self._has_secret or self._signatures):
-            missing = f"The header {scheme.proofs[0].header} is missing."
-            raise self._wrong("secret") if given else Unauthorized(missing)
+            except Unauthorized as fault:
+                refusal = fault  # Another proof may still hold.
+                continue
+            if isinstance(claim, Signed):
+                self._signatures[proof] = claim
+            elif self._is_secret(claim):
+                self._with_secret.append(proof)
+            else:
+                refusal = self._wrong("secret")
+        if not (self._secret_in_path or self._with_secret or self._signatures):
+            raise refusal
 
     async def verify(self, body: Body) -> None:
-        if self._has_secret:
-            return
-        for proof, (prefix, macs) in self._signatures:
-            for secret in self._hook.secrets:
-                expected = await body.mac(proof.key(secret), prefix)
-                if any(hmac.compare_digest(mac, expected) for mac in macs):
-                    return
-        raise self._wrong("signature")
+        if not (self._secret_in_path or self._with_secret or await self.that_hold(body)):
+            raise self._wrong("signature")
+
+    async def that_hold(self, body: Body) -> list[Proof]:
+        signed = [proof for proof in self._signatures if await self._signs(proof, body)]
+        return self._with_secret + signed
+
+    def _is_secret(self, given: str) -> bool:
+        encoded = given.encode(errors="replace")
+        return any(hmac.compare_digest(encoded, secret.encode()) for secret in self._hook.secrets)
+
+    async def _signs(self, proof: Proof, body: Body) -> bool:
+        prefix, macs = self._signatures[proof]
+        for secret in self._hook.secrets:
+            expected = await body.mac(proof.key(secret), prefix)
+            if any(hmac.compare_digest(mac, expected) for mac in macs):
+                return True
+        return False
 
     def _wrong(self, what: str) -> Unauthorized:
         return Unauthorized(f"The {what} does not match {hook_variable(self._hook.id)}.")
 
 
+def _offered(hook: Hook, request: Request) -> list[Proof]:
+    return [proof for proof in SCHEMES[hook.scheme].proofs if proof.header in request.headers]
+
+
+async def _verified_proofs(
+    hook: Hook, request: Request, in_path: str | None, now: int
+) -> list[Proof]:
+    """Of a request that the Worker has accepted. A lone proof needs no second look."""
+    offered = _offered(hook, request)
+    if len(offered) == 1 and not in_path:
+        return offered
+    with suppress(Unauthorized):  # The secret changed, or the signed time ran out, on the way here.
+        return await Claims(hook, request, in_path, now).that_hold(request.content)
+    return []
+
+
 # Keeping. A verified body is never refused for its content.
 
 
-async def draft_of(hook: Hook, request: Request) -> Draft:
+async def draft_of(hook: Hook, request: Request, in_path: str | None, now: int) -> Draft:
     scheme, body = SCHEMES[hook.scheme], request.content
     content_type = one_line(request.header("content-type"), 200) or None
     document = await body.document(form_field="payload" if hook.scheme == "github" else None)
@@ -86,6 +107,7 @@ async def draft_of(hook: Hook, request: Request) -> Draft:
     kind = as_kind(named)
     plain = Headline(kind, f"A webhook of {body.size:,} bytes")
     subject, summary, link = scheme.headline(document, kind) or plain
+    proofs = await _verified_proofs(hook, request, in_path, now)
     return Draft(
         hook.id,
         kind,
@@ -93,7 +115,7 @@ async def draft_of(hook: Hook, request: Request) -> Draft:
         summary=one_line(summary, MAX_SUMMARY) or plain.summary,
         link=_as_link(link),
         dedupe=_as_dedupe(first(scheme.id)),
-        payload=Payload(content_type, _kept_headers(hook, request), body),
+        payload=Payload(content_type, _kept_headers(hook, request, proofs), body),
     )
 
 
@@ -126,18 +148,23 @@ def _as_dedupe(text: str) -> str | None:
     return (text if fits else hashlib.sha256(text.encode(errors="replace")).hexdigest()) or None
 
 
-def _kept_headers(hook: Hook, request: Request) -> dict[str, str]:
-    scheme = SCHEMES[hook.scheme]
-    proofs = {proof.header: proof for proof in (*scheme.proofs, *scheme.unchecked)}
-    private = [text for text in (*hook.secrets, request.address) if text]
+def _kept_headers(hook: Hook, request: Request, verified: list[Proof]) -> dict[str, str]:
+    """Proofs come first, and then the shortest, so that a long one crowds out no other."""
+    scheme, sent = SCHEMES[hook.scheme], request.headers
+    candidates = {
+        proof.header: proof.placeholder(sent[proof.header])
+        for proof in (*verified, *scheme.unchecked)
+        if proof.header in sent
+    }
+    private_texts = [text for text in (*hook.secrets, request.address) if text]
+    for name, value in sorted(sent.items(), key=lambda header: len(header[1])):
+        if not (is_private(name) or any(text in value for text in private_texts)):
+            candidates[name] = value
     kept, room = {}, MAX_HEADER_BYTES
-    for name, value in sorted(request.headers.items(), key=lambda header: len(header[1])):
-        if name in proofs:
-            value = proofs[name].placeholder(value)
-        elif _NOT_KEPT.search(name) or any(text in value for text in private):
-            continue
-        if value.isascii() and (room := room - len(name) - len(value)) >= 0:
-            kept[name] = value
+    for name, value in candidates.items():
+        size = len(name) + len(value)
+        if name.isascii() and value.isascii() and size <= room:
+            kept[name], room = value, room - size
     return kept
 
 
@@ -152,10 +179,12 @@ async def signed(
     A header that is the secret itself is left out, unless `reveal`.
     """
     scheme = SCHEMES[hook.scheme]
-    proofs = [proof for proof in (*scheme.proofs, *scheme.unchecked) if proof.header in headers]
+    every_proof = (*scheme.proofs, *scheme.unchecked)
+    suitable = [proof for proof in every_proof if proof.suits(headers, hook.secret)]
     result = dict(headers)
-    for proof in proofs or scheme.proofs[:1]:
+    for proof in every_proof:
         result.pop(proof.header, None)
+    for proof in [proof for proof in suitable if proof.header in headers] or suitable[:1]:
         if reveal or not proof.reveals_secret:
             result |= await proof.fresh(headers, body, hook.secret, now)
     return result

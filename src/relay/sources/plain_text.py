@@ -5,17 +5,21 @@ from bisect import bisect_left
 
 from relay.base import jsontext
 from relay.base.jsontext import Json
+from relay.sources import terminal
 from relay.sources.api import MAX_DATA_BYTES, MAX_SUBJECT, MAX_SUMMARY
 from relay.sources.text import one_line
 
 
+def decoded(body: bytes, charset: str) -> str:
+    """A byte order mark wins over the charset, as it does in a browser."""
+    marked = body.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"))
+    return body.decode(json.detect_encoding(body) if marked else charset, "replace")
+
+
 def read(given: object) -> str:
-    if isinstance(given, bytes):
-        marked = given.startswith((b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"))
-        given = given.decode(json.detect_encoding(given) if marked else "utf-8", "replace")
     if not isinstance(given, str):
         raise ValueError("must be a string")
-    return given.encode(errors="replace").decode().replace("\r\n", "\n").strip()
+    return terminal.shown(given.encode(errors="replace").decode()).strip()
 
 
 def fields_of(text: str, kind: str) -> Json:

@@ -2,11 +2,12 @@
 
 import re
 
-_COLOUR_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+from relay.sources.terminal import ESCAPE_SEQUENCE
+
 _NOT_IN_A_LINE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029 ]+")
 
 
 def one_line(text: str, longest: int) -> str:
     start = text.lstrip()[: 16 * longest].encode(errors="replace").decode()
-    line = _NOT_IN_A_LINE.sub(" ", _COLOUR_CODE.sub("", start)).strip()
+    line = _NOT_IN_A_LINE.sub(" ", ESCAPE_SEQUENCE.sub("", start)).strip()
     return line if len(line) <= longest else f"{line[: longest - 1]}…"

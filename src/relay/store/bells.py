@@ -30,6 +30,10 @@ class BellLog:
         [(self.latest, self.latest_at)] = db.query(
             "SELECT seq, at FROM bells ORDER BY seq DESC LIMIT 1"
         ) or db.query("SELECT last_bell, 0 FROM meta")
+        db.on_rollback(self._forget_erasures)
+
+    def _forget_erasures(self) -> None:
+        self._expired_through = self._erased_through = 0
 
     @property
     def retention_sec(self) -> int:

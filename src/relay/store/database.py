@@ -47,6 +47,8 @@ class Database:
     def __init__(self, sqlite: Sqlite) -> None:
         self._sqlite = sqlite
         self._on_commit: list[Callable[[], object]] | None = None
+        self._on_rollback: list[Callable[[], object]] = []
+        self._has_written = False  # in this transaction
         # As the runtime counts them, since the budget last took them.
         self.rows_read = self.rows_written = 0
         self.write_failed = False  # until a row is written again
@@ -77,7 +79,7 @@ class Database:
         self.rows_read += read
         if written:
             self.rows_written += written
-            self.write_failed = False
+            self.write_failed, self._has_written = False, True
         return written > 0
 
     def transaction(self, work: Callable[[], T]) -> T:
@@ -86,11 +88,15 @@ class Database:
             return work()
         results: list[T] = []
         changes: list[Callable[[], object]] = []
-        self._on_commit = changes
+        self._on_commit, self._has_written = changes, False
         try:
             self._sqlite.transaction(lambda: results.append(work()))
-        except SqlError as error:
-            raise _explain(error) from None
+        except Exception as error:
+            for forget in self._on_rollback if self._has_written else ():
+                forget()
+            if isinstance(error, SqlError):
+                raise _explain(error) from None
+            raise
         finally:
             self._on_commit = None
         for change in changes:
@@ -103,6 +109,10 @@ class Database:
             change()
         else:
             self._on_commit.append(change)
+
+    def on_rollback(self, forget: Callable[[], object]) -> None:
+        """For every cache that reading fills. It may have read what was then rolled back."""
+        self._on_rollback.append(forget)
 
     def require_writable(self, *, for_real: bool = False) -> None:
         """Raises as a write would. Only a real one finds full storage, at two rows."""

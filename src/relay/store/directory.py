@@ -149,7 +149,10 @@ class Directory:
 
     def sources(self, visible: Filter, limit: int = MAX_SOURCES) -> list[Source]:
         """The most recently active first."""
-        fresh = _by_source(self._tail())
+        fresh, names = _by_source(self._tail()), self.recent_names(visible, limit)
+        return [self._describe(name, fresh.get(name, [])) for name in names]
+
+    def recent_names(self, visible: Filter, limit: int) -> list[str]:
         if visible.sources is None:
             rows = self._db.query(
                 "SELECT source, last_event FROM sources ORDER BY last_event DESC LIMIT ?",
@@ -159,11 +162,8 @@ class Directory:
             rows = self._db.query(
                 f"SELECT source, last_event FROM sources WHERE {_AMONG}", _listed(visible.sources)
             )
-        last = {row[0]: row[1] for row in rows} | {
-            name: heads[-1].id for name, heads in fresh.items()
-        }
-        names = sorted(filter(visible.has_source, last), key=lambda name: -last[name])
-        return [self._describe(name, fresh.get(name, [])) for name in names[:limit]]
+        last = {row[0]: row[1] for row in rows} | {head.source: head.id for head in self._tail()}
+        return sorted(filter(visible.has_source, last), key=lambda name: -last[name])[:limit]
 
     def sources_after(self, visible: Filter, after: str, limit: int) -> list[Source]:
         """By name."""

@@ -68,6 +68,7 @@ class EventLog:
         )
         self._tail: list[Head] = []
         self._tail_after = self.latest
+        db.on_rollback(self._forget_tail)
 
     # Writing
 

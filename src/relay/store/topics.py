@@ -58,6 +58,7 @@ class TopicIndex:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._covered: dict[Filter, set[str] | None] = {}
+        db.on_rollback(self._covered.clear)
 
     def add(self, event_id: int, source: str, kind: str) -> None:
         topic = f"{source}/{kind}"

@@ -10,8 +10,10 @@ from urllib.parse import parse_qsl, urlsplit
 
 from relay.actions import principals, sent_forms, status
 from relay.actions.action import Action
-from relay.auth.callers import READERS, Caller, authorise, permits
-from relay.base.errors import Failure
+from relay.actions.unknown_sources import find_unknown_sources
+from relay.auth.callers import Caller, authorise, permits
+from relay.base.errors import Failure, NotConfigured, Unauthorized
+from relay.base.jsontext import Json
 from relay.base.web import Request, Response, text_response
 from relay.http.page.templating import templates, url
 from relay.hub import Hub
@@ -47,13 +49,32 @@ class PageContext:
     rejected: Rejected | None = None
 
     def may(self, action: Action[object]) -> bool:
-        return permits(self.who, action.tiers, self.hub.settings)
+        """While RELAY_PUBLIC is unreadable, a stranger may do nothing but sign in."""
+        try:
+            return permits(self.who, action.tiers, self.hub.settings)
+        except NotConfigured:
+            return False
 
     def require(self, action: Action[object]) -> None:
+        if not (self.who.name or self.may(action)):
+            raise Unauthorized("Sign in first.")
         authorise(self.who, action.tiers, self.hub.settings)
 
     def call(self, action: Action[T], given: Mapping[str, object] | None = None) -> T:
+        self.require(action)
         return action(self.hub, self.who, given)
+
+    def stream(self) -> Json:
+        """Where a screen's socket takes over."""
+        log = self.hub.events
+        return {"after": log.latest, "epoch": self.hub.epochs.of_logs, "deletions": log.deletions()}
+
+    def unknown_sources(self, typed: str | None) -> list[str]:
+        """A sentence on each that looks misspelt. It is only advice, so it never fails."""
+        with suppress(Failure):
+            found = self.call(find_unknown_sources, {"source": typed})
+            return [each.message for each in found.unknown]
+        return []
 
     @cached_property
     def back(self) -> str:
@@ -98,10 +119,10 @@ class PageContext:
             "is_admin": self.may(principals.list_apps),
             "is_member": self.may(status.health),
             "session_left": self.who.session and self.who.session.expires_at - self.hub.clock.now,
-            **dict.fromkeys(("is_reader", "health", "notice")),
+            "is_reader": self.may(principals.whoami),
+            **dict.fromkeys(("health", "notice")),
         }
         with suppress(Failure):
-            frame["is_reader"] = permits(self.who, READERS, self.hub.settings)
             if key := dict(parse_qsl(self.request.query)).get("done"):
                 frame["notice"] = sent_forms.notice_for(self.hub, self.who, key)
             if not failed:  # A refusal must cost nothing.

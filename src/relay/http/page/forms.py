@@ -6,7 +6,7 @@ from relay.actions import deliveries, events, principals, subscriptions
 from relay.base.jsontext import Json
 from relay.deliveries.listing import Attempt, Delivery
 from relay.deliveries.set_aside import Status
-from relay.http.page import confirming, managing, reading
+from relay.http.page import confirming, managing, timeline
 from relay.http.page.submitting import Form, as_typed
 from relay.http.page.templating import counted
 
@@ -45,7 +45,7 @@ def _retrying(result: deliveries.Retried) -> str:
 
 
 POST_EVENT = Form(
-    events.post_event, lambda new: f"Posted event {new.parse().id}.", reading.timeline
+    events.post_event, lambda new: f"Posted event {new.parse().id}.", timeline.timeline
 )
 DELETE_EVENT = Form(events.delete_event, lambda _: "Deleted the event.", confirming.delete_event)
 

@@ -1,7 +1,7 @@
 """Every path of the page."""
 
 from relay.http.handler import Route
-from relay.http.page import forms, managing, reading, signing_in
+from relay.http.page import forms, managing, reading, signing_in, timeline
 from relay.http.page.context import View
 from relay.http.page.handler import Page
 from relay.http.page.submitting import Form, Submission
@@ -9,8 +9,8 @@ from relay.http.page.submitting import Form, Submission
 _SUBSCRIPTION = "/apps/{id}/subscriptions/{sid}"
 
 _SCREENS: dict[str, View] = {
-    "/": reading.timeline,
-    "/overview": reading.overview,
+    "/": timeline.timeline,
+    "/overview": timeline.overview,
     "/events/{id}": reading.event,
     "/events/{id}/data": reading.event_data,
     "/sources": reading.sources,

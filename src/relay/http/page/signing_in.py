@@ -12,12 +12,11 @@ def form(page: PageContext) -> Response:
     return _form(page, 200, page.back)
 
 
-def required(page: PageContext, status: int = 401) -> Response:
+def required(page: PageContext, status: int = 401, *, then: str | None = None) -> Response:
     """In place of a screen, which signing in then leads to."""
     ended = credentials.cookie_in(page.request) and not page.who.name
-    return _form(
-        page, status, page.here, "That sign-in has ended. Sign in again." if ended else None
-    )
+    problem = "That sign-in has ended. Sign in again." if ended else None
+    return _form(page, status, then or page.here, problem)
 
 
 def by_token(page: PageContext) -> Response:

@@ -7,12 +7,13 @@ from typing import Any
 
 from relay.actions import sent_forms
 from relay.actions.action import Action, finished, value_of
-from relay.base.errors import Failure, Forbidden, Gone, TooManyRequests, Unauthorized
+from relay.base.errors import Conflict, Failure, Forbidden, Gone, TooManyRequests, Unauthorized
 from relay.base.jsontext import Json
 from relay.base.web import Response
 from relay.http.handler import InObject
 from relay.http.page.context import PageContext, Rejected, redirect
 from relay.http.page.handler import Page
+from relay.http.page.templating import url
 from relay.store.sent_forms import SentForm
 
 
@@ -48,10 +49,17 @@ class Submission(Page):
                 given = self._form.read(typed) | page.in_path
                 result = value_of(await finished(page.call(self._form.action, given)))
             except Failure as failure:
+                if isinstance(failure, Conflict) and not self._form.screen:
+                    # A button that came too late. The screen that it was on says so.
+                    late = sent_forms.record(
+                        hub, page.who, page.request, key, failure.message, None
+                    )
+                    if hub.sent_forms.get(key):
+                        return _outcome(page, late, None)
                 return self._rejected(page, typed, failure)
-            sent = sent_forms.record(
-                hub, page.who, page.request, key, self._form.says(result), result
-            )
+            misspelt = page.unknown_sources(given.get("sources") or given.get("source"))
+            notice = " ".join([self._form.says(result), *misspelt])
+            sent = sent_forms.record(hub, page.who, page.request, key, notice, result)
         return _outcome(page, sent, result if isinstance(result, sent_forms.WithSecret) else None)
 
     def _again(self, call: InObject, page: PageContext, sent: SentForm) -> Response:
@@ -77,5 +85,6 @@ class Submission(Page):
 
 def _outcome(page: PageContext, sent: SentForm, secret: sent_forms.WithSecret | None) -> Response:
     if secret:
-        return page.render("secret.html", principal=vars(secret), own=secret.id == sent.sender)
-    return redirect(f"{page.back}{'&' if '?' in page.back else '?'}done={sent.key}")
+        own = secret.id == sent.sender
+        return page.render("secret.html", principal=vars(secret), own=own, notice=sent.notice)
+    return redirect(url(page.back, done=sent.key))

@@ -2,12 +2,15 @@
 
 import json
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import urlencode
 
 from jinja2 import DictLoader, Environment, StrictUndefined
 
 from relay import __version__
+from relay.base.logs import kinds_above
+from relay.store.directory import KindCount
 
 HUES = 8  # as in page.css and live.js
 LONGEST_INDENTED = 64_000  # characters
@@ -18,21 +21,22 @@ _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.?)*+"?|\{}|\[]|[][{},:]|[^][{},:"\s][
 
 def url(path: str, /, **parameters: object) -> str:
     given = {name: value for name, value in parameters.items() if value not in (None, "")}
-    return f"{path}?{urlencode(given)}" if given else path
+    separator = "&" if "?" in path else "?"
+    return f"{path}{separator}{urlencode(given)}" if given else path
 
 
 def counted(number: int, noun: str) -> str:
-    plural = f"{noun[:-1]}ies" if noun.endswith("y") else f"{noun}s"
+    plural = f"{noun[:-1]}ies" if re.search("[^aeiou]y$", noun) else f"{noun}s"
     return f"{number:,} {noun if number == 1 else plural}"
 
 
 def _pretty(data: object) -> str:
     """Indenting can make deeply nested data thirty times as long."""
-    indented = json.dumps(data, indent=2, ensure_ascii=False)
-    return indented if len(indented) <= LONGEST_INDENTED else json.dumps(data, ensure_ascii=False)
+    text = json.dumps(data, indent=2, ensure_ascii=False)
+    return text if len(text) <= LONGEST_INDENTED else json.dumps(data, ensure_ascii=False)
 
 
-def _indented(text: str) -> str:
+def indented(text: str) -> str:
     """A payload's JSON, or the start of it. Only spaces change, so each number stays as written."""
     parts, depth = [], 0
     for token in _JSON_TOKEN.findall(text):
@@ -40,8 +44,15 @@ def _indented(text: str) -> str:
         line = "\n" + "  " * min(depth, DEEPEST_INDENT)
         spaced = {"{": "{" + line, "[": "[" + line, ",": "," + line, ":": ": "}
         parts.append(line + token if token in ("}", "]") else spaced.get(token, token))
-    indented = "".join(parts)
-    return indented if len(indented) <= 3 * LONGEST_INDENTED else text
+    spaced_out = "".join(parts)
+    return spaced_out if len(spaced_out) <= 3 * LONGEST_INDENTED else text
+
+
+def _nested(kinds: Iterable[KindCount]) -> list[tuple[int, KindCount]]:
+    """Each kind follows those that it is under, with how many of them are shown."""
+    ordered = sorted(kinds, key=lambda each: each.kind.split("."))
+    shown = {each.kind for each in ordered}
+    return [(len(shown.intersection(kinds_above(each.kind))) - 1, each) for each in ordered]
 
 
 templates = Environment(
@@ -64,5 +75,8 @@ templates.filters.update(
     counted=counted,
     around_times=re.compile(r"(\d{4}-\d\d-\d\dT[\d:.]{12}Z)").split,
     pretty=_pretty,
-    indented=_indented,
+    nested=_nested,
 )
+# Now, so that a deploy's snapshot holds them. Compiling takes 300 ms, and a request has 10.
+for _name in templates.list_templates():
+    templates.get_template(_name)

@@ -12,14 +12,26 @@ const LONGEST_TIMER_MS = 2 ** 31;
 const REVOKED = 4001;
 const LEAVING_MS = 1000; // This tab's own form may be what ended it, and its answer is on the way.
 
-const list = document.querySelector("#events[data-live]");
-const filters = Object.fromEntries(Object.entries(JSON.parse(list?.dataset.live ?? "{}")).filter(([, value]) => value));
-const { deletions: deletionsAtFirst, ...position } = JSON.parse(document.body.dataset.stream ?? "{}");
-let deletions = deletionsAtFirst;
+const byId = (id) => document.getElementById(id);
+const liveList = () => document.querySelector("#events[data-live]");
+const isTimeline = Boolean(byId("listing"));
+const filters = Object.fromEntries(Object.entries(JSON.parse(liveList()?.dataset.live ?? "{}")).filter(([, value]) => value));
+
+let position, deletions, leaving;
+
+function takeOverFrom(page) {
+  ({ deletions, ...position } = JSON.parse(page.body.dataset.stream ?? "{}"));
+}
+
+// The socket brings every event that the reader may see, since the counts are of them all.
+function passesFilters(event) {
+  const anyOf = (name, matches) => !filters[name] || filters[name].split(",").some((each) => matches(each.trim()));
+  return anyOf("source", (source) => event.source === source) && anyOf("kind", (kind) => `${event.kind}.`.startsWith(`${kind}.`));
+}
 
 // An event's text only ever becomes textContent, and relay accepts no link but http and https.
 function rowFor(event) {
-  const row = document.importNode(document.getElementById("event-row").content.firstElementChild, true);
+  const row = document.importNode(byId("event-row").content.firstElementChild, true);
   const fill = (selector, properties) => Object.assign(row.querySelector(selector), properties);
   const filtered = (more) => `/?${new URLSearchParams({ ...filters, ...more })}`;
   const hue = [...event.source].reduce((sum, letter) => sum + letter.charCodeAt(0), 0) % HUES;
@@ -27,28 +39,60 @@ function rowFor(event) {
   fill(".source", { textContent: event.source, href: filtered({ source: event.source }), className: `source hue-${hue}` });
   fill(".kind", { textContent: event.kind, href: filtered({ kind: event.kind }) });
   fill(".subject a", { textContent: event.subject, pathname: `/events/${event.id}` });
-  fill(".summary", { textContent: event.summary });
+  fill(".summary", { textContent: event.summary === event.subject ? "" : event.summary });
   fill(".outward", { href: event.link ?? "/", hidden: !event.link });
-  fill("time", { dateTime: event.occurred_at });
+  fill("time", { dateTime: event.received_at });
   localise(row);
   return row;
 }
 
 function show(event) {
-  document.getElementById("empty")?.remove();
+  const list = liveList();
+  if (!list || !passesFilters(event)) return;
+  byId("empty")?.remove();
   list.prepend(rowFor(event));
   if (list.childElementCount <= MAX_ROWS) return;
   list.lastElementChild.remove();
-  const older = document.querySelector(".older");
-  const url = new URL(older.href);
-  url.searchParams.set("before", list.lastElementChild.id.replace("event-", ""));
-  Object.assign(older, { href: url, hidden: false });
+  for (const older of document.querySelectorAll(".older")) {
+    const url = new URL(older.href);
+    url.searchParams.set("before", list.lastElementChild.id.replace("event-", ""));
+    Object.assign(older, { href: url, hidden: false });
+  }
 }
 
+// True if that leaves nothing to look at.
 function forget(id) {
-  const shown = document.getElementById(`event-${id}`);
-  if (shown?.matches("article")) startAgain();
-  else shown?.remove();
+  const shown = byId(`event-${id}`);
+  shown?.remove();
+  return Boolean(shown) && !byId("events")?.childElementCount;
+}
+
+// Fetches the timeline's rows again, and leaves its forms as they are. Other screens start again.
+async function renew() {
+  if (!isTimeline) return startAgain();
+  byId("events").replaceChildren(); // At once, since one of them may have been deleted.
+  const answer = await fetch(document.body.dataset.here).catch(() => null);
+  const html = await answer?.text().catch(() => null);
+  if (!html || answer.status === 429 || answer.status >= 500) return void (deletions = -1); // The next hello tries again.
+  const page = new DOMParser().parseFromString(html, "text/html");
+  const listing = page.getElementById("listing");
+  if (!listing || page.body.dataset.name !== document.body.dataset.name) return startAgain();
+  byId("listing").replaceWith(listing);
+  localise(listing);
+  replaceOverview(page.getElementById("overview").innerHTML);
+  takeOverFrom(page);
+}
+
+// What someone has opened stays open, and the keyboard keeps its place.
+function replaceOverview(html) {
+  const overview = byId("overview");
+  const wasOpen = overview.querySelector("details")?.open;
+  const focused = overview.contains(document.activeElement) && document.activeElement;
+  overview.innerHTML = html;
+  localise(overview);
+  if (wasOpen) overview.querySelector("details")?.setAttribute("open", "");
+  const alike = focused && [...overview.querySelectorAll(focused.tagName)].find((each) => each.href === focused.href);
+  if (alike) alike.focus({ preventScroll: true });
 }
 
 // Each recount is a request, so on a busy relay they come further and further apart.
@@ -58,27 +102,23 @@ const recount = (() => {
     if (document.hidden) return document.addEventListener("visibilitychange", fetchCounts, { once: true });
     [timer, last, wait] = [undefined, performance.now(), Math.min(2 * wait, RECOUNT_MS.latest)];
     const answer = await fetch("/overview").catch(() => null);
-    if (!answer?.ok) return;
-    const overview = document.getElementById("overview");
-    const html = await answer.text();
-    if (overview.matches(":has(details[open], :focus-visible)")) return; // Someone is reading it.
-    overview.innerHTML = html;
-    localise(overview);
+    if (answer?.ok) replaceOverview(await answer.text());
   }
   return () => {
     if (performance.now() - last > RECOUNT_MS.latest) wait = RECOUNT_MS.soonest;
-    if (document.getElementById("overview")) timer ??= setTimeout(fetchCounts, wait);
+    if (isTimeline) timer ??= setTimeout(fetchCounts, wait);
   };
 })();
 
 // Not a reload, which would send a rejected form again.
 function startAgain() {
+  leaving = true;
   document.querySelector("main").replaceChildren();
   location.replace(document.body.dataset.here);
 }
 
 function report(state, textContent) {
-  if (list) Object.assign(document.getElementById("link-state"), { textContent, className: `link-state ${state}`, hidden: false });
+  if (liveList()) Object.assign(byId("link-state"), { textContent, className: `link-state ${state}`, hidden: false });
 }
 
 // Acks are billed as requests, so one is sent only at the first limit that the hello gives.
@@ -97,7 +137,8 @@ function acknowledger(limits, send) {
 }
 
 function follow(failures = 0, again = false) {
-  const wanted = list ? { ...filters, ...position } : { kind: "no-kind.at-all" };
+  if (leaving) return;
+  const wanted = isTimeline ? position : { kind: "no-kind.at-all" };
   const url = new URL(`/events?${new URLSearchParams({ ...wanted, cursors: true, deletions: true })}`, location.href);
   url.protocol = url.protocol.replace("http", "ws");
   const socket = new WebSocket(url, "relay.events.v1");
@@ -114,18 +155,18 @@ function follow(failures = 0, again = false) {
     const frame = JSON.parse(data);
     if (frame.type === "hello") {
       // The storage was replaced, or something was deleted while no socket was open.
-      if (frame.gap || (deletions ?? frame.deletions) !== frame.deletions) return startAgain();
+      if (frame.gap || (deletions ?? frame.deletions) !== frame.deletions) return lost({ stale: true });
       acks = acknowledger(frame.ack, send);
       lasted = setTimeout(() => (failures = 0), LASTED_MS);
       report("on", "Live");
       if (again) checkCaller();
     } else if (frame.type === "event") {
-      if (list) show(frame.event);
+      show(frame.event);
       acks.owe(frame.seq, new TextEncoder().encode(data).length);
       recount();
     } else if (frame.type === "deleted" && deletions !== undefined) {
       deletions = frame.deletions;
-      frame.ids.forEach(forget);
+      if (frame.ids.filter(forget).length) return lost({ stale: true });
       recount();
     }
     if (!frame.cursor) return;
@@ -134,14 +175,15 @@ function follow(failures = 0, again = false) {
   };
   socket.onclose = lost;
 
-  function lost({ code } = {}) {
+  async function lost({ code, stale } = {}) {
     acks?.flush();
     socket.onmessage = socket.onclose = null;
     socket.close();
     [lasted, deadline, pings].forEach((timer) => clearTimeout(timer));
     report("off", "Reconnecting");
     if (code === REVOKED) return setTimeout(startAgain, LEAVING_MS);
-    if (!acks) checkCaller();
+    if (stale) await renew();
+    else if (!acks) checkCaller();
     const wait = Math.min(500 * 2 ** failures, 60_000) * (0.5 + Math.random() / 2);
     setTimeout(follow, wait, failures + 1, true);
   }
@@ -156,4 +198,5 @@ async function checkCaller() {
 
 const { sessionLeft } = document.body.dataset;
 if (sessionLeft && sessionLeft < LONGEST_TIMER_MS) setTimeout(startAgain, Number(sessionLeft));
+takeOverFrom(document);
 follow();

@@ -1,4 +1,5 @@
-// What every screen gains with JavaScript: times in the reader's zone, and Copy buttons.
+// What every screen gains with JavaScript: times and dates in the reader's zone, Copy buttons, and
+// rows that open on a click and are found again on going back.
 
 const HOUR = { hour: "numeric", minute: "2-digit" };
 const COPIED_MS = 2000;
@@ -24,12 +25,51 @@ function addCopyButton(block) {
   block.append(button);
 }
 
+// The offsets from UTC where the first day starts and the last one ends, as dates.py reads them.
+function zoneFor(query) {
+  const offsets = ["since", "until"].map((name, daysLater) => {
+    const date = query.get(name)?.trim().match(/^(\d{4})-?(\d\d)-?(\d\d)$/);
+    return date ? -new Date(date[1], date[2] - 1, Number(date[3]) + daysLater).getTimezoneOffset() : 0;
+  });
+  return offsets.some(Boolean) ? offsets.join() : null;
+}
+
+function setZone(query) {
+  const zone = zoneFor(query);
+  if (zone) query.set("zone", zone);
+  else query.delete("zone");
+}
+
+function openRow(click) {
+  const row = click.target.closest(".events .event");
+  const link = row?.querySelector(".subject a");
+  const clicked = click.target.closest("a");
+  if (!row || (clicked && clicked !== link)) return;
+  if (click.detail && !getSelection().isCollapsed) return click.preventDefault(); // Text was selected.
+
+  const back = new URL(document.body.dataset.here, location);
+  back.searchParams.set("row", row.id.replace("event-", ""));
+  back.hash = row.id;
+  history.replaceState(null, "", back);
+  history.scrollRestoration = "manual"; // New rows will have moved it.
+  if (!clicked) location.assign(link.href);
+}
+
 localise(document);
 if (navigator.clipboard) document.querySelectorAll("pre.copy, .prose pre").forEach(addCopyButton);
 
-// A reload should not say again what the last form did.
 const address = new URL(location);
-if (address.searchParams.has("done")) {
-  address.searchParams.delete("done");
+const search = document.querySelector("form.search");
+if (search) {
+  search.addEventListener("formdata", ({ formData }) => setZone(formData));
+  document.addEventListener("click", openRow);
+  document.getElementById(`event-${address.searchParams.get("row")}`)?.scrollIntoView({ block: "center" });
+}
+
+if (search && zoneFor(address.searchParams) !== address.searchParams.get("zone")) {
+  setZone(address.searchParams); // The link was typed, or was made in another zone.
+  location.replace(address);
+} else if (address.searchParams.has("done")) {
+  address.searchParams.delete("done"); // A reload should not say again what the last form did.
   history.replaceState(null, "", address);
 }
