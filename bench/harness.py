@@ -8,8 +8,8 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from relay_client.project import runtime, server
-from relay_client.project.folder import Project
+from relay_cli.project import runtime, server
+from relay_cli.project.folder import Project
 from tests.support.callers import SECRETS
 from tests.support.workerd import PROBED, ROOT, Workerd
 

@@ -8,7 +8,7 @@ import httpx
 from websockets.sync.client import connect
 
 from bench.harness import against, heading, row
-from relay_client.project.folder import Project
+from relay_cli.project.folder import Project
 from tests.support.callers import eventually
 from tests.support.receiver import Receiver, unused_port
 from tests.support.workerd import ROOT

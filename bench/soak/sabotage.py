@@ -2,7 +2,7 @@
 
 import shutil
 
-from relay_client.project.folder import Project
+from relay_cli.project.folder import Project
 from tests.support.workerd import ROOT
 
 # name → (file, its code, what replaces that, words of the fault that must be found)

@@ -1,15 +1,15 @@
-"""Talk to a relay: stream its bells and events, and call its API.
+"""Talk to a relay: post and list its events, follow its streams, and manage it.
 
-async with Relay(url, token) as relay:
-    async for item in relay.bells(cursor="bells.cursor"):
-        ...
+    async with Relay(url, token) as relay:
+        async for item in relay.bells(cursor="bells.cursor"):
+            ...
+
+`relay_client.sync.Relay` is the same without `async`, and `relay_client.types` has the answers.
 """
 
-from relay_client.api import Relay, Webhook
-from relay_client.backup.importing import Imported
+from relay_client.api import Relay
 from relay_client.errors import Misconfigured, Refused, RelayError, Unreachable
-from relay_client.finding import Awaited
-from relay_client.streams.frames import Bell, Event, Gap
+from relay_client.types import Awaited, Bell, Event, Gap, Imported, Webhook
 
 __all__ = [
     "Awaited",

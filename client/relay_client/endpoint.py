@@ -8,35 +8,9 @@ from dataclasses import dataclass, field
 
 import httpx
 
-from relay import __version__
-from relay.auth.signing import Message
+from relay.base.messages import Message
 from relay_client.errors import Misconfigured, Refused, Unreachable
-from relay_client.proxies import proxy_for
-
-# Cloudflare can refuse Python's default.
-USER_AGENT = f"relay/{__version__}"
-
-_LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\])(:|/|$)", re.IGNORECASE)
-
-
-def http_url(text: str) -> httpx.URL | None:
-    """A URL as people type it. Without a scheme, only loopback is taken to be plain HTTP."""
-    url = text.strip()
-    if "://" not in url:
-        url = ("http://" if _LOOPBACK.match(url) else "https://") + url
-    try:
-        parsed = httpx.URL(url)
-        usable = parsed.scheme in ("http", "https") and parsed.host and (parsed.port or 0) < 65536
-    except (httpx.InvalidURL, UnicodeError):
-        return None
-    return parsed.copy_with(fragment=None) if usable else None
-
-
-def tidy_url(text: str) -> str:
-    url = http_url(re.sub(r"(?i)^ws(?=s?://)", "http", text.strip()))
-    if not url or url.userinfo or url.query:
-        raise Misconfigured("The relay's URL must look like https://relay.example.com.")
-    return str(url).rstrip("/")
+from relay_client.network import USER_AGENT, proxy_for
 
 
 def new_message_id() -> str:

@@ -14,35 +14,53 @@ from typing import Any
 
 
 class RelayError(Exception):
-    pass
+    """The base of all that the library raises. `str(error)` is fit to show to a person."""
+
+    retry_after_ms: int | None = None  # how long the other side asked to be left alone
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # By default it would be rebuilt from its message, which is not what `Refused` takes.
+        return _rebuilt, (type(self), self.args), vars(self)
 
 
 class Misconfigured(RelayError):
-    pass
+    """An argument, a setting or a file of the caller's own is wrong. Trying again cannot help."""
 
 
 class Unreachable(RelayError):
-    pass
+    """No answer came, or none that a relay would give. The call may still have taken effect."""
 
 
 class Refused(RelayError):
+    """The relay, or something in front of it, answered with an error.
+
+    `status` is the HTTP status. `code` is the relay's name for the error, such as `not_found`, and
+    is None if the answer was not the relay's own. `field` names the argument at fault, if any.
+    """
+
     def __init__(self, status: int, body: bytes, headers: Mapping[str, str] | None = None) -> None:
         failure, headers = _failure_in(body), headers or {}
         super().__init__(failure.get("message") or _describe(status, headers.get("location")))
         self.status = status
         self.code: str | None = failure.get("error")
         self.field: str | None = failure.get("field")
-        self.retry_after_ms: int | None = failure.get("retry_after_ms")
+        self.retry_after_ms = failure.get("retry_after_ms")
         seconds = headers.get("retry-after", "")
         if self.retry_after_ms is None and re.fullmatch(r"[0-9]{1,9}", seconds):
             self.retry_after_ms = int(seconds) * 1000
 
     @property
     def is_temporary(self) -> bool:
+        """Whether the same call may work later."""
         return self.status in (408, 429) or self.status >= 500
 
     def advise(self, sentence: str) -> None:
+        """Add a next step to the message."""
         self.args = (f"{self} {sentence}",)
+
+
+def _rebuilt(kind: type[RelayError], args: tuple[object, ...]) -> RelayError:
+    return kind.__new__(kind, *args)
 
 
 def _failure_in(body: bytes) -> dict[str, Any]:

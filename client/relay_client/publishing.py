@@ -5,22 +5,33 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
-from relay.sources.terminal import Terminal
+from relay.base.limits import MAX_BODY
+from relay.base.terminal import Terminal
+from relay_client.errors import Misconfigured
 
-BODY_BYTES = 64 * 1024  # the relay's limit
 FIRST_LINE_BYTES = 4096  # far more than a subject holds
 _LEFT_OUT = "\n…\n".encode()
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
+def checked_kind(typed: str) -> str:
+    """It goes in a path, where anything but a kind could name another call."""
+    from relay.sources.api import KIND  # Few programs need the fields' rules loaded.
+
+    try:
+        return str(KIND.read(typed.strip().lower()))
+    except ValueError as rule:
+        raise Misconfigured(f"kind {rule}.") from None
+
+
 def pieces_of(stream: BinaryIO) -> Iterator[str]:
     """As the relay would decode it, but a piece at a time."""
-    piece = stream.read(BODY_BYTES)
+    piece = stream.read(MAX_BODY)
     encoding = json.detect_encoding(piece) if piece.startswith(_MARKS) else "utf-8"
     decoder = codecs.getincrementaldecoder(encoding)("replace")
     while piece:
         yield decoder.decode(piece)
-        piece = stream.read(BODY_BYTES)
+        piece = stream.read(MAX_BODY)
     yield decoder.decode(b"", final=True)
 
 
@@ -29,9 +40,9 @@ def fitted(pieces: Iterable[str]) -> str:
     kept, first_line = b"", None
     for piece in _as_shown(pieces):
         kept += (piece if kept else piece.lstrip()).encode(errors="replace")
-        if first_line is None and len(kept) > BODY_BYTES:
+        if first_line is None and len(kept) > MAX_BODY:
             first_line = kept[:FIRST_LINE_BYTES].partition(b"\n")[0]
-        kept = kept[-BODY_BYTES:]
+        kept = kept[-MAX_BODY:]
     if first_line is not None:
         kept = first_line + _LEFT_OUT + kept[len(first_line) + len(_LEFT_OUT) :]
     return kept.decode(errors="ignore")  # A cut can fall inside a character.
@@ -40,6 +51,6 @@ def fitted(pieces: Iterable[str]) -> str:
 def _as_shown(pieces: Iterable[str]) -> Iterator[str]:
     terminal = Terminal()
     for piece in pieces:
-        for start in range(0, len(piece), BODY_BYTES):
-            yield terminal.write(piece[start : start + BODY_BYTES])
+        for start in range(0, len(piece), MAX_BODY):
+            yield terminal.write(piece[start : start + MAX_BODY])
     yield terminal.close()

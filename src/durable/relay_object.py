@@ -15,6 +15,7 @@ from durable.connections import SocketConnection, SseConnection
 from durable.js_body import JsBody
 from durable.jwks import WebCryptoJwks
 from durable.sql import ObjectSqlite
+from relay.base.limits import PING, PONG
 from relay.base.records import Bell
 from relay.base.times import SECOND
 from relay.http.handler import Opening
@@ -63,7 +64,7 @@ class Relay(DurableObject):  # type: ignore[no-untyped-call]
         self._state = ctx._ctx
         self._id: str = self._state.id.toString()
         _services[self._id] = Service(ObjectRuntime(self._state, bridge.raw_env(env)))
-        pair = js.WebSocketRequestResponsePair.new(wire.PING, wire.PONG)
+        pair = js.WebSocketRequestResponsePair.new(PING, PONG)
         self._state.setWebSocketAutoResponse(pair)
 
     async def ring(self, channel: str, key: str, json: str) -> str:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import stripe
 from standardwebhooks import Webhook
 
-from relay_client.project import runtime
+from relay_cli.project import runtime
 from tests.support.callers import unique
 from tests.support.senders import HOOK_SECRETS
 from tests.support.tools import node_module

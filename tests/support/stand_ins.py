@@ -15,7 +15,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve
 
-from relay_client import cli
+from relay_cli.main import main
 from tests.support.receiver import Handler, Received, Receiver
 from tests.support.workerd import environment
 
@@ -127,5 +127,5 @@ def in_process(capsys, *arguments, relay=None, **env):
         for name, value in wanted.items():
             patch.setenv(name, value)
         patch.setattr(sys, "argv", ["relay", *map(str, arguments)])
-        cli.main()
+        main()
     return Outcome(exited.value.code, *capsys.readouterr())

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from relay_client.project import runtime
+from relay_cli.project import runtime
 
 QUIET = [
     "--disable-background-networking",

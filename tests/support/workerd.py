@@ -10,8 +10,8 @@ from pathlib import Path
 import httpx
 import psutil
 
-from relay_client.project import server
-from relay_client.project.folder import Project
+from relay_cli.project import server
+from relay_cli.project.folder import Project
 from tests.support.callers import SECRETS, UNLIMITED, Caller, eventually
 
 ROOT = Path(__file__).parents[2]
@@ -131,7 +131,7 @@ def environment(relay=None, **more):
     return kept | more
 
 
-RELAY = (sys.executable, "-m", "relay_client")
+RELAY = (sys.executable, "-m", "relay_cli")
 
 
 def command(*arguments, relay=None, cwd=None, stdin=None, program=RELAY, **env):

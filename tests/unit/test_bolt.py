@@ -9,10 +9,10 @@ from contextlib import contextmanager
 import pytest
 from slack_bolt import App
 
-from relay_client import Misconfigured, Refused
+from relay_client import Misconfigured, Refused, retrying
 from relay_client.bolt import AsyncRelayHandler, RelayHandler
 from relay_client.slack import dispatcher, web_api
-from relay_client.streams import live, stream
+from relay_client.streams import live
 from tests.support.bolt_apps import FLAVOURS, Bolt
 from tests.support.callers import eventually
 from tests.support.slack_api import BOT, Slack
@@ -60,8 +60,8 @@ def short_waits(monkeypatch):
     monkeypatch.setattr(dispatcher, "RETRY_WAITS_SEC", (0, 0))
     monkeypatch.setattr(dispatcher, "POLL_SEC", 0.01)
     monkeypatch.setattr(dispatcher, "HEAD_START_SEC", 0.01)
-    monkeypatch.setattr(web_api, "OUTAGE_WAITS_SEC", (0.01,) * 3)
-    monkeypatch.setattr(stream, "FIRST_WAIT_SEC", 0.01)
+    monkeypatch.setattr(web_api, "FIRST_WAIT_SEC", 0.001)
+    monkeypatch.setattr(retrying, "FIRST_WAIT_SEC", 0.01)
     monkeypatch.setattr(live, "OFF_WAIT_SEC", 0.01)
 
 

@@ -3,8 +3,9 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from relay_client import Misconfigured, slack
-from relay_client.endpoint import tidy_url
+from relay_cli.slack import manifests
+from relay_client import Misconfigured
+from relay_client.network import tidy_url
 from tests.support.stand_ins import http_server, in_process
 
 
@@ -29,8 +30,8 @@ def test_a_url_that_cannot_be_a_relays_is_refused(typed):
 
 
 def test_the_manifest_has_events_only_with_a_url_and_its_link_carries_it():
-    assert "event_subscriptions" not in slack.manifest("relay", None)["settings"]
-    manifest = slack.manifest("a & b", "https://relay.example.com")
+    assert "event_subscriptions" not in manifests.manifest("relay", None)["settings"]
+    manifest = manifests.manifest("a & b", "https://relay.example.com")
     events = manifest["settings"]["event_subscriptions"]
     assert events["request_url"] == "https://relay.example.com/slack/events"
     assert {"message.channels", "message.groups", "message.im", "app_mention"} <= set(
@@ -40,7 +41,7 @@ def test_the_manifest_has_events_only_with_a_url_and_its_link_carries_it():
         manifest["oauth_config"]["scopes"]["bot"]
     )
     assert (
-        json.loads(parse_qs(urlsplit(slack.creation_link(manifest)).query)["manifest_json"][0])
+        json.loads(parse_qs(urlsplit(manifests.creation_link(manifest)).query)["manifest_json"][0])
         == manifest
     )
 

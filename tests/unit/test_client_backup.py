@@ -6,9 +6,9 @@ import json
 
 import pytest
 
-from relay.actions.importing import MAX_RECORDS
+from relay.base.limits import MAX_IMPORT_RECORDS, MAX_IMPORT_VALUES
 from relay.http.api import ImportCall
-from relay_client import Misconfigured, Relay, session
+from relay_client import Misconfigured, Relay, retrying
 from relay_client.backup import batches
 from relay_client.backup.file import LONGEST_LINE, open_backup
 from tests.support.callers import an_event
@@ -155,9 +155,9 @@ def test_each_batch_is_within_the_relays_limits(record):
     assert sum(map(len, groups)) == 501
     for group in groups:
         body = json.dumps({"file": "f" * 64, "start": 10**12, "records": group})
-        assert len(group) <= MAX_RECORDS
+        assert len(group) <= MAX_IMPORT_RECORDS
         assert len(body) <= ImportCall.body_limit
-        assert body.count(",") + body.count("[") <= ImportCall.most_values
+        assert body.count(",") + body.count("[") <= MAX_IMPORT_VALUES
 
 
 def stored(count):
@@ -165,7 +165,7 @@ def stored(count):
 
 
 def test_an_import_waits_out_the_days_budget_and_says_so_once(file, capsys, monkeypatch):
-    monkeypatch.setattr(session, "LONGEST_RETRY_AFTER_SEC", 0)
+    monkeypatch.setattr(retrying, "LONGEST_RETRY_AFTER_SEC", 0)
     file.write_text(lines(WHOLE))
     spent = {"error": "too_many_requests", "message": "It is spent.", "retry_after_ms": 9_000_000}
     with http_server(stored(3), (429, spent, {}), (429, spent, {}), stored(8)) as server:

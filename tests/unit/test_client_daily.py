@@ -9,15 +9,14 @@ import pytest
 import typer.main
 
 from relay.http.handler import Handler
-from relay_client import Relay, cli, finding, publishing, session
-from relay_client.streams import stream
+from relay_client import Awaited, Relay, publishing, retrying, session
 from tests.support.stand_ins import bell, hello, http_server, in_process, query_of, websocket_server
 
 
 @pytest.fixture(autouse=True)
 def no_backoff(monkeypatch):
-    monkeypatch.setattr(stream, "FIRST_WAIT_SEC", 0)
-    monkeypatch.setattr(session, "FIRST_OUTAGE_WAIT_SEC", 0)
+    monkeypatch.setattr(retrying, "FIRST_WAIT_SEC", 0.001)
+    monkeypatch.setattr(session, "FIRST_WAIT_SEC", 0.001)
 
 
 def page(ids, next):
@@ -89,7 +88,7 @@ def test_a_wait_that_never_reached_the_relay_has_no_place_to_go_on_from():
             return await relay.wait_for_event(timeout_sec=0)
 
     with http_server(None) as server:
-        assert asyncio.run(wait(server.url)) == finding.Awaited(None, None)
+        assert asyncio.run(wait(server.url)) == Awaited(None, None)
 
 
 @pytest.mark.parametrize(
@@ -105,6 +104,7 @@ def test_a_wait_that_never_reached_the_relay_has_no_place_to_go_on_from():
         (["events", "prune", "--older-than", "1d", "--source", ""], "--source is empty"),
         (["export", "--all", "--kind", "a"], "give no filter"),
         (["import", "missing.jsonl"], "Cannot read missing.jsonl"),
+        (["publish", "note", "--- done ---"], "write `relay publish KIND -- TEXT`"),
         (["publish", "../apps", "text"], "kind must be"),
         (["listen", "--events", "--channel", "C0ONE"], "cannot go with --events"),
         (["listen", "--kind", "order"], "not a kind of bell"),
@@ -116,6 +116,18 @@ def test_a_misused_option_is_named_before_any_call(capsys, arguments, words):
         done = in_process(capsys, *arguments, RELAY_URL=server.url)
     assert words in done.stderr
     assert (done.status, server.received) == (2, [])
+
+
+def test_text_that_starts_with_a_dash_is_published_after_two(capsys):
+    with http_server((201, {"id": 4}, {})) as server:
+        in_process(capsys, "publish", "note", "--", "--- done ---", RELAY_URL=server.url)
+    assert server.received[0].body == b"--- done ---"
+
+
+def test_an_empty_listing_says_what_a_date_means(capsys):
+    with http_server(page([], None)) as server:
+        done = in_process(capsys, "events", "--until", "2026-12-30", RELAY_URL=server.url)
+    assert "--until leaves that day out" in done.stderr
 
 
 def test_publish_is_sent_again_with_the_same_dedupe_key(capsys):
@@ -157,4 +169,4 @@ def test_a_frame_of_an_unknown_type_is_passed_over():
 
 def test_help_lists_every_command_once(capsys):
     listed = re.findall(r"^  ([a-z]+)  ", in_process(capsys, "--help").stdout, re.MULTILINE)
-    assert sorted(listed) == sorted(typer.main.get_command(cli.app).commands)
+    assert sorted(listed) == sorted(typer.main.get_command(app).commands)

@@ -1,21 +1,26 @@
 """Handing entries to something slow or failing: the stream, `listen --exec`, and signing again."""
 
 import asyncio
+import hashlib
 import json
+import re
 from contextlib import aclosing
 
 import httpx
 import psutil
 import pytest
 
-from relay_client import Relay
-from relay_client.endpoint import Endpoint
-from relay_client.forwarding import forwarder
-from relay_client.forwarding.paced import PacedStream
-from relay_client.forwarding.target import Target
-from relay_client.forwarding.webhooks import Webhooks
+from relay_cli.forwarding import forwarder
+from relay_cli.forwarding.cursors import own_cursor
+from relay_cli.forwarding.paced import PacedStream
+from relay_cli.forwarding.target import Target
+from relay_cli.forwarding.webhooks import Webhooks
+from relay_client import Misconfigured, Relay, Unreachable, Webhook, retrying
+from relay_client.network import http_url
 from relay_client.streams.stream import READ_AHEAD
 from tests.support.callers import eventually
+from tests.support.https import https_proxy
+from tests.support.receiver import Receiver
 from tests.support.stand_ins import (
     backlog,
     bell,
@@ -47,7 +52,7 @@ def test_a_stream_hangs_up_on_a_caller_that_is_far_behind_and_then_misses_nothin
             closed.append(connection)
 
     async def read(url):
-        async with aclosing(PacedStream(Endpoint(url), "bell").frames()) as frames:
+        async with aclosing(PacedStream(Relay(url).session, "bell").frames()) as frames:
             first = await anext(frames)
             await asyncio.to_thread(eventually, lambda: closed, 10)
             return [first] + [await anext(frames) for _ in range(count - 1)]
@@ -128,3 +133,68 @@ def test_a_command_that_does_not_exist_ends_the_listener(listen):
 def test_an_empty_command_is_refused(capsys):
     done = in_process(capsys, "listen", "--exec", " ", "--url", "localhost:1")
     assert "--exec is empty" in done.stderr
+
+
+def forwarded(answers, give_up_after=None, url="{}"):
+    """What `forward` said and sent, for two events."""
+    said = []
+
+    async def send(relay_url, target_url):
+        async with Relay(relay_url) as relay, aclosing(Target(httpx.URL(target_url))) as target:
+            sender = forwarder.Forwarder(relay, target, said.append, print, give_up_after)
+            for event_id in (1, 2):
+                await sender.send(an_event(event_id))
+
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        http_server(NO_HOOKS) as relay,
+        http_server(*((status, "", {}) for status in answers)) as target,
+    ):
+        patch.setattr(retrying, "FIRST_WAIT_SEC", 0.001)
+        asyncio.run(send(relay.url, url.format(target.url, port=target.server_port)))
+    return "\n".join(said), target.received
+
+
+def test_after_five_failures_forward_says_how_to_get_past_an_event_and_still_tries():
+    assert "get past" not in forwarded([500] * 4 + [200])[0]
+    said, received = forwarded([500] * 6 + [200])
+    assert said.count("--after 1, or with --give-up-after 5") == 1
+    assert [request.frame["seq"] for request in received] == [1] * 7 + [2]
+
+
+def test_an_event_that_is_given_up_on_is_passed_over_and_can_be_sent_again():
+    said, received = forwarded([500, 500, 200], give_up_after=2)
+    assert [request.frame["seq"] for request in received] == [1, 1, 2]
+    assert re.search("Event 1 is passed over, after 500.* --id 1$", said)
+
+
+def test_a_name_under_localhost_is_this_machine():
+    _, received = forwarded([200], url="http://app.localhost:{port}/")
+    assert received[0].headers["host"].startswith("app.localhost:")
+    assert str(http_url("app.localhost:3000")) == "http://app.localhost:3000"
+
+
+def test_a_certificate_of_ones_own_is_named_and_insecure_accepts_it(tmp_path):
+    async def post(url, **options):
+        async with aclosing(Target(httpx.URL(url), **options)) as target:
+            return (await target.post(Webhook({}, b""))).status
+
+    with Receiver() as server, https_proxy(server.server_port, tmp_path) as url:
+        with pytest.raises(Unreachable, match="Add --insecure"):
+            asyncio.run(post(url))
+        assert asyncio.run(post(url, insecure=True)) == 200
+    with pytest.raises(Misconfigured, match="only for a server on this machine"):
+        Target(httpx.URL("https://localhost.invalid"), insecure=True)
+
+
+def test_spellings_of_loopback_share_a_cursor_and_an_earlier_one_is_found(monkeypatch, tmp_path):
+    def cursor(target, relay="http://127.0.0.1:8787"):
+        return own_cursor(relay, {"source": ["gh"], "kind": None}, httpx.URL(target))
+
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    assert cursor("http://localhost:1/a") == cursor("http://[::1]:1/a", "http://localhost:8787")
+    assert cursor("http://localhost:1/a") != cursor("http://localhost:2/a")
+    named = b'["http://127.0.0.1:8787", {"source": "gh"}, "http://127.0.0.1:1/a"]'
+    earlier = tmp_path / f"relay/forward/{hashlib.sha256(named).hexdigest()[:16]}.cursor"
+    earlier.touch()
+    assert cursor("http://localhost:1/a") == earlier

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from relay.base.settings import HOOK_SCHEMES, Settings
-from relay_client.project import mistakes, runtime, variables
-from relay_client.project.folder import Project
+from relay_cli.project import mistakes, runtime, variables
+from relay_cli.project.folder import Project
 from tests.support.senders import STANDARD_SECRET
 from tests.support.stand_ins import http_server, in_process
 from tests.support.workerd import ROOT

@@ -7,7 +7,7 @@ import os
 import pytest
 
 from relay_client import Misconfigured, Refused, Relay, Unreachable, session
-from relay_client.proxies import proxy_for
+from relay_client.network import proxy_for
 from tests.support.receiver import unused_port
 from tests.support.stand_ins import (
     KEY,
@@ -30,7 +30,7 @@ REDIRECT = (301, {}, {"location": "https://moved.invalid/path?private=1"})
 def no_proxies_or_waits(monkeypatch, tmp_path):
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
-    monkeypatch.setattr(session, "FIRST_OUTAGE_WAIT_SEC", 0.001)
+    monkeypatch.setattr(session, "FIRST_WAIT_SEC", 0.001)
     monkeypatch.chdir(tmp_path)
 
 

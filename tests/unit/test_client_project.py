@@ -5,10 +5,10 @@ import tomllib
 import pytest
 
 from relay.base.settings import NAMES, SECRETS
+from relay_cli.project import address, mistakes, variables
+from relay_cli.project.folder import Project
+from relay_cli.target import Flags, Target
 from relay_client import Misconfigured
-from relay_client.cli.target import Target
-from relay_client.project import address, mistakes, variables
-from relay_client.project.folder import Project
 from tests.support.workerd import ROOT
 
 CLEAN = {"RELAY_TOKEN": "a$b", "RELAY_PUBLIC": "true"}
@@ -145,16 +145,16 @@ def test_settings_under_any_environments_vars_are_in_place(project):
 def test_a_folders_secrets_go_to_its_own_relay_only(project, monkeypatch):
     (project.folder / ".dev.vars").write_text("RELAY_TOKEN=read\nRELAY_ADMIN_TOKEN=admin")
     with address.published(project.folder, "http://127.0.0.1:8787"):
-        assert [Target.find(None, None).token(admin=admin) for admin in (False, True)] == [
+        assert [Target.find(Flags()).token(admin=admin) for admin in (False, True)] == [
             "read",
             "admin",
         ]
         with monkeypatch.context() as trying_a_tier:
             trying_a_tier.setenv("RELAY_TOKEN", "an agent's")
-            assert Target.find(None, None).token(admin=True) == "an agent's"
+            assert Target.find(Flags()).token(admin=True) == "an agent's"
         monkeypatch.setenv("SLACK_RELAY_URL", "relay.example.com")
-        assert Target.find(None, None).token(admin=True) == ""
-    assert Target.find("http://127.0.0.1:8787", None).token(admin=True) == ""
+        assert Target.find(Flags()).token(admin=True) == ""
+    assert Target.find(Flags("http://127.0.0.1:8787")).token(admin=True) == ""
 
 
 @pytest.mark.parametrize(

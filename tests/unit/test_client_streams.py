@@ -9,9 +9,8 @@ import httpx
 import pytest
 from websockets.asyncio.server import serve
 
-from relay_client import Bell, Misconfigured, Relay, Unreachable
-from relay_client.endpoint import Endpoint
-from relay_client.streams import stream, transports
+from relay_client import Bell, Misconfigured, Relay, Unreachable, retrying
+from relay_client.streams import transports
 from relay_client.streams.cursor import CursorFile, Position
 from relay_client.streams.stream import Stream
 from tests.support.receiver import Handler, Receiver
@@ -26,7 +25,7 @@ def follow(url, **options):
         taken = []
         async with (
             asyncio.timeout(20),
-            aclosing(Stream(Endpoint(url), "bell", **options).frames()) as frames,
+            aclosing(Stream(Relay(url).session, "bell", **options).frames()) as frames,
         ):
             async for frame in frames:
                 if frame.get("seq") == LAST:
@@ -75,7 +74,7 @@ def test_a_socket_pings_and_gives_up_on_a_silent_relay(monkeypatch):
     heard = []
 
     async def listen(url):
-        async for _ in transports.over_websocket(Endpoint(url), httpx.URL(url)):
+        async for _ in transports.over_websocket(Relay(url).session, httpx.URL(url)):
             pass
 
     with (
@@ -97,8 +96,8 @@ def waits(monkeypatch):
             raise Unreachable("Enough.")
         await sleep(0)
 
-    monkeypatch.setattr(stream.random, "uniform", lambda low, high: high)
-    monkeypatch.setattr(stream.asyncio, "sleep", record)
+    monkeypatch.setattr(retrying.random, "uniform", lambda low, high: low)
+    monkeypatch.setattr(retrying.asyncio, "sleep", record)
     return slept
 
 
@@ -106,7 +105,7 @@ def waits(monkeypatch):
 def test_backoff_resets_only_after_a_connection_has_lasted(
     monkeypatch, waits, lasted_sec, expected
 ):
-    monkeypatch.setattr(stream, "LASTED_SEC", lasted_sec)
+    monkeypatch.setattr(retrying, "LASTED_SEC", lasted_sec)
 
     def hello_and_fail(send, connection):
         send(hello())
@@ -127,7 +126,7 @@ def test_a_busy_relay_is_waited_out_for_as_long_as_it_asks_within_reason(waits, 
     )
     with http_server(*answers) as server, pytest.raises(Unreachable, match="Enough"):
         follow(server.url, transport=transport)
-    assert waits == [5.25, 300.5, 8, 2, 4]
+    assert waits == [5, 300, 7, 2, 4]
 
 
 def test_a_socket_resumes_from_the_relays_cursor_and_yields_only_entries(waits, tmp_path):
@@ -188,7 +187,7 @@ def test_a_close_frame_ends_a_socket_though_the_server_never_hangs_up():
     async def listen():
         async with serve(lingering_relay, "127.0.0.1", 0) as server:
             url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-            frames = transports.over_websocket(Endpoint(url), httpx.URL(url))
+            frames = transports.over_websocket(Relay(url).session, httpx.URL(url))
             try:
                 assert (await anext(frames))["seq"] == 1
                 with pytest.raises(Unreachable, match="4001 revoked"):

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from relay_cli.project import scaffold
 from relay_client.errors import Misconfigured, RelayError
-from relay_client.project import scaffold
 from tests.support.workerd import ROOT, command
 
 

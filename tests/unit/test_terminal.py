@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from relay.sources.terminal import SCREEN_CHARACTERS, Terminal, shown
+from relay.base.terminal import SCREEN_CHARACTERS, Terminal, shown
 from relay_client import publishing
 
 

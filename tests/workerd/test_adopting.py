@@ -11,7 +11,7 @@ from pathlib import Path
 import pyodide_http
 import pytest
 
-from relay_client.project import runtime
+from relay_cli.project import runtime
 from tests.support.callers import eventually
 from tests.support.receiver import Handler, Receiver, unused_port
 from tests.support.stand_ins import http_server

@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
+from relay_cli.doctor import checks
+from relay_cli.project.folder import Project
 from relay_client import Relay, RelayError
-from relay_client.doctor import checks
-from relay_client.project.folder import Project
 from tests.support.stand_ins import http_server, in_process
 from tests.support.workerd import ROOT, Workerd
 

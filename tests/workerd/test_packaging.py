@@ -12,9 +12,9 @@ from pathlib import Path
 import psutil
 import pytest
 
+from relay_cli.project import runtime
+from relay_cli.project.folder import Project
 from relay_client.errors import RelayError
-from relay_client.project import runtime
-from relay_client.project.folder import Project
 from tests.support.callers import eventually
 from tests.support.workerd import RELAY, ROOT, Background, Workerd, command, environment
 

@@ -4,8 +4,8 @@ import json
 import mmap
 import re
 
-from relay_client.project import runtime
-from relay_client.project.folder import Project
+from relay_cli.project import runtime
+from relay_cli.project.folder import Project
 from tests.support.workerd import ROOT
 
 # The flag that picks a Pyodide in workerd, and the compatibility date that turns it on.

@@ -4,9 +4,9 @@ import re
 import time
 from contextlib import asynccontextmanager
 
+from relay_cli.tui.app import RelayApp
+from relay_cli.tui.table import Rows
 from relay_client import Relay
-from relay_client.tui.app import RelayApp
-from relay_client.tui.table import Rows
 from tests.support.callers import App, eventually, unique
 from tests.support.receiver import Handler, Receiver
 from tests.support.senders import HOOKS, take

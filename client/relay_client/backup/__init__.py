@@ -1,1 +1,5 @@
-"""Backups: writing one, checking a file, and restoring it."""
+"""Backups' files. `Relay.export_all` and `Relay.import_file` write and restore them."""
+
+from relay_client.backup.file import BackupSummary, check_backup
+
+__all__ = ["BackupSummary", "check_backup"]

@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-MOST_RECORDS, MOST_BYTES, MOST_VALUES = 500, 1536 * 1024, 40_000  # the relay's limits
+from relay.base.limits import MAX_IMPORT_BYTES, MAX_IMPORT_RECORDS, MAX_IMPORT_VALUES
+
 _AROUND = 256  # bytes, or values, that a call needs beside its records
 
 
@@ -23,7 +24,9 @@ class Size(NamedTuple):
     @property
     def fits(self) -> bool:
         return (
-            self.records <= MOST_RECORDS and self.bytes <= MOST_BYTES and self.values <= MOST_VALUES
+            self.records <= MAX_IMPORT_RECORDS
+            and self.bytes <= MAX_IMPORT_BYTES
+            and self.values <= MAX_IMPORT_VALUES
         )
 
 

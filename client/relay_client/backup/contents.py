@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from relay.auth.keys import SHARED_NAMES
 from relay.base.errors import Invalid
+from relay.base.records import SHARED_NAMES
 from relay.base.times import DAY
 from relay.sources.api import RESERVED_SOURCES
 from relay.sources.backup import END, HEADER, Record

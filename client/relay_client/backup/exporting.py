@@ -2,8 +2,8 @@
 
 from collections.abc import AsyncGenerator
 
-from relay.base.jsontext import Json
-from relay_client.session import Session
+from relay_client.session import Patience, Session
+from relay_client.types import Json
 
 
 async def export_all(session: Session) -> AsyncGenerator[Json]:
@@ -12,7 +12,7 @@ async def export_all(session: Session) -> AsyncGenerator[Json]:
     subscriptions: set[int] = set()
     after = None
     while True:
-        page = await session.call_patiently("GET", "/api/export", {"after": after})
+        page = await session.call("GET", "/api/export", {"after": after}, Patience.BUDGET)
         for record in page["records"]:
             match record.get("type"):
                 case "principal":

@@ -7,6 +7,7 @@ import shutil
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import count
@@ -15,19 +16,36 @@ from typing import NamedTuple
 
 from relay.base import jsontext
 from relay.base.errors import Invalid
+from relay.base.limits import MAX_IMPORT_BYTES
 from relay.base.times import SECOND
 from relay.sources.backup import Record, read_record
-from relay_client.backup.batches import MOST_BYTES, Size
+from relay_client.backup.batches import Size
 from relay_client.backup.contents import Contents
 from relay_client.errors import Misconfigured
 
-LONGEST_LINE = 2 * MOST_BYTES  # characters, with room for an editor's escapes
+LONGEST_LINE = 2 * MAX_IMPORT_BYTES  # characters, with room for an editor's escapes
 _GZIP = b"\x1f\x8b"
 
 
 class Checked(NamedTuple):
     digest: str  # of the records, and not of how they are spelled
     contents: Contents
+
+
+class BackupSummary(NamedTuple):
+    """What a backup holds. `records` counts by type, and `full` is False for a plain export."""
+
+    name: str
+    digest: str
+    full: bool
+    records: Counter[str]
+
+
+def check_backup(path: str | Path) -> BackupSummary:
+    """Read a whole file, or stdin for `-`. Raises Misconfigured, which names the first bad line."""
+    with open_backup(path) as file:
+        digest, contents = file.check()
+    return BackupSummary(file.name, digest, contents.is_full, contents.counts)
 
 
 @contextmanager
@@ -102,11 +120,10 @@ class BackupFile:
 
     def _parse(self, number: int, line: bytes, *, is_whole: bool) -> object:
         try:
-            return jsontext.load(line)
+            return jsontext.load(line, "It", is_one_line=True)
         except Invalid as fault:
-            cause = fault.message.replace("The body", "It", 1).replace("line 1, ", "")
             advice = "Each line must hold one record." if is_whole else "Was the file cut short?"
-            raise self._at(number, f"{cause} {advice}") from None
+            raise self._at(number, f"{fault.message} {advice}") from None
 
     def _at(self, number: int, cause: str) -> Misconfigured:
         return Misconfigured(f"Line {number} of {self.name}: {cause}")

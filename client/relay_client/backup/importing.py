@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -10,30 +9,10 @@ from relay_client.backup.batches import batches
 from relay_client.backup.contents import Contents
 from relay_client.backup.file import BackupFile, Checked, open_backup
 from relay_client.errors import Misconfigured
-from relay_client.session import Session
+from relay_client.session import Patience, Session
+from relay_client.types import Imported, Undelivered
 
 OnProgress = Callable[[int, int], object]  # records stored, and records in all
-
-
-@dataclass(frozen=True)
-class Dead:
-    subscription: int
-    app: str
-    deliveries: int
-
-
-@dataclass(frozen=True)
-class Imported:
-    full: bool  # False for a plain export, which holds only events
-    records: int
-    stored_before: int  # of those records, by an earlier run
-    events: int
-    payloads: int
-    subscriptions: int
-    hooks_without_secrets: list[str]  # which no backup holds
-    apps: list[str]  # whose keys work again, given the same RELAY_IDENTITY_KEY
-    people: list[str]  # the same, for tokens
-    dead: list[Dead]
 
 
 async def import_file(session: Session, path: str | Path, on_progress: OnProgress) -> Imported:
@@ -52,7 +31,7 @@ async def import_file(session: Session, path: str | Path, on_progress: OnProgres
         apps=await _working_again(session, "apps", contents),
         people=await _working_again(session, "people", contents),
         dead=[
-            Dead(number, contents.subscriptions[number].app, deliveries)
+            Undelivered(number, contents.subscriptions[number].app, deliveries)
             for number, deliveries in sorted(contents.undelivered.items())
         ],
     )
@@ -64,7 +43,9 @@ async def _send(
     """Returns how many records the relay had already."""
 
     async def post(path: str, **fields: object) -> int:
-        answer = await session.call_patiently("POST", path, {"file": checked.digest, **fields})
+        answer = await session.call(
+            "POST", path, {"file": checked.digest, **fields}, Patience.BUDGET
+        )
         on_progress(answer["imported"], total)
         return int(answer["imported"])
 
@@ -84,13 +65,13 @@ async def _send(
 
 
 async def _without_secrets(session: Session, hooks: list[str]) -> list[str]:
-    listed = (await session.call_patiently("GET", "/api/hooks", {}))["hooks"]
+    listed = (await session.call("GET", "/api/hooks", {}, Patience.BUDGET))["hooks"]
     return sorted(set(hooks) - {hook["id"] for hook in listed if hook["scheme"]})
 
 
 async def _working_again(session: Session, which: str, contents: Contents) -> list[str]:
     """The relay is asked, since one may have been rotated or revoked after an earlier run."""
-    listed = (await session.call_patiently("GET", f"/api/{which}", {}))[which]
+    listed = (await session.call("GET", f"/api/{which}", {}, Patience.BUDGET))[which]
     return sorted(
         each["id"]
         for each in listed

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import traceback
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
@@ -10,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 from slack_bolt import App, BoltRequest, BoltResponse
 from slack_bolt.middleware import IgnoringSelfEvents
 
-from relay.base.jsontext import Json
 from relay_client.bolt import listeners
 from relay_client.errors import RelayError
-from relay_client.slack.web_api import is_temporary
+from relay_client.slack.web_api import is_of_network, is_temporary
 from relay_client.streams.live import Answer
+from relay_client.types import Json
 
 if TYPE_CHECKING:
     from slack_bolt.async_app import AsyncApp
@@ -47,7 +48,7 @@ class Adapter:
             )
             await started.finished()
         # Any other exception is the app's own, and Socket Mode would not repeat the event either.
-        if failure := next(filter(is_temporary, started.errors), None):
+        if failure := next(filter(_is_slacks_outage, started.errors), None):
             raise failure
         # When Bolt's own auth.test fails, it answers 200 with an apology and runs no listener.
         unauthorized = request.context.authorize_result is None and response.body
@@ -73,6 +74,15 @@ class Adapter:
 
         async_request = AsyncBoltRequest(mode="socket_mode", body=body)
         return async_request, await self._app.async_dispatch(async_request)
+
+
+def _is_slacks_outage(error: BaseException) -> bool:
+    """slack_sdk re-raises the network's errors unmarked, and a listener may call Slack with any
+    client, so only the traceback tells them from those of the app's own connections.
+    """
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    in_sdk = any(frame.f_globals.get("__name__", "").startswith("slack_sdk.") for frame in frames)
+    return is_temporary(error) or (is_of_network(error) and in_sdk)
 
 
 def ignores_own_events(app: "App | AsyncApp") -> bool:

@@ -33,8 +33,6 @@ log = logging.getLogger("relay_client.bolt")
 
 
 class _Handler:
-    """`url` and `token` default to RELAY_URL and RELAY_TOKEN. The rest is as for SlackEvents."""
-
     def __init__(
         self,
         app: "App | AsyncApp",
@@ -49,7 +47,7 @@ class _Handler:
     ) -> None:
         self.app = app
         self._relay = Relay(_setting("url", url), _setting("token", token))
-        if self._relay.endpoint.token.startswith(("xapp-", "xoxb-")):
+        if self._relay.session.endpoint.token.startswith(("xapp-", "xoxb-")):
             raise Misconfigured("That is a token of Slack's. Give the relay's own RELAY_TOKEN.")
         self._concurrency = concurrency
         self._events = None
@@ -97,7 +95,7 @@ class _Handler:
 
         def report(stream: str, connected: bool, detail: str) -> None:
             if connected:
-                log.info("Connected to %s for %s.", self._relay.endpoint.url, stream)
+                log.info("Connected to %s for %s.", self._relay.url, stream)
             else:
                 log.warning("Not connected for %s. %s", stream, detail)
             if untried == {stream}:
@@ -106,7 +104,7 @@ class _Handler:
 
         async with aclosing(Adapter(self.app, self._concurrency)) as adapter:
             live = LiveSocket(
-                self._relay.endpoint, adapter.respond, partial(report, "live requests")
+                self._relay.session, adapter.respond, partial(report, "live requests")
             )
             loops = (
                 [self._events.run(adapter.handle, partial(report, "bells"))] if self._events else []
@@ -115,6 +113,10 @@ class _Handler:
 
 
 class AsyncRelayHandler(_Handler):
+    """Runs an AsyncApp, or an App, on a relay. `url` and `token` default to RELAY_URL and
+    RELAY_TOKEN, and the other options are those of SlackEvents. Raises Misconfigured.
+    """
+
     async def start_async(self) -> None:
         """Run until cancelled or closed. Raises what no retry can mend, such as a bad token."""
         task = await self._connect()
@@ -135,7 +137,7 @@ class AsyncRelayHandler(_Handler):
 
 
 class RelayHandler(_Handler):
-    """The same on an event loop of its own, in a thread."""
+    """As AsyncRelayHandler, without `async`: it has an event loop of its own, in a thread."""
 
     _ended: Future[None] | None = None
 

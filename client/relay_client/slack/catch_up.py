@@ -7,14 +7,13 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import NoReturn
 
-from relay.base.jsontext import Json
 from relay.sources.slack import bell_in
 from relay_client.slack.dispatcher import Dispatcher
 from relay_client.slack.history import Conversation
 from relay_client.slack.progress import Progress
 from relay_client.slack.reader import Reader
 from relay_client.slack.web_api import Unavailable
-from relay_client.streams.frames import Bell
+from relay_client.types import Bell, Json
 
 # Each round starts this long before the last began: history lags, and this clock may be wrong.
 OVERLAP_SEC = 600

@@ -12,12 +12,11 @@ import traceback
 from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
-from relay.base.jsontext import Json
 from relay_client.slack.envelopes import key_of
 from relay_client.slack.progress import Job, Progress
 from relay_client.slack.web_api import Unavailable, call_either, cause, retry_after
 from relay_client.streams.cursor import Position
-from relay_client.streams.frames import Bell
+from relay_client.types import Bell, Json
 
 Handler = Callable[[Json], object]
 Envelopes = dict[str, Json]

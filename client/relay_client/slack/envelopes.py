@@ -5,10 +5,9 @@ import json
 import re
 from dataclasses import dataclass
 
-from relay.base.jsontext import Json
 from relay_client.slack.history import Conversation
 from relay_client.slack.names import IM, MENTION
-from relay_client.streams.frames import Bell
+from relay_client.types import Bell, Json
 
 # What a message gathers after it is posted. History has these, and its event did not.
 _GATHERED = (

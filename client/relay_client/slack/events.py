@@ -20,9 +20,11 @@ from relay_client.slack.progress import Progress
 from relay_client.slack.reader import Reader, Wanted
 from relay_client.slack.web_api import Client
 from relay_client.streams.cursor import Position
-from relay_client.streams.frames import Bell
-from relay_client.streams.stream import Stream
+from relay_client.streams.stream import OnConnection, Stream
 from relay_client.streams.tasks import side_by_side
+from relay_client.types import Bell
+
+__all__ = ["SlackEvents"]
 
 DEFAULT_CURSOR = "slack.cursor"
 # Slack gives up on a relay that is down for 5 minutes, and no gap shows that.
@@ -33,7 +35,12 @@ GAP_WAIT_SEC = 30
 
 
 class SlackEvents:
-    """`events` names the app's event subscriptions, and `own` lets its own doings through."""
+    """Slack's envelopes for one app: `client` is its WebClient or AsyncWebClient.
+
+    `events` names the app's event subscriptions, `channels` limits them, and `own` lets the app's
+    own posts through. `concurrency` handlers run at once. Slack's history is read for what was
+    missed every `catch_up_sec`. Raises Misconfigured for a value that it cannot use.
+    """
 
     def __init__(
         self,
@@ -52,7 +59,7 @@ class SlackEvents:
             raise Misconfigured("concurrency must be 1 or more.")
         if catch_up_sec is not None and catch_up_sec <= 0:
             raise Misconfigured("catch_up_sec must be more than 0, or None for no regular rounds.")
-        self._endpoint = relay.endpoint
+        self._session = relay.session
         self._client = client
         self._cursor = Path(cursor).expanduser().absolute() if cursor else None
         self._wanted = Wanted(
@@ -67,15 +74,21 @@ class SlackEvents:
     async def run(
         self,
         handle: Handler,
-        on_connection: Callable[[bool, str], object] = lambda connected, detail: None,
+        on_connection: OnConnection | None = None,
     ) -> None:
-        """Call `handle(envelope)` for each event, until cancelled. If it raises, it is retried."""
+        """Call `handle(envelope)` for each event, until cancelled. If it raises, it is retried.
+
+        Raises a RelayError if Slack or the relay refuses its token, or the cursor is unusable.
+        """
         began = self._clock()
         reader = await Reader.open(self._client, self._wanted, self._clock)
-        filters = {"kind": ",".join(BELL_KINDS)}
-        if self._wanted.channels:
-            filters["channel"] = ",".join(self._wanted.channels)
-        stream = Stream(self._endpoint, "bell", filters=filters, on_connection=on_connection)
+        stream = Stream(
+            self._session,
+            "bell",
+            kind=BELL_KINDS,
+            channel=self._wanted.channels or None,
+            on_connection=on_connection,
+        )
         async with (
             Progress.kept_in(self._cursor, reader.app.user_id, began) as progress,
             aclosing(

@@ -7,10 +7,9 @@ from contextlib import contextmanager
 from decimal import Decimal
 from typing import NamedTuple
 
-from relay.base.jsontext import Json
 from relay_client.slack.names import IM, MPIM, PRIVATE, PUBLIC, ConversationType
 from relay_client.slack.web_api import Denied, WebApi
-from relay_client.streams.frames import Bell
+from relay_client.types import Bell, Json
 
 # A bell can outrun Slack's own history. A message that never shows was deleted.
 NOT_YET_WAITS_SEC = (0.5, 1, 2, 4)

@@ -7,11 +7,10 @@ from dataclasses import asdict, dataclass, field
 from decimal import Decimal
 from pathlib import Path
 
-from relay.base.jsontext import Json
 from relay_client.errors import Misconfigured
 from relay_client.slack.envelopes import key_of
 from relay_client.streams.cursor import CursorFile, Position
-from relay_client.streams.frames import Bell
+from relay_client.types import Bell, Json
 
 # Slack can send a bell hours after catching up found its message. This many are recognised.
 MOST_SEEN = 5000

@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 
-from relay.base.jsontext import Json
+from relay_client.retrying import Backoff
 from relay_client.slack.envelopes import Installation, rebuild
 from relay_client.slack.history import Conversation, History
 from relay_client.slack.names import types_heard
-from relay_client.slack.web_api import OUTAGE_WAITS_SEC, Client, Denied, Unavailable, WebApi
-from relay_client.streams.frames import Bell
+from relay_client.slack.web_api import Client, Denied, Unavailable, WebApi
+from relay_client.types import Bell, Json
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,11 @@ class Reader:
     @classmethod
     async def open(cls, client: Client, wanted: Wanted, clock: Callable[[], float]) -> "Reader":
         """Waits for as long as Slack is down."""
-        api = WebApi(client)
+        api, backoff = WebApi(client), Backoff()
         while True:
             with suppress(Unavailable):
                 return cls(await _identify(api), History(api, clock), wanted)
-            await asyncio.sleep(OUTAGE_WAITS_SEC[-1])
+            await asyncio.sleep(backoff.next_wait())
 
     async def read(self, bell: Bell) -> dict[str, Json]:
         actor = bell.user if bell.kind == "reaction" else bell.own_bot

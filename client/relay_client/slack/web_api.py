@@ -5,19 +5,19 @@ import inspect
 import json
 import logging
 import re
-import traceback
 from collections.abc import AsyncIterator, Callable
 from http.client import HTTPException
 from typing import Any, Protocol
 
 from slack_sdk.errors import SlackApiError
 
-from relay.base.jsontext import Json
 from relay_client.errors import Misconfigured, RelayError
+from relay_client.retrying import Backoff
+from relay_client.types import Json
 
 PAGE = 200  # the most that Slack recommends
 # Between the tries of one call while Slack fails. A rate limit is waited out however often.
-OUTAGE_WAITS_SEC = (0.5, 1, 2, 4, 8, 16)
+FIRST_WAIT_SEC, LONGEST_WAIT_SEC, OUTAGE_TRIES = 0.5, 16, 7
 DEFAULT_RETRY_AFTER_SEC = 30
 
 _RATE_LIMITS = ("ratelimited", "rate_limited")
@@ -60,18 +60,23 @@ class WebApi:
         self._client = client
 
     async def call(self, method: str, **arguments: str) -> Json:
-        waits = iter(OUTAGE_WAITS_SEC)
+        backoff, outages = Backoff(FIRST_WAIT_SEC, LONGEST_WAIT_SEC), 0
         while True:
             try:
-                return dict(
-                    (await call_either(self._client.api_call, method, params=arguments)).data
-                )
+                response = await call_either(self._client.api_call, method, params=arguments)
+                return dict(response.data)
             except Exception as error:
-                if not is_temporary(error):
+                if not (is_temporary(error) or is_of_network(error)):
                     raise _final(error) from None
-                if (wait := retry_after(error) or next(waits, None)) is None:
-                    raise Unavailable(f"{method} keeps failing with {cause(error)}.") from None
-                log.warning("%s failed with %s. Trying again in %g s.", method, cause(error), wait)
+                failure = Unavailable(f"{method} keeps failing with {cause(error)}.")
+                failure.retry_after_ms = 1000 * retry_after(error)
+                outages += not failure.retry_after_ms
+                if outages == OUTAGE_TRIES:
+                    raise failure from None
+                wait = backoff.next_wait(failure)
+                log.warning(
+                    "%s failed with %s. Trying again in %.3g s.", method, cause(error), wait
+                )
             await asyncio.sleep(wait)
 
     async def items(self, method: str, key: str, **arguments: str) -> AsyncIterator[Json]:
@@ -87,19 +92,19 @@ class WebApi:
 
 
 def is_temporary(error: BaseException) -> bool:
-    """Whether it is a call to Slack that failed, and that may well work later."""
-    if isinstance(error, SlackApiError):
-        # No code means that the answer was not Slack's own: a gateway's page, say.
-        temporary = (None, *_RATE_LIMITS, *_OUTAGES, *_MIGRATIONS)
-        return _code(error) in temporary or error.response.status_code >= 500
-    modules = (
-        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)
-    )
-    of_network = (
-        isinstance(error, (OSError, HTTPException, json.JSONDecodeError))
-        or type(error).__module__.startswith("aiohttp.")  # which only async apps have installed
-    ) and not getattr(error, "filename", None)
-    return of_network and any(module.startswith("slack_sdk.") for module in modules)
+    """Whether Slack answered with a failure that may well pass."""
+    if not isinstance(error, SlackApiError):
+        return False
+    # No code means that the answer was not Slack's own: a gateway's page, say.
+    temporary = (None, *_RATE_LIMITS, *_OUTAGES, *_MIGRATIONS)
+    return _code(error) in temporary or error.response.status_code >= 500
+
+
+def is_of_network(error: BaseException) -> bool:
+    """Whether it is what slack_sdk lets through when no whole answer came."""
+    is_aiohttps = type(error).__module__.startswith("aiohttp.")  # which only async apps install
+    is_standard = isinstance(error, OSError | HTTPException | json.JSONDecodeError)
+    return (is_standard or is_aiohttps) and not getattr(error, "filename", None)
 
 
 def retry_after(error: BaseException) -> int:

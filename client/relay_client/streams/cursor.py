@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from filelock import AsyncFileLock, Timeout
 
-from relay.base.jsontext import Json
 from relay_client.errors import Misconfigured
+from relay_client.types import Json
 
 # Long enough for a stream that is being closed, or a process that is exiting, to let go.
 LOCK_WAIT_SEC = 1

@@ -1,55 +1,70 @@
 """A stream that outlives its connections: it reconnects, resumes, and says when it missed some."""
 
 import asyncio
-import random
-import time
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple, NoReturn
+from typing import Literal, NamedTuple
 
 import httpx
 
-from relay_client.endpoint import Endpoint
-from relay_client.errors import Refused, Unreachable
-from relay_client.session import LONGEST_RETRY_AFTER_SEC, given
+from relay_client.retrying import NotAStream, reconnecting
+from relay_client.session import Session
 from relay_client.streams.cursor import CursorFile, Position
+from relay_client.streams.filters import fixed_time, names_in
 from relay_client.streams.transports import Frame, NoSocket, over_sse, over_websocket
+from relay_client.types import OneOrMore
 
 Transport = Literal["websocket", "sse"]
 Log = Literal["bell", "event"]
+# Called with (True, the transport) for each connection made, and (False, the cause) for each lost.
+OnConnection = Callable[[bool, str], object]
 
 _PATHS = {
     "bell": {"websocket": "/ws", "sse": "/stream"},
     "event": {"websocket": "/events", "sse": "/events"},
 }
-FIRST_WAIT_SEC, LONGEST_WAIT_SEC = 0.25, 30
-# A relay that says hello and then fails has not recovered, so only this resets the backoff.
-LASTED_SEC = 30
 # Frames that are received but not yet taken. Past this the relay holds them back, as it can.
 READ_AHEAD = 1000
 
 
-class NotAStream(Unreachable):
-    """Trying again would not help."""
-
-
 class Step(NamedTuple):
-    frame: Frame | None  # an entry or a gap; None when only the position moves
+    """An entry's frame or a gap, and the position after it. Without a frame, only that moves."""
+
+    frame: Frame | None
     position: Position
 
 
-@dataclass
 class Stream:
-    endpoint: Endpoint
-    log: Log
-    after: int | None = None
-    cursor: str | Path | None = None
-    transport: Transport | None = None
-    filters: Mapping[str, str] = field(default_factory=dict)
-    # Called with (True, the transport) on each hello, and (False, the cause) on each loss.
-    on_connection: Callable[[bool, str], object] = lambda connected, detail: None
+    """One log of the relay whose `session` is given. The options are those of `Relay.events`."""
+
+    def __init__(
+        self,
+        session: Session,
+        log: Log,
+        *,
+        source: OneOrMore = None,
+        kind: OneOrMore = None,
+        channel: OneOrMore = None,
+        after: int | None = None,
+        since: str | None = None,
+        cursor: str | Path | None = None,
+        transport: Transport | None = None,
+        on_connection: OnConnection | None = None,
+    ) -> None:
+        self.cursor = cursor
+        self._session = session
+        self._log = log
+        self._after = after
+        self._query = {
+            **names_in(source=source, kind=kind, channel=channel),
+            "since": fixed_time("since", since),
+            "cursors": "true",
+        }
+        # A WebSocket cannot go through an httpx transport, and would go around it.
+        usual: list[Transport] = ["sse"] if session.has_own_transport else ["websocket", "sse"]
+        self._transports = [transport] if transport else usual
+        self._on_connection = on_connection or (lambda connected, detail: None)
 
     async def frames(self) -> AsyncGenerator[Frame]:
         """Entries' frames, and `{"type": "gap"}`. The cursor is saved once each is handled."""
@@ -63,13 +78,14 @@ class Stream:
     async def checkpoint(self) -> AsyncIterator[tuple[Position, Callable[[Position], None]]]:
         """Where to start, and how to save a position. Meanwhile no one else can use the file."""
         if not self.cursor:
-            yield Position(self.after), lambda position: None
+            yield Position(self._after), lambda position: None
             return
-        file = CursorFile(Path(self.cursor), self.log)
+        file = CursorFile(Path(self.cursor), self._log)
         async with file.locked():
-            yield file.load() if self.after is None else Position(self.after), file.save
+            yield file.load() if self._after is None else Position(self._after), file.save
 
     async def steps(self, start: Position) -> AsyncGenerator[Step]:
+        """Every step from `start` on, through any number of connections. It saves nothing."""
         # A task of its own keeps the pings and acks going while the caller is busy.
         inbox: asyncio.Queue[Step | Exception] = asyncio.Queue(READ_AHEAD)
         pump = asyncio.create_task(self._pump(start, inbox))
@@ -83,70 +99,46 @@ class Stream:
 
     async def connect_once(self, position: Position) -> AsyncGenerator[Step]:
         """The steps of one connection. The first is its hello's."""
-        query = given({**self.filters, **position._asdict(), "cursors": "true"})
-        for transport in [self.transport] if self.transport else ["websocket", "sse"]:
-            url = httpx.URL(self.endpoint.url + _PATHS[self.log][transport], params=query)
-            over = over_websocket if transport == "websocket" else over_sse
+        for transport in self._transports:
             try:
-                async with aclosing(over(self.endpoint, url)) as frames:
-                    async for frame in frames:
-                        step = Step(self._for_the_caller(frame), Position(frame.pop("cursor")))
-                        if frame["type"] == "hello":
-                            self.on_connection(True, transport)
+                async with aclosing(self._over(transport, position)) as steps:
+                    hello = await anext(steps, None)
+                    if hello:
+                        self._on_connection(True, transport)
+                        yield hello
+                    async for step in steps:
                         yield step
                 return
             except NoSocket:
-                if self.transport:
+                if transport == self._transports[-1]:
                     raise
-            except (ValueError, KeyError, TypeError):
-                raise NotAStream("That is not a relay's stream. Check the URL.") from None
 
-    async def _pump(self, start: Position, inbox: asyncio.Queue[Step | Exception]) -> None:
+    async def _over(self, transport: Transport, position: Position) -> AsyncGenerator[Step]:
+        fields = self._query | position._asdict()
+        query = {name: value for name, value in fields.items() if value is not None}
+        url = httpx.URL(self._session.endpoint.url + _PATHS[self._log][transport], params=query)
+        over = over_websocket if transport == "websocket" else over_sse
         try:
-            await self._keep_connected(start, inbox.put)
+            async with aclosing(over(self._session, url)) as frames:
+                async for frame in frames:
+                    yield Step(self._for_the_caller(frame), Position(frame.pop("cursor")))
+        except (ValueError, KeyError, TypeError):
+            raise NotAStream("That is not a relay's stream. Check the URL.") from None
+
+    async def _pump(self, position: Position, inbox: asyncio.Queue[Step | Exception]) -> None:
+        connections = reconnecting(
+            lambda: self.connect_once(position),
+            on_loss=lambda error: self._on_connection(False, str(error)),
+        )
+        try:
+            async with aclosing(connections) as steps:
+                async for step in steps:
+                    position = step.position
+                    await inbox.put(step)
         except Exception as error:
             await inbox.put(error)
-
-    async def _keep_connected(
-        self, position: Position, deliver: Callable[[Step], Awaitable[None]]
-    ) -> NoReturn:
-        backoff, ever_connected = Backoff(), False
-        while True:
-            asked_ms = None
-            try:
-                async with aclosing(self.connect_once(position)) as steps:
-                    async for step in steps:
-                        backoff.connected_at = backoff.connected_at or time.monotonic()
-                        position, ever_connected = step.position, True
-                        await deliver(step)
-            except (Unreachable, Refused) as error:
-                if is_final(error, ever_connected):
-                    raise
-                self.on_connection(False, str(error))
-                asked_ms = error.retry_after_ms if isinstance(error, Refused) else None
-            await asyncio.sleep(backoff.next_wait((asked_ms or 0) / 1000))
 
     def _for_the_caller(self, frame: Frame) -> Frame | None:
         if frame["type"] == "hello":
             return {"type": "gap"} if frame["gap"] else None
-        return frame if frame["type"] == self.log else None
-
-
-class Backoff:
-    def __init__(self) -> None:
-        self.connected_at: float | None = None
-        self._wait = FIRST_WAIT_SEC
-
-    def next_wait(self, asked_sec: float) -> float:
-        if self.connected_at is not None and time.monotonic() >= self.connected_at + LASTED_SEC:
-            self._wait = FIRST_WAIT_SEC
-        wait = min(asked_sec, LONGEST_RETRY_AFTER_SEC) + self._wait * random.uniform(0.5, 1)
-        self.connected_at, self._wait = None, min(self._wait * 2, LONGEST_WAIT_SEC)
-        return wait
-
-
-def is_final(error: Unreachable | Refused, ever_connected: bool) -> bool:
-    """A proxy's odd answer is a wrong URL at the start, but a passing fault later."""
-    if isinstance(error, Refused):
-        return not error.is_temporary and (error.code is not None or not ever_connected)
-    return isinstance(error, NotAStream)
+        return frame if frame["type"] == self._log else None

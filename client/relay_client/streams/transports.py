@@ -13,11 +13,11 @@ from httpx_sse import ServerSentEvent, aconnect_sse
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
-from relay.streams.wire import PING, PONG
+from relay.base.limits import PING, PONG
 from relay_client.endpoint import Endpoint
 from relay_client.errors import Unreachable
-from relay_client.proxies import proxy_for
-from relay_client.session import NETWORK_ERRORS, http_client
+from relay_client.network import NETWORK_ERRORS, proxy_for
+from relay_client.session import Session
 
 Frame = dict[str, Any]
 
@@ -68,11 +68,11 @@ class _Acks:
 
 
 async def over_websocket(
-    endpoint: Endpoint,
+    session: Session,
     url: httpx.URL,
     on_open: Callable[[ClientConnection], object] = lambda connection: None,
 ) -> AsyncGenerator[Frame]:
-    connection = await _open_socket(endpoint, url)
+    connection = await _open_socket(session.endpoint, url)
     on_open(connection)
     clock = asyncio.get_running_loop().time
     heard_at = pinged_at = clock()
@@ -138,13 +138,14 @@ async def _open_socket(endpoint: Endpoint, url: httpx.URL) -> ClientConnection:
         raise NoSocket(str(endpoint.unreachable(error))) from None
 
 
-async def over_sse(endpoint: Endpoint, url: httpx.URL) -> AsyncGenerator[Frame]:
-    timeout = httpx.Timeout(OPEN_SEC, read=SILENCE_SEC)
+async def over_sse(session: Session, url: httpx.URL) -> AsyncGenerator[Frame]:
+    endpoint, timeout = session.endpoint, httpx.Timeout(OPEN_SEC, read=SILENCE_SEC)
+    # Not kept for reuse, since a Bolt handler that is started again has another event loop.
+    headers = endpoint.headers("GET", url) | {"connection": "close"}
     try:
-        async with (
-            http_client(endpoint.url, timeout) as http,
-            aconnect_sse(http, "GET", str(url), headers=endpoint.headers("GET", url)) as source,
-        ):
+        async with aconnect_sse(
+            session.http, "GET", str(url), headers=headers, timeout=timeout
+        ) as source:
             response = source.response
             if not response.headers.get("content-type", "").startswith("text/event-stream"):
                 raise endpoint.refused(

@@ -8,6 +8,7 @@ from relay.actions.streams import stream_for
 from relay.auth.callers import READERS, Caller
 from relay.base.errors import Invalid
 from relay.base.fields import LIMIT, Moment, flag, moment, text, whole
+from relay.base.limits import LONGEST_WAIT_SEC
 from relay.base.logs import Filter, last_before
 from relay.base.records import Event, StoredEvent, to_json
 from relay.base.times import SECOND
@@ -18,7 +19,6 @@ from relay.store.search import words_in
 from relay.store.topics import Span
 from relay.streams.wire import Form, Transport
 
-LONGEST_WAIT_SEC = 50  # under the minute that proxies and MCP clients allow
 STEPS_FOR_A_PAGE = 10
 # Of JSON, for a model. MCP sends it twice, once as text.
 MODEL_CHARACTERS = 8000

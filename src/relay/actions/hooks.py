@@ -10,6 +10,7 @@ from relay.auth.callers import ADMINS, READERS, Caller
 from relay.base.bodies import Body
 from relay.base.errors import Conflict, Forbidden, Gone, Invalid, NotConfigured, NotFound
 from relay.base.fields import whole
+from relay.base.limits import MAX_PAYLOAD
 from relay.base.logs import Filter
 from relay.base.records import Payload, StoredEvent
 from relay.base.settings import Hook, hook_variable, if_readable
@@ -164,7 +165,7 @@ async def download_original(hub: Hub, who: Caller, *, id: int) -> Download:
 def get_payload(hub: Hub, who: Caller, *, id: int, offset: int, length: int) -> PayloadText:
     """Read the webhook behind an event that has a `payload`, as text, a part at a time."""
     _source_to_read(hub, who, id)
-    entry, part = hub.events.get(id), hub.payloads.part(id, min(offset, hooks.MAX_BODY), length)
+    entry, part = hub.events.get(id), hub.payloads.part(id, min(offset, MAX_PAYLOAD), length)
     if not (entry and (about := StoredEvent(entry.json).parse().payload) and part is not None):
         raise _erased(id)
     charset = "utf-8"

@@ -10,13 +10,13 @@ from typing import Any
 
 from relay.actions.action import action
 from relay.auth.callers import ADMINS, Caller, Scope, Tier
-from relay.auth.keys import SHARED_NAMES
 from relay.auth.registry import Principal
 from relay.base.bodies import SmallBody
 from relay.base.errors import Conflict, Invalid
 from relay.base.fields import Field, line, whole
+from relay.base.limits import MAX_IMPORT_RECORDS
 from relay.base.logs import EVERYTHING
-from relay.base.records import OWN_SOURCE, Draft, Payload
+from relay.base.records import OWN_SOURCE, SHARED_NAMES, Draft, Payload
 from relay.deliveries.lifecycle import State
 from relay.deliveries.set_aside import Delivery, Status
 from relay.hub import Hub
@@ -26,7 +26,6 @@ from relay.store.epochs import new_epoch
 from relay.store.events import Head
 from relay.store.topics import Span
 
-MAX_RECORDS = 500  # in one call
 MAX_OWN_EVENTS = 1000
 UNDELIVERED = "undelivered when it was exported"
 
@@ -75,8 +74,8 @@ def begin_import(
 
 
 def _read_records(records: object) -> list[Record]:
-    if not (isinstance(records, list) and len(records) <= MAX_RECORDS):
-        raise ValueError(f"must be a list of at most {MAX_RECORDS}")
+    if not (isinstance(records, list) and len(records) <= MAX_IMPORT_RECORDS):
+        raise ValueError(f"must be a list of at most {MAX_IMPORT_RECORDS}")
     return [read_record(record) for record in records]
 
 

@@ -6,11 +6,10 @@ from typing import Literal
 from relay.actions.action import Created, action
 from relay.actions.announcing import announce
 from relay.auth.callers import ADMINS, READERS, Caller, Scope, Tier
-from relay.auth.keys import SHARED_NAMES
 from relay.auth.registry import Principal
 from relay.base.errors import Conflict, Invalid, NotFound
 from relay.base.fields import choice, flag, line, several
-from relay.base.records import OWN_SOURCE, Draft
+from relay.base.records import OWN_SOURCE, SHARED_NAMES, Draft
 from relay.base.times import Time, format_optional_time, format_time
 from relay.deliveries.jobs import Verb
 from relay.hub import Hub

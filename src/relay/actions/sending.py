@@ -2,8 +2,8 @@
 
 from relay import __version__
 from relay.actions.hooks import original_request
-from relay.auth.signing import Message
 from relay.base.errors import Conflict, Gone
+from relay.base.messages import Message
 from relay.base.settings import if_readable, usable
 from relay.base.times import SECOND
 from relay.deliveries.attempts import Attempt, Webhook, judge

@@ -2,9 +2,9 @@
 
 from functools import cached_property
 
-from relay.auth.keys import SHARED_NAMES
 from relay.auth.registry import Registry
 from relay.base.logs import Filter
+from relay.base.records import SHARED_NAMES
 from relay.base.settings import Settings, hook_variable
 from relay.store.database import Database
 from relay.store.events import EventLog

@@ -11,9 +11,8 @@ import hmac
 import re
 from typing import NamedTuple
 
+from relay.base.records import SHARED_NAMES
 from relay.base.settings import Settings
-
-SHARED_NAMES = ("admin", "user")  # the holders of RELAY_ADMIN_TOKEN and RELAY_TOKEN
 
 _TOKEN = re.compile(r"rly_([a-z0-9-]{1,32})\.([0-9]{1,9})\.([0-9a-f]{0,32})\.[0-9a-f]{64}")
 

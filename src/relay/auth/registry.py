@@ -8,6 +8,7 @@ from relay.auth.callers import Caller, Scope, Tier
 from relay.auth.credentials import Presented
 from relay.auth.keys import Grant
 from relay.base.errors import Unauthorized
+from relay.base.records import SHARED_NAMES
 from relay.base.settings import Settings
 from relay.base.times import DAY
 from relay.base.web import Request
@@ -134,7 +135,7 @@ class Registry:
 
     def current(self, name: str) -> Caller | None:
         """The holder of that name, with the fingerprint of the token or key that counts now."""
-        if name in keys.SHARED_NAMES:
+        if name in SHARED_NAMES:
             return Caller(
                 Tier(name), name, keys.fingerprint(keys.token_for(Grant(name), self._settings))
             )

@@ -7,6 +7,7 @@ from typing import Any
 
 from relay.base.errors import Invalid
 from relay.base.jsontext import Json
+from relay.base.limits import DEFAULT_PAGE, MAX_PAGE
 from relay.base.times import parse_moment
 
 # The largest that JavaScript holds exactly, and so the largest that a caller may send.
@@ -169,4 +170,4 @@ def _is_whole_float(value: object) -> bool:
     return isinstance(value, float) and value.is_integer()
 
 
-LIMIT = whole("limit", 1, 200).optional(50).about("How many to return at most.")
+LIMIT = whole("limit", 1, MAX_PAGE).optional(DEFAULT_PAGE).about("How many to return at most.")

@@ -32,9 +32,10 @@ def nests_deeper(text: str, limit: int) -> bool:
     return any(depth > limit for depth in accumulate(steps))
 
 
-def load(body: bytes) -> object:
+def load(body: bytes, what: str = "The body", *, is_one_line: bool = False) -> object:
+    """`what` is the subject of the sentence that says what is wrong."""
     if body.startswith(b"\x1f\x8b"):
-        raise Invalid("The body is compressed with gzip. Send it uncompressed.", field="body")
+        raise Invalid(f"{what} is compressed with gzip. Send it uncompressed.", field="body")
     try:
         text = body.decode(json.detect_encoding(body))
         if not nests_deeper(text, MAX_DEPTH):
@@ -43,8 +44,9 @@ def load(body: bytes) -> object:
     except UnicodeDecodeError:
         cause = "is not UTF-8 text"
     except json.JSONDecodeError as error:
-        where = f" at line {error.lineno}, column {error.colno}" if error.doc else ""
+        line = "" if is_one_line else f"line {error.lineno}, "
+        where = f" at {line}column {error.colno}" if error.doc else ""
         cause = f"is not JSON ({error.msg.removesuffix(' at')}{where})"
     except ValueError:
         cause = "holds an integer of more than 4,300 digits"
-    raise Invalid(f"The body {cause}.", field="body")
+    raise Invalid(f"{what} {cause}.", field="body")

@@ -12,6 +12,7 @@ from relay.base.times import Time
 
 OWN_SOURCE = "relay"
 SLACK_SOURCE = "slack"
+SHARED_NAMES = ("admin", "user")  # the holders of RELAY_ADMIN_TOKEN and RELAY_TOKEN
 MESSAGE, EDIT, DELETE, REACTION = BELL_KINDS = ("message", "edit", "delete", "reaction")
 
 

@@ -9,6 +9,7 @@ from relay.auth.credentials import Accepts
 from relay.base import jsontext
 from relay.base.errors import Invalid
 from relay.base.fields import unknown_field
+from relay.base.limits import MAX_IMPORT_BYTES, MAX_IMPORT_VALUES
 from relay.base.web import Request, Response, json_response, text_response
 from relay.http.handler import Handler, InObject
 from relay.sources import media_types, plain_text
@@ -60,16 +61,13 @@ class TextCall(ApiCall):
 
 
 class ImportCall(ApiCall):
-    """Its body has room for one payload as base64, but not for so many values as would fit."""
-
-    body_limit = 1536 * 1024
-    most_values = 40_000
+    body_limit = MAX_IMPORT_BYTES
 
     def fields_in(self, request: Request) -> jsontext.Json:
         body = request.body
-        if not body.isascii() or body.count(b",") + body.count(b"[") > self.most_values:
+        if not body.isascii() or body.count(b",") + body.count(b"[") > MAX_IMPORT_VALUES:
             raise Invalid(
-                f"The body must be ASCII, with {self.most_values:,} values at most.", field="body"
+                f"The body must be ASCII, with {MAX_IMPORT_VALUES:,} values at most.", field="body"
             )
         return super().fields_in(request)
 

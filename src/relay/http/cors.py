@@ -1,6 +1,6 @@
 """Other origins may call the API with credentials of their own. They never get the cookie's."""
 
-from relay.auth.signing import HEADER_RULES
+from relay.base.messages import HEADER_RULES
 from relay.base.web import Request, Response
 
 _SHARED = ("/api/", "/client/", "/openapi.json")

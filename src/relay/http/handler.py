@@ -9,6 +9,7 @@ from relay.auth.keys import Grant
 from relay.auth.rate_limits import RateLimits
 from relay.base.bodies import Body
 from relay.base.errors import Invalid, Unauthorized, Unavailable
+from relay.base.limits import MAX_BODY
 from relay.base.records import Bell
 from relay.base.settings import Settings
 from relay.base.web import Request, Response
@@ -66,7 +67,7 @@ class Handler:
     rate_limited = True
     takes_websocket = False
     subprotocol = ""
-    body_limit = 64 * 1024
+    body_limit = MAX_BODY
 
     def writes(self, request: Request) -> bool:
         """Which rate limit a request counts against."""

@@ -2,6 +2,7 @@
 
 from relay.actions import hooks as actions
 from relay.base.errors import NotFound, Unavailable
+from relay.base.limits import MAX_PAYLOAD
 from relay.base.settings import Hook, Settings, usable
 from relay.base.web import Response, json_response
 from relay.http.handler import RESTARTING, Forwarded, Handler, InObject, InWorker
@@ -11,7 +12,7 @@ from relay.sources import hooks
 class HookPost(Handler):
     """It has no rate limit, since some senders never retry."""
 
-    body_limit = hooks.MAX_BODY
+    body_limit = MAX_PAYLOAD
 
     def screen(self, call: InWorker) -> None:
         if _hook_at(call.in_path, call.settings) is None:

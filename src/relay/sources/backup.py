@@ -11,9 +11,9 @@ from typing import Any
 
 from relay.base.errors import Invalid
 from relay.base.fields import Field, choice, flag, line, matching, read_fields, several, text, whole
+from relay.base.limits import MAX_KEPT_HEADERS, MAX_PAYLOAD
 from relay.base.times import parse_time
 from relay.sources.api import MAX_KIND, POSTED_FIELDS, identifier
-from relay.sources.hooks import MAX_BODY, MAX_HEADER_BYTES
 from relay.sources.slack import CHANNEL
 
 VERSION = 1
@@ -43,7 +43,7 @@ def _read_headers(value: object) -> object:
     if not (
         isinstance(value, dict)
         and all(isinstance(each, str) and each.isascii() for each in (*value, *value.values()))
-        and sum(map(len, (*value, *value.values()))) <= MAX_HEADER_BYTES
+        and sum(map(len, (*value, *value.values()))) <= MAX_KEPT_HEADERS
     ):
         raise ValueError("must be an object of HTTP headers")
     return value
@@ -54,7 +54,7 @@ def _read_base64(value: object) -> bytes:
         body = base64.b64decode(value, validate=True) if isinstance(value, str) else None
     except ValueError:
         body = None
-    if body is None or len(body) > MAX_BODY:
+    if body is None or len(body) > MAX_PAYLOAD:
         raise ValueError("must be the base64 of at most 1 MiB")
     return body
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from relay.base.bodies import Body, Document
 from relay.base.errors import Invalid, Unauthorized
+from relay.base.limits import MAX_KEPT_HEADERS
 from relay.base.records import Draft, Payload
 from relay.base.settings import Hook, hook_variable
 from relay.base.web import Request
@@ -17,8 +18,6 @@ from relay.sources.headlines import Headline
 from relay.sources.hook_schemes import SCHEMES, Proof, Signed
 from relay.sources.text import one_line
 
-MAX_BODY = 1024 * 1024
-MAX_HEADER_BYTES = 8 * 1024  # of those that are kept, in all
 DEFAULT_KIND = "webhook"
 
 # Verifying, which the Worker does
@@ -160,7 +159,7 @@ def _kept_headers(hook: Hook, request: Request, verified: list[Proof]) -> dict[s
     for name, value in sorted(sent.items(), key=lambda header: len(header[1])):
         if not (is_private(name) or any(text in value for text in private_texts)):
             candidates[name] = value
-    kept, room = {}, MAX_HEADER_BYTES
+    kept, room = {}, MAX_KEPT_HEADERS
     for name, value in candidates.items():
         size = len(name) + len(value)
         if name.isascii() and value.isascii() and size <= room:

@@ -3,9 +3,8 @@
 import json
 from bisect import bisect_left
 
-from relay.base import jsontext
+from relay.base import jsontext, terminal
 from relay.base.jsontext import Json
-from relay.sources import terminal
 from relay.sources.api import MAX_DATA_BYTES, MAX_SUBJECT, MAX_SUMMARY
 from relay.sources.text import one_line
 

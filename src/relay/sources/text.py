@@ -2,7 +2,7 @@
 
 import re
 
-from relay.sources.terminal import ESCAPE_SEQUENCE
+from relay.base.terminal import ESCAPE_SEQUENCE
 
 _NOT_IN_A_LINE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029 ]+")
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from relay.base import jsontext
 from relay.base.errors import Invalid
+from relay.base.limits import MAX_LIVE_ANSWER
 from relay.base.times import SECOND
 from relay.streams.manager import StreamManager
 
 ANSWER_WITHIN = 2500  # ms. Slack waits 3 s.
-LONGEST_ANSWER = 256 * 1024  # characters
 MAX_AWAITED = 100
 
 
@@ -48,7 +48,7 @@ class LiveRequests:
         return answer.result() if answer.done() else None
 
     def receive(self, listener: Hashable, message: object) -> None:
-        if not (isinstance(message, str) and len(message) <= LONGEST_ANSWER):
+        if not (isinstance(message, str) and len(message) <= MAX_LIVE_ANSWER):
             return
         if not any(asked == listener for asked, _ in self.awaited):
             return

@@ -13,7 +13,6 @@ from relay.streams.machine import Cursor, Phase
 
 BELLS_SUBPROTOCOL = "slack-term-relay.v1"
 EVENTS_SUBPROTOCOL = "relay.events.v1"
-PING, PONG = "ping", "pong"
 KEEPALIVE = ": ka\n\n"
 LONGEST_ACK = 128  # characters; anything longer is not parsed at all
 

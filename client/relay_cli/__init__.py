@@ -1,0 +1,1 @@
+"""The `relay` command. Results go to stdout, and all else to stderr."""

@@ -1,0 +1,93 @@
+"""The command tree, and how a command is added to it."""
+
+from collections.abc import Callable, Coroutine
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+from relay import __version__
+from relay_cli.context import Context, RelayCommand, RelayGroup
+from relay_cli.help import InSections, examples
+from relay_cli.talking import Signs, talk
+from relay_client import Misconfigured, Relay
+
+Command = Callable[..., Coroutine[Any, Any, None]]
+
+
+class _Root(InSections, RelayGroup):
+    pass
+
+
+app = typer.Typer(
+    help="Run, deploy and talk to an event relay.\n\n"
+    "A relay stores events, which scripts, apps and webhook senders post, and bells, which are its "
+    "notes that a Slack message exists. `relay COMMAND --help` describes each command.",
+    no_args_is_help=True,
+    cls=_Root,
+    epilog=examples(
+        "relay login https://relay.example.com",
+        "relay publish backup.done 'Backup done'",
+        "relay events -q failed --since 7d",
+        "relay wait --kind build.finished --timeout 10m",
+        "relay export --all > backup.jsonl",
+    ),
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"relay {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def group(name: str, about: str, cls: type[RelayGroup] = RelayGroup, **more: Any) -> typer.Typer:
+    verbs = typer.Typer(help=about, cls=cls, **more)
+    app.add_typer(verbs, name=name)
+    return verbs
+
+
+def connected(
+    parent: typer.Typer,
+    name: str | None = None,
+    *,
+    admin: bool = False,
+    signs: Signs | None = None,
+    read_only: bool = False,
+    epilog: str | None = None,
+    cls: type[RelayCommand] = RelayCommand,
+) -> Callable[[Command], Command]:
+    """Add an async command, which finds its Relay in its context. A `list` needs no name."""
+
+    def add(command: Command) -> Command:
+        @wraps(command)
+        def run(context: Context, **options: Any) -> None:
+            if context.invoked_subcommand:  # This is a `list`, as its group's callback.
+                if context.has_own_options():
+                    raise Misconfigured(f"Put those options after `{context.invoked_subcommand}`.")
+                return
+
+            async def with_relay(relay: Relay) -> None:
+                context.relay = relay
+                await command(context, **options)
+
+            talk(context.target(), with_relay, admin=admin, signs=signs, read_only=read_only)
+
+        parent.command(name or command.__name__, cls=cls, epilog=epilog)(run)
+        if name == "list":
+            parent.callback(invoke_without_command=True)(run)
+        return command
+
+    return add

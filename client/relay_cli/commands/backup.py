@@ -1,0 +1,221 @@
+"""Exporting, importing and pruning."""
+
+import json
+from collections import Counter
+from collections.abc import AsyncIterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from relay_cli.app import app, connected
+from relay_cli.commands.events import events, explain_no_events
+from relay_cli.context import Context, RelayCommand
+from relay_cli.display import counted
+from relay_cli.help import examples
+from relay_cli.options import (
+    AlwaysJson,
+    AsJson,
+    Kinds,
+    Search,
+    Since,
+    Sources,
+    Until,
+    Yes,
+    listed,
+    not_empty,
+)
+from relay_cli.output import can_ask, confirm, print_done, print_line, progress, say
+from relay_cli.talking import talk, warn_of_unknown
+from relay_cli.target import host_of
+from relay_client import Imported, Misconfigured, Refused, Relay, RelayError, Unreachable
+from relay_client.backup import check_backup
+from relay_client.types import EventDict
+
+_ONLY_EVENTS = "It is a plain export, so it has no payloads, apps, people or subscriptions."
+
+
+@app.command(
+    cls=RelayCommand,
+    epilog=examples(
+        "relay export --all > backup.jsonl", "relay export --source ci --since 7d | jq .subject"
+    ),
+)
+def export(
+    context: Context,
+    everything: Annotated[
+        bool,
+        typer.Option(
+            "--all", help="Write a full backup, with payloads, apps, people and subscriptions."
+        ),
+    ] = False,
+    search: Search = None,
+    sources: Sources = None,
+    kinds: Kinds = None,
+    since: Since = None,
+    until: Until = None,
+    as_json: AlwaysJson = True,
+) -> None:
+    """Print events as lines of JSON, oldest first, or a full backup with --all."""
+    source, kind = listed("--source", sources), listed("--kind", kinds)
+
+    async def export_events(relay: Relay) -> None:
+        found = relay.all_events(q=search, source=source, kind=kind, since=since, until=until)
+        if not await _print_events(found):
+            await explain_no_events(relay, source, since, until)
+
+    if not everything:
+        talk(context.target(), export_events, read_only=True)
+    elif search or source or kind or since or until:
+        raise Misconfigured("--all is a whole backup, so give no filter.")
+    else:
+        talk(context.target(), _export_all, admin=True, read_only=True)
+
+
+async def _print_events(events: AsyncIterator[EventDict]) -> int:
+    count = 0
+    with progress("Exporting events", prints=True) as report:
+        async for event in events:
+            print_line(event)
+            report(count := count + 1, None)
+    say(f"Exported {counted(count, 'event')}.")
+    return count
+
+
+async def _export_all(relay: Relay) -> None:
+    counts: Counter[str] = Counter()
+    try:
+        with progress("Exporting records", prints=True) as report:
+            async for record in relay.export_all():
+                # As ASCII, since PowerShell garbles any other text that it redirects.
+                print(json.dumps(record, separators=(",", ":")), flush=True)
+                counts[record.get("type", "event")] += 1
+                report(counts.total(), None)
+    except RelayError as error:
+        if not counts:
+            raise
+        raise RelayError(f"{error} The backup is not whole, and cannot be imported.") from None
+    say(f"Exported {_inventory(counts)}.")
+
+
+def _inventory(counts: Counter[str]) -> str:
+    principals = counted(counts["principal"], "app or person", "apps and people")
+    return (
+        f"{counted(counts['event'], 'event')}, {counted(counts['payload'], 'payload')}, "
+        f"{principals}, and {counted(counts['subscription'], 'subscription')}"
+    )
+
+
+@app.command(
+    "import",
+    cls=RelayCommand,
+    epilog=examples(
+        "relay import backup.jsonl --url https://new.example.com",
+        "gunzip -c backup.jsonl.gz | relay import - --dry-run",
+    ),
+)
+def import_file(
+    context: Context,
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A file from `relay export`, or - for stdin.")
+    ],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only check the file. It needs no relay.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Restore an export into a new relay. If it is interrupted, run it again to continue."""
+
+    async def restore(relay: Relay) -> None:
+        try:
+            with progress("Importing records") as report:
+                imported = await relay.import_file(file, report)
+        except (Unreachable, Refused) as error:
+            if isinstance(error, Refused) and not error.is_temporary:
+                raise
+            raise RelayError(f"{error} Then run this again, and it goes on from there.") from None
+        print_done(asdict(imported), "\n".join(_outcome(imported)), as_json=as_json)
+
+    if dry_run:
+        _check(file, as_json=as_json)
+    else:
+        talk(context.target(), restore, admin=True)
+
+
+def _check(path: Path, *, as_json: bool) -> None:
+    file = check_backup(path)
+    counts = file.records
+    sentence = (
+        f"{file.name} is a whole backup, of {_inventory(counts)}."
+        if file.full
+        else f"{file.name} holds {counted(counts['event'], 'event')}. {_ONLY_EVENTS}"
+    )
+    answer = {"file": file.digest, "full": file.full, "records": counts}
+    print_done(answer, sentence, as_json=as_json)
+
+
+def _outcome(imported: Imported) -> list[str]:
+    events = counted(imported.events, "event")
+    lines = [
+        f"Imported {events}, {counted(imported.payloads, 'payload')} and "
+        f"{counted(imported.subscriptions, 'subscription')}. None of it was sent to anyone."
+        if imported.full
+        else f"Imported {events}. {_ONLY_EVENTS}"
+    ]
+    if imported.stored_before == imported.records:
+        lines.append("An earlier run had stored all of it, so nothing was changed.")
+    if imported.apps or imported.people:
+        lines.append("With the same RELAY_IDENTITY_KEY, these work as they did at the export:")
+        for what, names in (("Apps' keys", imported.apps), ("People's tokens", imported.people)):
+            lines += [f"  {what}: {', '.join(names)}"] * bool(names)
+        lines.append("If you have rotated or revoked one since then, do that again.")
+    if imported.dead:
+        lines.append("Deliveries that had not arrived are restored as dead. To send them:")
+        lines += [
+            f"  relay deliveries retry --app {dead.app}"
+            f"  # {dead.deliveries:,} of subscription {dead.subscription}"
+            for dead in imported.dead
+        ]
+    if hooks := ", ".join(imported.hooks_without_secrets):
+        lines.append(f"These hooks take no webhooks until you set their secrets again: {hooks}.")
+    return lines
+
+
+@connected(events, admin=True, epilog=examples("relay events prune --older-than 90d --dry-run"))
+async def prune(
+    context: Context,
+    older_than: Annotated[
+        str,
+        typer.Option(
+            metavar="90d|DATE|TIME",
+            callback=not_empty,
+            help="Delete events received before this time.",
+        ),
+    ],
+    sources: Sources = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Delete old events for good, with their payloads."""
+    relay = context.relay
+    only = listed("--source", sources)
+
+    async def run(*, dry_run: bool) -> int:
+        with progress("Counting events" if dry_run else "Pruning events") as report:
+            return await relay.prune_events(
+                older_than, source=only, dry_run=dry_run, on_progress=lambda n: report(n, None)
+            )
+
+    def which(count: int) -> str:
+        origin = f" from {', '.join(only)}" if only else ""
+        return f"{counted(count, 'event')}{origin} older than {older_than}"
+
+    if can_ask() and not (yes or dry_run) and (found := await run(dry_run=True)):
+        confirm(host_of(relay.url), f"Delete {which(found)}, for good?")
+    count = await run(dry_run=dry_run)
+    if not count:
+        await warn_of_unknown(relay, only)
+    sentence = f"{'Would prune' if dry_run else 'Pruned'} {which(count)}."
+    print_done({"pruned": count, "dry_run": dry_run}, sentence, as_json=as_json)

@@ -1,0 +1,86 @@
+"""`relay doctor`: gathering the credentials at hand, and printing what was found."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from relay_cli.app import app
+from relay_cli.context import Context, RelayCommand
+from relay_cli.display import cell
+from relay_cli.doctor import folder
+from relay_cli.doctor.examination import Credentials, Examination
+from relay_cli.doctor.findings import Finding, Status
+from relay_cli.output import print_json, say, stdout_console
+from relay_client import RelayError
+
+_STYLES = {Status.OK: "green", Status.WARNING: "yellow", Status.FAILED: "bold red"}
+
+
+@app.command(cls=RelayCommand)
+def doctor(
+    context: Context,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+) -> None:
+    """Try each feature of a live relay, and say what to mend.
+
+    To try Slack's endpoint, it posts one made-up message, whose bell your listeners get.
+    """
+    findings = asyncio.run(_collect(context, None if as_json else stdout_console()))
+    counts = Counter(finding.status for finding in findings)
+    if as_json:
+        print_json({"ok": not counts[Status.FAILED], "checks": list(map(asdict, findings))})
+    summary = ", ".join(f"{counts[status]} {_label(status)}" for status in Status if counts[status])
+    if counts[Status.FAILED]:
+        raise RelayError(f"{summary}.")
+    say(f"{summary}.")
+
+
+async def _collect(context: Context, console: Console | None) -> list[Finding]:
+    findings = []
+    async for finding in _examine(context):
+        findings.append(finding)
+        if console:
+            console.print(_row(finding))
+    return findings
+
+
+async def _examine(context: Context) -> AsyncIterator[Finding]:
+    here, target, no_relay = Path.cwd(), None, ""
+    in_project = folder.holds_a_relay(here)
+    try:
+        target = context.target()
+    except RelayError as error:
+        if not in_project:
+            raise
+        no_relay = str(error)
+    if in_project:
+        for finding in folder.check(here, is_dev=not target or target.is_dev):
+            yield finding
+    if not target:
+        yield Finding("relay", Status.FAILED, no_relay)
+        return
+    team = target.setting("SLACK_TEAM_ID") or (folder.team_id(here) if in_project else "")
+    secret = target.setting("SLACK_SIGNING_SECRET")
+    credentials = Credentials(target.tokens(), *target.app_credentials(), secret, team.upper())
+    async for finding in Examination(target.url, credentials).findings():
+        yield finding
+
+
+def _label(status: Status) -> str:
+    return status.replace("_", " ")
+
+
+def _row(finding: Finding) -> Table:
+    """A table of its own, so that each shows as soon as it is known."""
+    row = Table.grid(Column(width=16), Column(width=20), Column(overflow="fold"))
+    status = Text(_label(finding.status), _STYLES.get(finding.status, "dim"))
+    row.add_row(status, finding.check, cell(finding.detail))
+    return row

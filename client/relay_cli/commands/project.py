@@ -1,0 +1,158 @@
+"""Commands that work on a Worker's folder: init and dev."""
+
+import asyncio
+import shlex
+import signal
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from relay import __version__
+from relay.base.settings import Settings
+from relay_cli.app import app
+from relay_cli.doctor import once
+from relay_cli.output import print_line, say
+from relay_cli.project import address, env_files, mistakes, scaffold, server, variables
+from relay_cli.project.folder import Project
+from relay_cli.slack import posting
+from relay_cli.target import from_environment, picked_name
+from relay_client import Relay, RelayError
+from relay_client.network import tidy_url
+from relay_client.streams import Frame
+
+_NEXT_STEPS = """
+These secrets are saved nowhere, so keep them now.
+
+1. Deploy. It prints your relay's URL.
+     cd {folder} && npm install && npm run deploy
+2. Set each secret above.
+     npx wrangler secret put RELAY_TOKEN
+3. Sign in with the admin token, and check.
+     relay login <your relay's URL> && relay doctor
+
+Then, for each job that you have:
+  Slack's events       relay manifest
+  GitHub's webhooks    relay hooks add gh --verify github --profile default
+  A script's reports   relay people register nightly --tier agent --post-only
+  An app's events      relay apps register shop --post-only
+
+To try it on this machine first, run `relay dev --demo` in that folder."""
+
+_TRY_NEXT = """
+In another terminal, in this folder:
+  {relay} listen      prints each bell
+  {relay} ring        sends another
+  {relay} post --source me --kind hello --subject Hello --summary "It works"
+  {relay} tui         shows the timeline in the terminal"""
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder to write.")],
+    name: Annotated[
+        str | None,
+        typer.Option(help="The Worker's name on Cloudflare. By default, the folder's name."),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
+    upgrade: Annotated[
+        bool,
+        typer.Option("--upgrade", help="Update relay's own files under src/, and keep the rest."),
+    ] = False,
+) -> None:
+    """Write a folder from which to deploy a relay, and print new secrets for it."""
+    if upgrade:
+        todo = scaffold.upgrade(folder, force=force)
+        say(f"{folder / 'src'} now holds relay {__version__}.")
+        say("\n\n".join(["Before `npm run deploy`:", *todo]) if todo else "Run `npm run deploy`.")
+        return
+    name = scaffold.worker_name(folder, name)
+    scaffold.create(folder, name, force=force)
+    say(f"Wrote the Worker {name} into {folder}.\n")
+    for secret, value in variables.fresh_secrets().items():
+        if secret != "SLACK_SIGNING_SECRET":  # Slack makes that one.
+            print(f"{secret}={value}", flush=True)
+    say(_NEXT_STEPS.format(folder=shlex.quote(str(folder))))
+
+
+@app.command()
+def dev(
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The port. 0 takes any free one.")
+    ] = 8787,
+    data: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The folder for its storage. By default, .relay/data."),
+    ] = None,
+    demo: Annotated[
+        bool, typer.Option("--demo", help="Send a sample Slack event through, and show its bell.")
+    ] = False,
+) -> None:
+    """Run this folder's relay on 127.0.0.1, in workerd, which is Cloudflare's runtime."""
+    project = Project(Path.cwd())
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    server.prepare(port)  # before any file is written
+    data = data or address.state_folder(project.folder) / "data"
+    generated, secrets_file = variables.generate_missing(project)
+    if generated:
+        say(f"Generated {', '.join(generated)} into {secrets_file.name}.")
+    values = variables.read(project)
+    settings = Settings(values)
+    with (
+        suppress(KeyboardInterrupt),
+        server.serve(project, values, port=port, data=data) as running,
+        address.published(project.folder, running.url),
+    ):
+        ignored = mistakes.outside_vars(project.config) + mistakes.hidden_by_dev_vars(
+            project.folder
+        )
+        for problem in (*ignored, *settings.problems.values()):
+            say(problem)
+        if from_outside := variables.in_environment():
+            say(f"From the environment: {', '.join(from_outside)}.")
+        if url := from_environment("RELAY_URL", "SLACK_RELAY_URL"):
+            if tidy_url(url) != running.url:
+                say("RELAY_URL or SLACK_RELAY_URL is set, so commands go there and not here.")
+        elif picked_name(None):
+            say("RELAY_PROFILE is set, so commands go to that profile's relay.")
+        say(f"relay is running at {running.url}. Ctrl-C stops it.")
+        if demo:
+            _demonstrate(running.url, values)
+        token = "RELAY_ADMIN_TOKEN" if settings.admin_token else "RELAY_TOKEN"
+        files = " or ".join(path.name for path in env_files.in_use(project.folder))
+        in_file = variables.in_files(project.folder).get(token) and token not in from_outside
+        where = f" in {files}" if in_file else ""
+        say(f"\nThe page is at {running.url}/ . Sign in with the value of {token}{where}.")
+        running.process.wait()
+        raise RelayError("The local runtime stopped. Run `relay dev` again.")
+
+
+def _demonstrate(url: str, values: Mapping[str, object]) -> None:
+    text = {name: str(value).strip() for name, value in values.items()}
+    token = text.get("RELAY_TOKEN") or text.get("RELAY_ADMIN_TOKEN")
+    if not (token and (secret := text.get("SLACK_SIGNING_SECRET"))):
+        return say("The demo needs SLACK_SIGNING_SECRET and RELAY_TOKEN.")
+    body = posting.sample_event(text.get("SLACK_TEAM_ID", "").upper())
+    say(f"\nA signed Slack event goes into /slack/events:\n{body.decode()}")
+    try:
+        frame = asyncio.run(_ring_and_hear(url, token, secret, body))
+    except RelayError as error:
+        return say(f"\nThe demo failed. {error}")
+    say("\nIts bell comes out of /ws, without the text or the sender:")
+    print_line(frame)
+    return say(_TRY_NEXT.format(relay=_own_command()))
+
+
+async def _ring_and_hear(url: str, token: str, secret: str, body: bytes) -> Frame:
+    async with Relay(url, token) as relay:
+        return await once.ring_and_hear(relay, secret, body)
+
+
+def _own_command() -> str:
+    """As the user would type it: a clone's is not on the PATH."""
+    path = Path(sys.argv[0]).absolute()
+    in_folder = path.name == "relay" and path.is_relative_to(Path.cwd())
+    return str(path.relative_to(Path.cwd())) if in_folder else "relay"

@@ -1,0 +1,177 @@
+"""Managing subscriptions. Each is named by its id alone."""
+
+from typing import Annotated
+
+import typer
+
+from relay_cli import display
+from relay_cli.app import connected, group
+from relay_cli.context import Context
+from relay_cli.options import AsJson, Kind, OfApp, Source, Yes, lowercase
+from relay_cli.output import (
+    can_ask,
+    confirm,
+    print_done,
+    print_json,
+    print_list,
+    print_record,
+    say,
+)
+from relay_cli.talking import warn_of_unknown
+from relay_cli.target import host_of
+from relay_client import Misconfigured, Relay, RelayError
+from relay_client.types import Subscription
+
+Sid = Annotated[int, typer.Argument(metavar="SID", min=0, help="The subscription's id.")]
+Destination = Annotated[str, typer.Argument(metavar="URL", help="The https URL to post to.")]
+After = Annotated[
+    int | None, typer.Option(min=0, help="Send what came after this event's id or bell's seq.")
+]
+Since = Annotated[
+    str | None, typer.Option(metavar="2d|DATE|TIME", help="Send what came from this time on.")
+]
+
+subscriptions = group(
+    "subscriptions", "Manage subscriptions, which make relay post events to your URLs."
+)
+
+
+async def _find(relay: Relay, sid: int) -> Subscription:
+    if found := await relay.find_subscription(sid):
+        return found
+    raise RelayError(f"There is no subscription {sid}. `relay subscriptions` lists them.")
+
+
+async def _app_of(relay: Relay, sid: int) -> str:
+    return (await _find(relay, sid))["app"]
+
+
+def _print_state(subscription: Subscription, *, as_json: bool) -> None:
+    sentence = "Subscription {id} to {url} is {state}, with {pending} pending and {dead} dead."
+    print_done(subscription, sentence.format_map(subscription), as_json=as_json)
+
+
+@connected(subscriptions, "list", admin=True, read_only=True)
+async def list_subscriptions(
+    context: Context,
+    app_id: OfApp = None,
+    state: Annotated[
+        str | None,
+        typer.Option(
+            metavar="active|failing|paused|disabled", parser=lowercase, help="Only this state."
+        ),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the subscriptions, newest first."""
+    found = [each async for each in context.relay.all_subscriptions(app_id, state=state)]
+    print_list({"subscriptions": found}, "subscriptions", display.SUBSCRIPTIONS, as_json=as_json)
+
+
+@connected(subscriptions, admin=True)
+async def add(
+    context: Context,
+    app_id: Annotated[
+        str,
+        typer.Argument(metavar="APP", parser=lowercase, help="The app whose key signs the posts."),
+    ],
+    destination: Destination,
+    source: Source = None,
+    kind: Kind = None,
+    after: After = None,
+    since: Since = None,
+    original: Annotated[
+        bool, typer.Option("--original", help="Send a hook's webhooks as their sender did.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Have relay post the events that match to a URL, and print the subscription's id.
+
+    Give --source, --kind or both. With --source slack, it posts Slack's bells.
+    """
+    made = await context.relay.subscribe(
+        app_id,
+        destination,
+        source=source,
+        kind=kind,
+        after=after,
+        since=since,
+        format="original" if original else None,
+    )
+    print_json(made) if as_json else print(made["id"])
+    await warn_of_unknown(context.relay, [source] if source else None)
+
+
+@connected(subscriptions, admin=True, read_only=True)
+async def get(context: Context, sid: Sid, as_json: AsJson = False) -> None:
+    """Print a subscription, and its latest attempts."""
+    relay = context.relay
+    subscription = await relay.get_subscription(await _app_of(relay, sid), sid)
+    if not as_json:
+        print_record(subscription, display.SUBSCRIPTION)
+        print(flush=True)
+    print_list(subscription, "attempts", display.ATTEMPTS, as_json=as_json)
+
+
+@connected(subscriptions, admin=True)
+async def edit(
+    context: Context, sid: Sid, destination: Destination, as_json: AsJson = False
+) -> None:
+    """Change a subscription's URL. Its backlog goes to the new one."""
+    relay = context.relay
+    changed = await relay.update_subscription(await _app_of(relay, sid), sid, url=destination)
+    _print_state(changed, as_json=as_json)
+
+
+@connected(subscriptions, admin=True)
+async def pause(context: Context, sid: Sid, as_json: AsJson = False) -> None:
+    """Stop sending. What matches meanwhile waits."""
+    relay = context.relay
+    changed = await relay.update_subscription(await _app_of(relay, sid), sid, paused=True)
+    _print_state(changed, as_json=as_json)
+
+
+@connected(subscriptions, admin=True)
+async def resume(context: Context, sid: Sid, as_json: AsJson = False) -> None:
+    """Start sending again, after a pause or after relay disabled it."""
+    relay = context.relay
+    changed = await relay.update_subscription(await _app_of(relay, sid), sid, paused=False)
+    _print_state(changed, as_json=as_json)
+
+
+@connected(subscriptions, admin=True)
+async def test(context: Context, sid: Sid, as_json: AsJson = False) -> None:
+    """Send a signed test message now, and print the attempt. Exit 1 if it fails."""
+    relay = context.relay
+    attempt = await relay.test_subscription(await _app_of(relay, sid), sid)
+    print_json(attempt) if as_json else print_record(attempt, display.ATTEMPTS)
+    if attempt["error"]:
+        raise RelayError(f"The test failed: {attempt['error']}.")
+
+
+@connected(subscriptions, admin=True)
+async def replay(
+    context: Context, sid: Sid, after: After = None, since: Since = None, as_json: AsJson = False
+) -> None:
+    """Send again what matches, from an id or a time."""
+    relay = context.relay
+    if (after is None) == (since is None):
+        raise Misconfigured("Give either --after or --since.")
+    app_id = await _app_of(relay, sid)
+    replaying = await relay.replay_subscription(app_id, sid, after=after, since=since)
+    _print_state(replaying, as_json=as_json)
+
+
+@connected(subscriptions, admin=True)
+async def remove(context: Context, sid: Sid, yes: Yes = False) -> None:
+    """Remove a subscription, and its deliveries with it."""
+    relay = context.relay
+    found = await _find(relay, sid)
+    if can_ask() and not yes:
+        question = (
+            "Remove subscription {id}, of {app} to {url}? "
+            "Its {pending} pending and {dead} dead deliveries are lost."
+        )
+        confirm(host_of(relay.url), question.format_map(found))
+    await relay.unsubscribe(found["app"], sid)
+    say(f"Removed subscription {sid}.")

@@ -1,0 +1,66 @@
+"""`relay wait`: one event, for a script to go on with."""
+
+import asyncio
+import re
+from typing import Annotated
+
+import typer
+
+from relay.base.times import SECOND, parse_moment
+from relay_cli.app import app, connected
+from relay_cli.context import Context
+from relay_cli.help import examples
+from relay_cli.options import AlwaysJson, Kinds, Search, Since, Sources, listed
+from relay_cli.output import print_json
+from relay_cli.talking import warn_of_unknown
+from relay_client import Misconfigured, RelayError
+
+
+def _seconds(typed: str) -> int:
+    span = re.fullmatch(r"([0-9]{1,6}) ?([smhdw]?)", typed.strip().lower())
+    if not (span and int(span[1])):
+        raise Misconfigured("--timeout must be a span above zero, such as 30s, 10m or 2h.")
+    return -parse_moment(span[1] + (span[2] or "s"))(0) // SECOND
+
+
+@connected(
+    app,
+    read_only=True,
+    epilog=examples(
+        "relay wait --kind build.finished --timeout 10m && ./deploy",
+        "relay wait --source ci -q 'main failed' --since 5m",
+    ),
+)
+async def wait(
+    context: Context,
+    search: Search = None,
+    sources: Sources = None,
+    kinds: Kinds = None,
+    since: Since = None,
+    after: Annotated[
+        int | None,
+        typer.Option(min=0, help="Match any event with an id above this, even a past one."),
+    ] = None,
+    timeout: Annotated[
+        int | None,
+        typer.Option(
+            parser=_seconds,
+            metavar="10m",
+            help="Give up after this long. By default, it waits until it is stopped.",
+        ),
+    ] = None,
+    as_json: AlwaysJson = True,
+) -> None:
+    """Wait for the next event that matches, and print it. Exit 1 on a timeout."""
+    source, kind = listed("--source", sources), listed("--kind", kinds)
+    # Side by side, since the wait counts from when it starts.
+    (event, reached), _ = await asyncio.gather(
+        context.relay.wait_for_event(
+            q=search, source=source, kind=kind, since=since, after=after, timeout_sec=timeout
+        ),
+        warn_of_unknown(context.relay, source),
+    )
+    if event is None:
+        go_on = "" if reached is None else f" To go on from there, add --after {reached}."
+        raise RelayError(f"No matching event was seen in time.{go_on}")
+    print_json(event)

@@ -1,0 +1,142 @@
+"""Other people's text, made safe for a terminal, and the columns that lists of things have."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Any
+
+from rich.text import Text
+
+Record = Mapping[str, Any]  # any answer of the API
+Columns = dict[str, Callable[[Record], object]]
+
+# Escape codes, and the marks that would turn the rest of a line around.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def plain(value: object) -> str:
+    return "" if value is None else _UNSAFE.sub("\ufffd", str(value))
+
+
+def plain_lines(content: bytes) -> str:
+    """Any bytes as text that keeps its lines and tabs."""
+    text = content.decode(errors="replace").replace("\r\n", "\n")
+    return _UNSAFE.sub(lambda found: found[0] if found[0] in "\n\t" else "\ufffd", text)
+
+
+def cell(value: object) -> Text:
+    """A Text, so that Rich does not read it as markup."""
+    return Text(plain(value))
+
+
+def safe_json(value: object, indent: int | None = None) -> str:
+    """Equal JSON, in which nothing can act on a terminal."""
+    text = json.dumps(
+        value, ensure_ascii=False, indent=indent, separators=None if indent else (",", ":")
+    )
+    return _UNSAFE.sub(lambda found: "\n" if found[0] == "\n" else f"\\u{ord(found[0]):04x}", text)
+
+
+def local_time(iso: str | None, style: str = "%Y-%m-%d %H:%M") -> str:
+    try:
+        return datetime.fromisoformat(iso).astimezone().strftime(style) if iso else ""
+    except (ValueError, OverflowError, OSError):  # a year that this system's clock cannot hold
+        return str(iso)
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or f'{one}s'}"
+
+
+def _state(principal: Record) -> str:
+    return "revoked" if principal["revoked_at"] else "active"
+
+
+def scope(principal: Record) -> str:
+    if principal.get("revoked_at"):
+        return "nothing"
+    if principal["sources"] is None:
+        return "everything"
+    return ", ".join(principal["sources"] + principal["channels"]) or "nothing"
+
+
+def _hook_state(hook: Record) -> str:
+    if hook["problem"] or not hook["scheme"]:
+        return str(hook["problem"] or "removed")
+    return "rotating" if hook["rotating"] else "active"
+
+
+EVENTS: Columns = {
+    "Id": lambda event: event["id"],
+    "Time": lambda event: local_time(event["received_at"]),
+    "Source": lambda event: event["source"],
+    "Kind": lambda event: event["kind"],
+    "Subject": lambda event: event["subject"],
+    "Summary": lambda event: event["summary"],
+}
+SOURCES: Columns = {
+    "Source": lambda source: source["source"],
+    "Events": lambda source: source["count"],
+    "Last": lambda source: local_time(source["last_at"]),
+    "Kinds": lambda source: ", ".join(
+        [f"{kind['kind']} ({kind['count']})" for kind in source["kinds"]]
+        + [f"{source['more_kinds']} more"] * bool(source["more_kinds"])
+    ),
+}
+HOOKS: Columns = {
+    "Id": lambda hook: hook["id"],
+    "Scheme": lambda hook: hook["scheme"],
+    "Last event": lambda hook: hook["last_event_id"] or "none",
+    "Received": lambda hook: local_time(hook["last_event_at"]),
+    "State": _hook_state,
+    "URL": lambda hook: hook["url"],
+}
+APPS: Columns = {
+    "Id": lambda app: app["id"],
+    "State": _state,
+    "Key issued": lambda app: local_time(app["rotated_at"] or app["created_at"]),
+    "Reads": scope,
+    "Name": lambda app: app["name"],
+}
+PEOPLE: Columns = {
+    "Id": lambda person: person["id"],
+    "State": _state,
+    "Token issued": lambda person: local_time(person["rotated_at"] or person["created_at"]),
+    "Tier": lambda person: person["tier"],
+    "Reads": scope,
+}
+SUBSCRIPTIONS: Columns = {
+    "Id": lambda subscription: subscription["id"],
+    "App": lambda subscription: subscription["app"],
+    "Source": lambda subscription: subscription["source"] or "any",
+    "Kind": lambda subscription: subscription["kind"] or "any",
+    "State": lambda subscription: subscription["state"],
+    "Pending": lambda subscription: subscription["pending"],
+    "Dead": lambda subscription: subscription["dead"],
+    "Format": lambda subscription: subscription["format"],
+    "URL": lambda subscription: subscription["url"],
+}
+SUBSCRIPTION: Columns = {
+    **SUBSCRIPTIONS,
+    "Last success": lambda subscription: local_time(subscription["last_success_at"]) or "none",
+    "Last error": lambda subscription: subscription["last_error"] or "none",
+}
+ATTEMPTS: Columns = {
+    "Time": lambda attempt: local_time(attempt["at"], "%Y-%m-%d %H:%M:%S"),
+    "Seq": lambda attempt: "test" if attempt["seq"] is None else attempt["seq"],
+    "Status": lambda attempt: attempt["status"],
+    "Took": lambda attempt: f"{attempt['duration_ms']:,} ms",
+    "Error": lambda attempt: attempt["error"],
+    "Response": lambda attempt: " ".join((attempt["response"] or "").split()),
+}
+DELIVERIES: Columns = {
+    "Id": lambda delivery: delivery["id"],
+    "App": lambda delivery: delivery["app"],
+    "Event": lambda delivery: delivery["event_id"] or "bell",
+    "Status": lambda delivery: delivery["status"],
+    "Tries": lambda delivery: delivery["attempt"],
+    "Error": lambda delivery: delivery["last_error"],
+    "Next": lambda delivery: local_time(delivery["next_at"]),
+    "URL": lambda delivery: delivery["url"],
+}

@@ -1,0 +1,84 @@
+"""One request to the server that events are forwarded to, and what its answer means."""
+
+import asyncio
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+import httpx
+
+from relay.deliveries.attempts import REFUSALS
+from relay_client import Misconfigured, Unreachable, Webhook
+from relay_client.network import NETWORK_ERRORS, USER_AGENT, is_loopback, transport_for
+
+# Longer than any sender waits, since a local server may be compiling, or at a breakpoint.
+TIMEOUT_SEC = 60
+EXCERPT_BYTES, EXCERPT_SEC = 200, 1
+
+
+class Answer(NamedTuple):
+    status: int
+    duration_ms: int
+    detail: str  # of a failure: where it redirects to, or the start of its body
+
+    @property
+    def accepted(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def refused(self) -> bool:
+        return self.status in REFUSALS
+
+    def __str__(self) -> str:
+        return f"{self.status} ({self.detail})" if self.detail else str(self.status)
+
+
+class Target:
+    def __init__(self, url: httpx.URL, *, insecure: bool = False) -> None:
+        if insecure and not is_loopback(url.host):
+            raise Misconfigured(
+                "--insecure is only for a server on this machine, such as localhost."
+            )
+        self.url = url
+        self.name = url.netloc.decode()  # The rest of the URL may hold a secret.
+        self._http = httpx.AsyncClient(transport=transport_for(str(url), verify=not insecure))
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def post(self, webhook: Webhook) -> Answer:
+        headers = httpx.Headers({"user-agent": USER_AGENT} | webhook.headers, encoding="utf-8")
+        # Not built by the client, which would add headers of its own, and the target's cookies.
+        request = httpx.Request("POST", self.url, headers=headers, content=webhook.body)
+        if self.url.host.rstrip(".").endswith(".localhost"):
+            # Many resolvers do not know these names. Host and the certificate's name stay as given.
+            request.url = self.url.copy_with(host="localhost")
+            request.extensions["sni_hostname"] = self.url.host
+        began = time.monotonic()
+        try:
+            async with asyncio.timeout(TIMEOUT_SEC):
+                response = await self._http.send(request, stream=True)
+        except (TimeoutError, httpx.TimeoutException):
+            raise Unreachable(f"{self.name} did not answer within {TIMEOUT_SEC} s.") from None
+        except NETWORK_ERRORS as error:
+            cause = str(error).rstrip(".") or type(error).__name__
+            is_untrusted = "CERTIFICATE_VERIFY_FAILED" in cause and is_loopback(self.url.host)
+            advice = " Add --insecure to skip the check of its certificate." if is_untrusted else ""
+            raise Unreachable(f"Cannot reach {self.name} ({cause}).{advice}") from None
+        duration_ms = round((time.monotonic() - began) * 1000)
+        try:
+            return Answer(response.status_code, duration_ms, await _detail(response))
+        finally:
+            await response.aclose()
+
+
+async def _detail(response: httpx.Response) -> str:
+    if response.has_redirect_location:
+        return f"a redirect to {response.headers['location']}, which is not followed"
+    start = b""
+    # Read after a success too, or a server that is still writing would log a broken pipe.
+    with suppress(TimeoutError, *NETWORK_ERRORS):
+        async with asyncio.timeout(EXCERPT_SEC):
+            async for chunk in response.aiter_raw():
+                start += chunk[: EXCERPT_BYTES - len(start)]
+    return " ".join(start.decode(errors="replace").split())

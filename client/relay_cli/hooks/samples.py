@@ -1,0 +1,91 @@
+"""Made-up webhooks, shaped as each sender's are. Each has a new id, so that none is a repeat."""
+
+import time
+import uuid
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from relay.base.settings import Hook
+from relay_client.types import Json
+
+
+class Shape(NamedTuple):
+    id_header: str = ""
+    # The header that names the type of event, and the sample's type.
+    event_header: str = ""
+    event: str = ""
+
+
+SHAPES = {
+    "github": Shape("x-github-delivery", "x-github-event", "pull_request"),
+    "stripe": Shape(),
+    "gitlab": Shape("idempotency-key", "x-gitlab-event", "Push Hook"),
+    "shopify": Shape("x-shopify-webhook-id", "x-shopify-topic", "orders/create"),
+    "linear": Shape("linear-delivery", "linear-event", "Issue"),
+    "sentry": Shape("request-id", "sentry-hook-resource", "issue"),
+    "standard": Shape("webhook-id"),
+    "token": Shape("idempotency-key"),
+}
+
+
+def headers(hook: Hook, event: str | None) -> dict[str, str]:
+    shape, delivery = SHAPES[hook.scheme], str(uuid.uuid4())
+    named = {shape.id_header: delivery, shape.event_header: event or shape.event}
+    if hook.scheme == "gitlab" and hook.secret.startswith("whsec_"):
+        # A signing token, which is never sent itself. The empty header asks for a signature.
+        named |= {"webhook-id": delivery, "webhook-signature": ""}
+    return {name: value for name, value in named.items() if name}
+
+
+def body(scheme: str) -> Json:
+    now, title = time.time(), "A sample from relay"
+    bodies: dict[str, Json] = {
+        "github": {
+            "action": "opened",
+            "number": 42,
+            "pull_request": {
+                "number": 42,
+                "state": "open",
+                "title": title,
+                "html_url": "https://github.example/octo/site/pull/42",
+            },
+            "repository": {"name": "site", "full_name": "octo/site"},
+            "sender": {"login": "octo"},
+        },
+        "stripe": {
+            "id": f"evt_{uuid.uuid4().hex}",
+            "object": "event",
+            "type": "invoice.paid",
+            "created": int(now),
+            "livemode": False,
+            "data": {
+                "object": {
+                    "id": "in_sample",
+                    "object": "invoice",
+                    "amount_paid": 2000,
+                    "currency": "usd",
+                }
+            },
+        },
+        "gitlab": {
+            "object_kind": "push",
+            "ref": "refs/heads/main",
+            "project": {"path_with_namespace": "octo/site"},
+            "commits": [{"title": title}],
+        },
+        "shopify": {"id": 1001, "name": "#1001", "total_price": "20.00", "currency": "USD"},
+        "linear": {
+            "type": "Issue",
+            "action": "create",
+            "data": {"identifier": "ENG-42", "title": title},
+            "webhookTimestamp": int(now * 1000),
+        },
+        "sentry": {"action": "created", "data": {"issue": {"id": "42", "title": title}}},
+        "standard": {
+            "type": "sample.created",
+            "timestamp": datetime.fromtimestamp(now, UTC).isoformat(),
+            "data": {"title": title},
+        },
+        "token": {"title": title},
+    }
+    return bodies[scheme]

@@ -1,0 +1,79 @@
+"""The local relay's settings: the environment, then .dev.vars or .env, then wrangler.toml."""
+
+import os
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from relay.base import settings
+from relay_cli.project import env_files
+from relay_cli.project.folder import Project
+
+T = TypeVar("T")
+
+
+def fresh_secrets() -> dict[str, str]:
+    return {name: secrets.token_hex(32) for name in settings.SECRETS}
+
+
+def is_hook(name: str) -> bool:
+    return name.startswith(settings.hook_variable(""))
+
+
+def is_setting(name: str) -> bool:
+    return name in settings.NAMES or is_hook(name)
+
+
+def capitals(name: str) -> str:
+    return name.upper().replace("-", "_")
+
+
+def in_environment() -> dict[str, str]:
+    return in_capitals(
+        {name: value for name, value in os.environ.items() if value and is_setting(name)}
+    )
+
+
+def in_files(folder: Path) -> dict[str, str]:
+    return in_capitals(env_files.read(env_files.in_use(folder)))
+
+
+def in_capitals(values: Mapping[str, T]) -> dict[str, T]:
+    """relay reads its own names in any case, so each must override its other spellings."""
+    spelt = {}
+    for name in sorted(values, key=lambda name: name == capitals(name)):  # the documented one wins
+        spelt[capitals(name) if is_setting(capitals(name)) else name] = values[name]
+    return spelt
+
+
+def read(project: Project) -> dict[str, object]:
+    return {
+        "RELAY_ALLOW_PRIVATE_URLS": True,
+        **in_capitals(project.config.get("vars", {})),
+        **{name: value for name, value in in_files(project.folder).items() if value},
+        **in_environment(),
+    }
+
+
+def generate_missing(project: Project) -> tuple[list[str], Path]:
+    """Save the secrets that are set nowhere. `NAME=` declines one."""
+    named = read(project).keys() | in_files(project.folder).keys()
+    missing = {name: value for name, value in fresh_secrets().items() if name not in named}
+    if missing:
+        save(project.folder, missing)
+    return list(missing), env_files.for_secrets(project.folder)
+
+
+def save(folder: Path, values: Mapping[str, str]) -> None:
+    """Adds secrets to the file that `relay dev` reads, where git will not see them."""
+    path, ignore = env_files.for_secrets(folder), folder / ".gitignore"
+    if path.name not in env_files.text_of(ignore).split():
+        _append(ignore, f"{path.name}\n")
+    path.touch(0o600)
+    _append(path, "".join(env_files.assignment(path, *pair) for pair in values.items()))
+
+
+def _append(path: Path, lines: str) -> None:
+    text = env_files.text_of(path)
+    path.write_bytes((text + ("\n" if text and not text.endswith("\n") else "") + lines).encode())

@@ -1,0 +1,162 @@
+"""A Slack app's manifest: a new one, or an existing one that is changed to use a relay."""
+
+import copy
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+from urllib.parse import quote
+
+from relay.base.records import BELL_KINDS
+from relay_client import Misconfigured
+from relay_client.slack.names import (
+    BELL_EVENTS,
+    MENTION,
+    MESSAGE_EVENTS,
+    REACTION_EVENTS,
+    types_heard,
+)
+from relay_client.types import Json
+
+_EVENTS = "settings.event_subscriptions.bot_events"
+_SCOPES = "oauth_config.scopes.bot"
+_COMMANDS = "features.slash_commands"
+_INTERACTIVITY = "settings.interactivity"
+
+
+@dataclass(frozen=True)
+class Additions:
+    """What an app is to have, besides what it has."""
+
+    bells: tuple[str, ...] = ()
+    commands: tuple[str, ...] = ()
+    interactive: bool = False
+
+
+def manifest(name: str, relay_url: str | None, additions: Additions | None = None) -> Json:
+    additions = additions or Additions()
+    blank = {
+        "display_information": {"name": name},
+        "features": {
+            "bot_user": {"display_name": name},
+            "app_home": {"messages_tab_enabled": True, "messages_tab_read_only_enabled": False},
+        },
+        "oauth_config": {"scopes": {"bot": ["chat:write"]}},
+        "settings": {"socket_mode_enabled": False, "token_rotation_enabled": False},
+    }
+    app = moved(blank, relay_url or "", replace(additions, bells=additions.bells or ("message",)))
+    if not relay_url:  # Slack refuses these without a URL. Their scopes can be granted already.
+        app["features"].pop("slash_commands", None)
+        app["settings"] = blank["settings"]
+    return app
+
+
+def moved(existing: Json, relay_url: str, additions: Additions) -> Json:
+    """The same app, with Slack's requests going to the relay. Nothing is dropped from it."""
+    app, url = copy.deepcopy(existing), f"{relay_url}/slack/events"
+    _section(app, "settings")["socket_mode_enabled"] = False
+
+    _extend(app, _EVENTS, _events_for(additions.bells, _list(app, _EVENTS)))
+    if _find(app, "settings.event_subscriptions", dict):
+        _section(app, "settings.event_subscriptions")["request_url"] = url
+
+    present = [command.get("command") for command in _list(app, _COMMANDS, dict)]
+    for name in additions.commands:
+        if name not in present:
+            _extend(app, _COMMANDS, [{"command": name, "description": f"Run {name}"}])
+    for command in _list(app, _COMMANDS, dict):
+        command["url"] = url
+
+    if additions.interactive or _is_interactive(app):
+        urls = {"request_url": url, "message_menu_options_url": url}
+        _section(app, _INTERACTIVITY).update(is_enabled=True, **urls)
+
+    _extend(app, _SCOPES, _scopes_for(app))
+    if _list(app, _SCOPES):  # Slack grants a bot's scopes only to an app with a bot user.
+        app_name = _find(app, "display_information", dict).get("name")
+        _section(app, "features.bot_user").setdefault("display_name", app_name)
+    return app
+
+
+def creation_link(app: Json) -> str:
+    encoded = quote(json.dumps(app, separators=(",", ":")), safe="")
+    return f"https://api.slack.com/apps?new_app=1&manifest_json={encoded}"
+
+
+def scopes(app: Json) -> list[str]:
+    return _list(app, _SCOPES)
+
+
+def bell_events(app: Json) -> list[str]:
+    return [event for event in BELL_EVENTS if event in _list(app, _EVENTS)]
+
+
+def relay_settings(app: Json, bells: Iterable[str]) -> dict[str, str]:
+    """What the relay must have set for this app, beyond its defaults."""
+    events, kinds = set(_list(app, _EVENTS)), set(bells)
+    if types_heard(events):
+        kinds.add("message")
+    settings = {}
+    if kinds - {"message"}:
+        settings["RELAY_SLACK_BELLS"] = ",".join(kind for kind in BELL_KINDS if kind in kinds)
+    ringing = {MENTION, *MESSAGE_EVENTS, *(REACTION_EVENTS if "reaction" in kinds else ())}
+    if events - ringing or _list(app, _COMMANDS, dict) or _is_interactive(app):
+        settings["RELAY_SLACK_LIVE"] = "true"
+    return settings
+
+
+def _events_for(bells: tuple[str, ...], present: list[str]) -> list[str]:
+    """An app that hears only some messages goes on hearing only those."""
+    events: list[str] = []
+    if "message" in bells and not types_heard(present):
+        events += [MENTION, *MESSAGE_EVENTS]
+    if {"edit", "delete"} & {*bells} and not {*MESSAGE_EVENTS} & {*present}:
+        events += MESSAGE_EVENTS
+    return [*events, *REACTION_EVENTS] if "reaction" in bells else events
+
+
+def _scopes_for(app: Json) -> list[str]:
+    events = _list(app, _EVENTS)
+    needed = ["app_mentions:read"] if MENTION in events else []
+    for each in types_heard(events):  # to read a bell's message, and to list where to catch up
+        needed += [f"{each.prefix}:history", f"{each.prefix}:read"]
+    if {*REACTION_EVENTS} & {*events}:
+        needed.append("reactions:read")
+    return [*needed, "commands"] if _list(app, _COMMANDS, dict) else needed
+
+
+def _is_interactive(app: Json) -> bool:
+    return bool(_find(app, f"{_INTERACTIVITY}.is_enabled", bool))
+
+
+def _find(app: Json, path: str, expected: type) -> Any:
+    """None if it is absent, or empty as in YAML's `features:`."""
+    parent, _, key = path.rpartition(".")
+    value = (_find(app, parent, dict) or {} if parent else app).get(key)
+    if not (value is None or isinstance(value, expected)):
+        shape = {dict: "a section with keys", list: "a list", bool: "true or false"}[expected]
+        raise Misconfigured(f"The manifest's {path} must be {shape}.")
+    return value
+
+
+def _list(app: Json, path: str, of: type = str) -> list[Any]:
+    items = _find(app, path, list) or []
+    if not all(isinstance(item, of) for item in items):
+        shape = "a name" if of is str else "a section with keys"
+        raise Misconfigured(f"Each item of the manifest's {path} must be {shape}.")
+    return items
+
+
+def _section(app: Json, path: str) -> Json:
+    """Made if it is absent."""
+    parent, _, key = path.rpartition(".")
+    section: Json = _find(app, path, dict) or {}
+    (_section(app, parent) if parent else app)[key] = section
+    return section
+
+
+def _extend(app: Json, path: str, items: Iterable[Any]) -> None:
+    parent, _, key = path.rpartition(".")
+    for item in items:
+        if item not in (present := _find(app, path, list) or []):
+            _section(app, parent)[key] = [*present, item]

@@ -1,0 +1,37 @@
+"""Standing in for Slack: events that are signed and posted as Slack does it."""
+
+import json
+import time
+
+import httpx
+
+from relay.sources import slack_signature as signature
+from relay_client import Relay
+
+SAMPLE_CHANNEL, SAMPLE_TEAM = "C0SAMPLE", "T0SAMPLE"
+
+
+def sample_event(team: str, channel: str = SAMPLE_CHANNEL, thread_ts: str | None = None) -> bytes:
+    event = {"type": "message", "channel": channel, "user": "U0SAMPLE", "text": "A sample message"}
+    event |= {"ts": f"{time.time():.6f}"} | ({"thread_ts": thread_ts} if thread_ts else {})
+    envelope = {"type": "event_callback", "team_id": team or SAMPLE_TEAM, "event": event}
+    return json.dumps(envelope).encode()
+
+
+def signed_headers(secret: str, body: bytes) -> dict[str, str]:
+    timestamp = str(int(time.time()))
+    return {
+        signature.TIMESTAMP_HEADER: timestamp,
+        signature.SIGNATURE_HEADER: signature.sign(secret, timestamp, body),
+    }
+
+
+async def post_as_slack(url: str, secret: str, body: bytes) -> httpx.Response:
+    async with Relay(url) as stranger:
+        return await stranger.request("POST", "/slack/events", body, signed_headers(secret, body))
+
+
+async def ring(url: str, secret: str, body: bytes) -> bool:
+    """Whether the relay stored a bell for it."""
+    response = await post_as_slack(url, secret, body)
+    return "no" not in response.headers.get_list("relay-rang")

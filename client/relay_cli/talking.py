@@ -1,0 +1,91 @@
+"""Running a command against its relay, with the credential that suits it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Literal, TypeVar
+
+from relay_cli.output import say
+from relay_cli.target import Target
+from relay_client import Misconfigured, Refused, Relay, RelayError
+
+T = TypeVar("T")
+# When RELAY_APP and RELAY_KEY are used: ahead of every token but --token, or for want of a token.
+Signs = Literal["first", "last", "never"]
+
+LONG_WAIT_MS = 30_000  # Only the daily budget asks for more.
+ADVICE_WAIT_SEC = 3
+
+
+def talk(
+    target: Target,
+    command: Callable[[Relay], Awaitable[T]],
+    *,
+    admin: bool = False,
+    signs: Signs | None = None,
+    read_only: bool = False,
+) -> T:
+    relay = _relay_at(target, admin=admin, signs=signs or ("never" if admin else "last"))
+    if not read_only:
+        name_relay(target)
+    try:
+        return asyncio.run(_run(command, relay))
+    except Refused as refusal:
+        if refusal.code == "invalid":
+            raise Misconfigured(str(refusal)) from None
+        if refusal.code == "unauthorized":
+            if relay.app:
+                refusal.advise("Check RELAY_APP and RELAY_KEY.")
+            elif credential := target.credential(admin=admin):
+                refusal.advise(f"The token came from {credential.origin}.")
+            else:
+                raise target.missing_credential(admin=admin) from None
+        raise
+
+
+def name_relay(target: Target) -> None:
+    """Before any change, since several things can pick a relay."""
+    say(f"Relay: {target.host}, from {target.url_from}.")
+
+
+async def warn_of_unknown(relay: Relay, sources: list[str] | None) -> None:
+    """It is only advice, so it holds nothing up for long, and never fails."""
+    if not sources:
+        return
+    with suppress(RelayError, TimeoutError, KeyError):
+        async with asyncio.timeout(ADVICE_WAIT_SEC):
+            for unknown in (await relay.find_unknown_sources(sources))["unknown"]:
+                say(unknown["message"])
+
+
+async def _run(command: Callable[[Relay], Awaitable[T]], relay: Relay) -> T:
+    async with relay:
+        return await command(relay)
+
+
+def _relay_at(target: Target, *, admin: bool, signs: Signs) -> Relay:
+    app, key = target.app_credentials()
+    if signs == "first" and (app or key) and not target.given_token:
+        if not (app and key):
+            raise Misconfigured(
+                "To sign as an app, set both RELAY_APP and RELAY_KEY. Or give --token."
+            )
+        return Relay(target.url, app=app, key=key, on_retry=_Waits().report)
+    if signs == "last" and app and key and not target.credential(admin=admin, saved=False):
+        return Relay(target.url, app=app, key=key, on_retry=_Waits().report)
+    return Relay(target.url, target.token(admin=admin), on_retry=_Waits().report)
+
+
+class _Waits:
+    def __init__(self) -> None:
+        self._announced_until = datetime.now()
+
+    def report(self, error: RelayError) -> None:
+        """A wait until midnight is announced once, though the relay is asked again meanwhile."""
+        if (error.retry_after_ms or 0) <= LONG_WAIT_MS:
+            say(f"{error} Retrying.")
+        elif datetime.now() >= self._announced_until:
+            until = datetime.now() + timedelta(milliseconds=error.retry_after_ms or 0, seconds=30)
+            self._announced_until = until
+            say(f"{error}\nWaiting until {until:%H:%M} local time. Or run this again then.")

@@ -1,0 +1,159 @@
+"""The lists. Each is a table with the keys that act on it."""
+
+from rich.text import Text
+from textual import work
+from textual.binding import Binding
+from textual.message import Message
+
+from relay.sources.api import identifier
+from relay_cli import display
+from relay_cli.display import Columns, Record
+from relay_cli.target import host_of
+from relay_cli.tui import details
+from relay_cli.tui.dialogs import Ask, Confirm, Details, NewKey
+from relay_cli.tui.table import Rows
+from relay_client import Relay, RelayError
+
+
+def _fault_in_id(text: str) -> str | None:
+    """By the relay's own rule for a source, which is also the rule for an app's id."""
+    try:
+        identifier("id").read(text)
+    except ValueError as reason:
+        return str(reason)
+    return None
+
+
+class Pane(Rows):
+    BINDINGS = [Binding("enter", "select_cursor", "Open")]
+    COLUMNS: Columns
+    caption = ""
+
+    class Changed(Message):
+        pass
+
+    def __init__(self, relay: Relay, name: str) -> None:
+        super().__init__(self.COLUMNS)
+        self.relay = relay
+        self.id = name
+
+    def describe(self, caption: str) -> None:
+        self.caption = caption
+        self.post_message(self.Changed())
+
+    def complain(self, error: object) -> None:
+        self.notify(display.plain(error), severity="error", markup=False)
+
+    def on_data_table_row_selected(self) -> None:
+        if self.chosen:
+            self._open(self.chosen)
+
+    @work(exclusive=True, group="open")
+    async def _open(self, item: Record) -> None:
+        try:
+            self.app.push_screen(Details(await self.details(item)))
+        except RelayError as error:
+            self.complain(error)
+
+    async def details(self, item: Record) -> Text:
+        raise NotImplementedError
+
+
+class Polled(Pane):
+    """No stream carries these, so they are read again while they are on show."""
+
+    POLL_SEC = 5
+
+    def on_mount(self) -> None:
+        self.set_interval(
+            self.POLL_SEC, lambda: self.display and self.app.app_focus and self.reload()
+        )
+
+    @work(exclusive=True, group="reload")
+    async def reload(self) -> None:
+        try:
+            await self.read()
+        except RelayError:
+            self.describe(f"{self.caption.removesuffix(' (stale)')} (stale)")
+
+    async def read(self) -> None:
+        raise NotImplementedError
+
+
+class Registry(Polled):
+    BINDINGS = [
+        Binding("n", "register", "Register"),
+        Binding("r", "change('Rotate')", "Rotate"),
+        Binding("x", "change('Revoke')", "Revoke"),
+    ]
+    COLUMNS = display.APPS
+    caption = "Apps"
+
+    async def read(self) -> None:
+        self.show((await self.relay.list_apps())["apps"])
+        self.describe("Apps")
+
+    async def details(self, item: Record) -> Text:
+        return await details.of_app(self.relay, item)
+
+    @work
+    async def action_register(self) -> None:
+        ask = self.app.push_screen_wait
+        question, app_id = "The new app's id: lowercase letters, digits, hyphens", ""
+        while app_id := (await ask(Ask(question, app_id)) or "").lower():
+            if not (fault := _fault_in_id(app_id)):
+                break
+            question = f"The id {fault}."
+        else:
+            return
+        if (name := await ask(Ask("Its name", app_id))) is None:
+            return
+        try:
+            self.app.push_screen(NewKey(await self.relay.register_app(app_id, name or None)))
+        except RelayError as error:
+            self.complain(error)
+        self.reload()
+
+    @work
+    async def action_change(self, verb: str) -> None:
+        if (app := self.chosen) is None:
+            return
+        if app["revoked_at"]:
+            self.complain(f"{app['id']} was revoked, which is for good.")
+            return
+        question = f"{host_of(self.relay.url)}: {verb} {app['name']} ({app['id']})?"
+        if not await self.app.push_screen_wait(Confirm(question)):
+            return
+        try:
+            if verb == "Rotate":
+                self.app.push_screen(NewKey(await self.relay.rotate_app(app["id"])))
+            else:
+                await self.relay.revoke_app(app["id"])
+        except RelayError as error:
+            self.complain(error)
+        self.reload()
+
+
+class Deliveries(Polled):
+    BINDINGS = [Binding("r", "retry", "Retry")]
+    COLUMNS = display.DELIVERIES
+    caption = "Deliveries"
+
+    async def read(self) -> None:
+        page = await self.relay.list_deliveries(limit=100)
+        self.show(page["deliveries"])
+        self.describe(f"Deliveries: {page['pending']} pending, {page['dead']} dead")
+
+    async def details(self, item: Record) -> Text:
+        return await details.of_delivery(self.relay, item)
+
+    @work
+    async def action_retry(self) -> None:
+        if (delivery := self.chosen) is None:
+            return
+        try:
+            await self.relay.retry_delivery(delivery["id"])
+            self.notify(f"Delivery {delivery['id']} is due now.")
+        except RelayError as error:
+            self.complain(error)
+        self.reload()

@@ -1,3 +1,0 @@
-from relay_client.cli import main
-
-main()

@@ -1,0 +1,28 @@
+"""Filters as the fields of a query."""
+
+import time
+
+from relay.base.times import SECOND, format_time, parse_moment
+from relay_client.errors import Misconfigured
+from relay_client.types import OneOrMore
+
+
+def names_in(**filters: OneOrMore) -> dict[str, str]:
+    """An empty one is refused, since leaving it out would take in everything."""
+    query = {}
+    for name, given in filters.items():
+        if given is not None:
+            query[name] = given if isinstance(given, str) else ",".join(given)
+            if not query[name].strip(", "):
+                raise Misconfigured(f"{name} is empty. To take every {name}, leave it out.")
+    return query
+
+
+def fixed_time(name: str, moment: str | None) -> str | None:
+    """An age would move on with each call, and pass over what came during an outage."""
+    try:
+        return format_time(parse_moment(moment)(int(time.time() * SECOND))) if moment else None
+    except ValueError as reason:
+        raise Misconfigured(f"{name} {reason}.") from None
+    except OverflowError:
+        raise Misconfigured(f"{name} is too long ago.") from None

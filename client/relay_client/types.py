@@ -1,0 +1,407 @@
+"""What the library's calls and streams give.
+
+An answer of the API is a `TypedDict`: a plain dict, whose keys an editor and a type checker know.
+Times are ISO 8601 in UTC. A test holds each of these against the relay's OpenAPI document.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypedDict
+
+Json = dict[str, Any]
+OneOrMore = str | Sequence[str] | None
+PersonTier = Literal["user", "admin", "agent"]
+
+
+# Events
+
+
+class PayloadInfo(TypedDict):
+    """The size and type of a webhook's body. `Relay.get_payload` gives the body itself."""
+
+    content_type: str | None
+    bytes: int
+
+
+class EventDict(TypedDict):
+    """An event, as a call gives it. `payload` is None unless a hook's webhook is stored with it."""
+
+    id: int
+    source: str
+    kind: str
+    subject: str
+    summary: str
+    link: str | None
+    data: Json | None
+    occurred_at: str
+    received_at: str
+    dedupe: str | None
+    payload: PayloadInfo | None
+
+
+class EventPage(TypedDict):
+    """Some events. Unless `next` is None, pass it as `before` to go on, or as `after` if that
+    is what you gave.
+    """
+
+    events: list[EventDict]
+    next: int | None
+
+
+class Awaited(NamedTuple):
+    """`event` is None if the time ran out. `after` is where to go on from, and is None only if
+    the relay never answered.
+    """
+
+    event: EventDict | None
+    after: int | None
+
+
+class KindCount(TypedDict):
+    """How many events a source has of exactly this kind."""
+
+    kind: str
+    count: int
+
+
+class Source(TypedDict):
+    """A source that has posted, with its most frequent kinds and the number of its others."""
+
+    source: str
+    count: int
+    last_at: str
+    kinds: list[KindCount]
+    more_kinds: int
+
+
+class SourceList(TypedDict):
+    """The sources that posted last."""
+
+    sources: list[Source]
+
+
+class UnknownSource(TypedDict):
+    """A name that looks misspelt, the source that is most like it, and a sentence that says so."""
+
+    source: str
+    nearest: str | None
+    message: str
+
+
+class UnknownSourceList(TypedDict):
+    """Those of the names given that no source has."""
+
+    unknown: list[UnknownSource]
+
+
+# What streams yield
+
+
+@dataclass(frozen=True)
+class Event:
+    """An event, as a stream gives it. Its attributes are the keys of an `EventDict`."""
+
+    id: int
+    source: str
+    kind: str
+    subject: str
+    summary: str
+    link: str | None
+    data: Json | None
+    occurred_at: str
+    received_at: str
+    dedupe: str | None
+    payload: PayloadInfo | None
+
+    @classmethod
+    def from_frame(cls, frame: Json) -> "Event":
+        """From a frame of a stream, or the body of a delivery."""
+        return cls(**{name: frame["event"][name] for name in cls.__dataclass_fields__})
+
+
+@dataclass(frozen=True)
+class Bell:
+    """The relay's note that something happened to a Slack message. It never holds the text."""
+
+    seq: int
+    channel: str
+    ts: str
+    thread_ts: str | None = None
+    own_bot: str | None = None  # `self` on the wire: the app's bot user, on that bot's own posts
+    kind: str = "message"  # or edit, delete or reaction, which all have an `event_ts`
+    event_ts: str | None = None
+    reaction: str | None = None  # the emoji's name
+    user: str | None = None  # who reacted
+    removed: bool = False  # whether the reaction was taken back
+
+    @classmethod
+    def from_frame(cls, frame: Json) -> "Bell":
+        """From a frame of a stream, or the body of a delivery."""
+        bell = frame["bell"]
+        known = {name: bell[name] for name in cls.__dataclass_fields__ if name in bell}
+        return cls(**known, seq=frame["seq"], own_bot=bell.get("self"))
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Some entries were missed, and the relay no longer has them. What it has comes next."""
+
+
+# Hooks
+
+
+class Hook(TypedDict):
+    """A URL that takes a sender's webhooks. `scheme` is None while its secret is not set, and
+    `problem` says why it is disabled.
+    """
+
+    id: str
+    scheme: str | None
+    url: str
+    rotating: bool
+    problem: str | None
+    last_event_id: int | None
+    last_event_at: str | None
+
+
+class HookList(TypedDict):
+    """Every hook, by id."""
+
+    hooks: list[Hook]
+
+
+class Webhook(NamedTuple):
+    """A POST, but for its URL. The headers' names are in lowercase."""
+
+    headers: dict[str, str]
+    body: bytes
+
+
+# Apps and people
+
+
+class Scope(TypedDict):
+    """What someone may read. Both are None for someone without a scope."""
+
+    sources: list[str] | None
+    channels: list[str] | None
+
+
+class Me(Scope):
+    """Whom a credential belongs to. A stranger on a public relay has no `name`."""
+
+    tier: Literal["anon", "user", "admin", "app", "agent"]
+    name: str | None
+
+
+class Principal(Scope):
+    """What apps and people have in common. `generation` rises with each rotation."""
+
+    id: str
+    generation: int
+    created_at: str
+    rotated_at: str | None
+    revoked_at: str | None
+
+
+class App(Principal):
+    """A program that signs its requests with a key, and can have subscriptions."""
+
+    name: str
+
+
+class AppWithKey(App):
+    """An app with its new key, which the relay never shows again."""
+
+    key: str
+
+
+class AppList(TypedDict):
+    """Every app, newest first."""
+
+    apps: list[App]
+
+
+class Person(Principal):
+    """A person or an agent with a token of their own."""
+
+    tier: PersonTier
+
+
+class PersonWithToken(Person):
+    """A person with their new token, which the relay never shows again."""
+
+    token: str
+
+
+class PersonList(TypedDict):
+    """Every person and agent, newest first."""
+
+    people: list[Person]
+
+
+# Subscriptions and deliveries
+
+
+class Subscription(TypedDict):
+    """Has the relay post matching events to a URL. `pending` and `dead` count its deliveries."""
+
+    id: int
+    app: str
+    source: str | None
+    kind: str | None
+    url: str
+    format: Literal["relay", "original"]
+    created_at: str
+    state: Literal["active", "failing", "paused", "disabled"]
+    pending: int
+    dead: int
+    last_success_at: str | None
+    last_error: str | None
+
+
+class Attempt(TypedDict):
+    """One request to a subscription's URL. `error` is None for a success, and `seq` for a test."""
+
+    at: str
+    seq: int | None
+    status: int | None
+    error: str | None
+    duration_ms: int
+    response: str | None
+
+
+class SubscriptionWithAttempts(Subscription):
+    """A subscription with its last attempts, newest first."""
+
+    attempts: list[Attempt]
+
+
+class SubscriptionPage(TypedDict):
+    """Some subscriptions. Unless `next` is None, pass it as `before` to go on."""
+
+    subscriptions: list[Subscription]
+    next: int | None
+
+
+class Delivery(TypedDict):
+    """One event or bell on its way to one subscription. A dead one has been given up on."""
+
+    id: int | None
+    app: str
+    subscription_id: int
+    url: str
+    event_id: int | None
+    status: Literal["pending", "done", "dead"]
+    attempt: int
+    next_at: str | None
+    last_error: str | None
+    retryable: bool
+
+
+class DeliveryPage(TypedDict):
+    """Some deliveries, and the counts of all. Unless `next` is None, pass it as `before`."""
+
+    pending: int
+    dead: int
+    deliveries: list[Delivery]
+    next: str | None
+
+
+class Retried(TypedDict):
+    """How many deliveries were made due now."""
+
+    retried: int
+
+
+class Cleared(TypedDict):
+    """How many dead deliveries were forgotten."""
+
+    cleared: int
+
+
+# The relay itself
+
+
+class Usage(TypedDict):
+    """One budget. `limit` is 0 where it is lifted, and None where its setting is unreadable."""
+
+    used: int
+    limit: int | None
+
+
+class Endpoints(TypedDict):
+    """Whether the secret that each needs is set."""
+
+    slack: bool
+    admin: bool
+    apps: bool
+
+
+class PublicEvents(TypedDict):
+    """What strangers may read. `everything` leaves out hooks' events and the relay's own."""
+
+    everything: bool
+    sources: list[str]
+
+
+class Health(TypedDict):
+    """The relay's state. It is `ok` unless it has `problems`. `latest` and `oldest` are bells."""
+
+    ok: bool
+    version: str
+    epoch: str
+    latest: int
+    oldest: int | None
+    last_bell_at: str | None
+    retention_sec: int | None
+    clients: int
+    websocket_clients: int
+    sse_clients: int
+    doors: Endpoints
+    public: PublicEvents
+    daily_rows: Usage
+    daily_reads: Usage
+    storage: Usage
+    problems: dict[str, str]
+    warnings: list[str]
+
+
+class CheckReport(TypedDict):
+    """What a check of the storage found. `integrity` is `ok`, or else lists the faults."""
+
+    ok: bool
+    schema_version: int
+    integrity: str
+    rows: dict[str, int]
+    bytes: int
+    progress: float
+    next: str | None
+
+
+# Backups
+
+
+@dataclass(frozen=True)
+class Undelivered:
+    """How many of a subscription's deliveries were restored as dead."""
+
+    subscription: int
+    app: str
+    deliveries: int
+
+
+@dataclass(frozen=True)
+class Imported:
+    """What an import restored, and what is left to do."""
+
+    full: bool  # False for a plain export, which holds only events
+    records: int
+    stored_before: int  # of those records, by an earlier run
+    events: int
+    payloads: int
+    subscriptions: int
+    hooks_without_secrets: list[str]  # which no backup holds
+    apps: list[str]  # whose keys work again
+    people: list[str]  # whose tokens work again
+    dead: list[Undelivered]
