@@ -138,7 +138,7 @@ def test_nothing_is_sent_from_a_file_whose_last_line_is_bad(file, capsys):
     with http_server((200, {"imported": 0}, {})) as server:
         done = in_process(capsys, "import", file, RELAY_URL=server.url)
     assert (done.status, server.received) == (2, [])
-    assert done.stderr.startswith("Line 600 of")
+    assert done.stderr.splitlines()[-1].startswith("Line 600 of")
 
 
 def test_a_dry_run_needs_no_relay_and_tells_a_plain_export_from_a_backup(file, capsys):

@@ -9,6 +9,7 @@ import pytest
 import typer.main
 
 from relay.http.handler import Handler
+from relay_cli.app import app
 from relay_client import Awaited, Relay, publishing, retrying, session
 from tests.support.stand_ins import bell, hello, http_server, in_process, query_of, websocket_server
 

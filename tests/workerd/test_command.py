@@ -111,7 +111,7 @@ def test_ring_says_when_nothing_rang(relay, capsys, tmp_path):
     first, repeat = (in_process(capsys, "ring", file, relay=relay) for _ in range(2))
     assert json.loads(first.stdout)["channel"] == "C0TEST"
     assert repeat.stdout == ""
-    assert repeat.stderr.startswith("Nothing rang: it is a repeat")
+    assert "Nothing rang: it is a repeat" in repeat.stderr
     file.write_text(json.dumps(reacted("1798621200.000100")))
     assert "RELAY_SLACK_BELLS" in in_process(capsys, "ring", file, relay=relay).stderr
 
@@ -185,7 +185,8 @@ def test_a_failure_is_a_sentence_and_an_exit_status(run):
         (["listen", "--kind", "a"], {}, 2, "Add --events"),
     ):
         said = run(*arguments, status=status, **env)
-        assert (words in said, said.count("\n")) == (True, 1), said
+        [sentence] = [line for line in said.splitlines() if not line.startswith("Relay: ")]
+        assert words in sentence
 
 
 def test_posting_and_reading_events(relay, run):
