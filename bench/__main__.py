@@ -1,15 +1,15 @@
-"""Usage: python -m bench [speed] [cost] [latency] [fairness] [memory] [inputs] [hazards]"""
+"""Usage: python -m bench [speed] [bells] [cost] [latency] [fairness] [memory] [inputs] [hazards]"""
 
 import os
 import platform
 import sys
 
-from bench import cost, fairness, hazards, inputs, latency, memory, speed
+from bench import bells, cost, fairness, hazards, inputs, latency, memory, speed
 from bench.harness import Bench
 
 PARTS = {
     part.__name__.removeprefix("bench."): part
-    for part in (speed, cost, latency, fairness, memory, inputs, hazards)
+    for part in (speed, bells, cost, latency, fairness, memory, inputs, hazards)
 }
 
 if unknown := set(sys.argv[1:]) - set(PARTS):

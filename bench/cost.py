@@ -7,13 +7,8 @@ from bench.harness import against, figure, heading, row
 from tests.support import seeding
 from tests.support.callers import BUDGETED, eventually, unique
 
-BELLS_AN_HOUR = 3600
-# The clock runs 100 times too fast: 100 bells a second, kept for 36 s. The same number are
-# stored and expire for each wake as at a bell a second, kept for an hour.
-SPEED_UP = 100
-
 TARGETS = {
-    "A bell": 3.1,
+    "A bell, until its erasure": 1.1,
     "An event with dedupe": 3.3,
     "The same with a kind of 32 segments": 3.3,
     "With one subscriber, each sent alone, more": 3.2,
@@ -37,30 +32,6 @@ class Cost(NamedTuple):
 
 
 def measure(bench):
-    _bells(bench)
-    _hub(bench)
-
-
-def _bells(bench):
-    relay = bench.relay(probed=True, RELAY_RETENTION_SEC=3600 // SPEED_UP)
-
-    def an_hour():
-        assert bench.run(relay, "paced", count=BELLS_AN_HOUR, rate=SPEED_UP) > 0.98 * SPEED_UP
-
-    an_hour()
-    bench.run(relay, "paced", count=200, rate=SPEED_UP)  # until expiry is in its stride
-    cost = relay.cost(an_hour)
-    written, read = (cost[name] / BELLS_AN_HOUR for name in ("rowsWritten", "rowsRead"))
-    heading("At a bell a second, with an hour's stored", "relay", "Target")
-    row("Rows written per bell", written, against("3.1 or fewer", written <= 3.1))
-    row("Rows read per bell", read, against("10 or fewer", read <= 10))
-    row("Alarm wakes an hour", cost["alarms"], against("61 or fewer", cost["alarms"] <= 61))
-    eventually(lambda: not relay.sql("SELECT 1 FROM bells LIMIT 1"), timeout=60)
-    armed = relay.probe("alarm") is not None
-    row("Alarms set once it is empty", int(armed), against("none", not armed))
-
-
-def _hub(bench):
     columns = {
         f"{events:,} events, {subscriptions} subscriptions, {life}": figures
         for events, subscriptions in ((20_000, 20), (200_000, 200))
@@ -124,5 +95,5 @@ def _costs(bench, relay, app, *, evicted):
         each(1, lambda path=path, by=by: relay.call("GET", path, by=by).raise_for_status())
         for path, by in (("/api/events?kind=order.paid", "user"), ("/", "user"), ("/", "admin"))
     ]
-    bell = each(500, relay.ring).less(Cost(-1, -1))  # and its erasure, an hour later
+    bell = each(500, relay.ring)
     return dict(zip(TARGETS, (bell, *costs, *reads), strict=True))

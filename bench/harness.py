@@ -14,7 +14,7 @@ from tests.support.callers import SECRETS
 from tests.support.workerd import PROBED, ROOT, Workerd
 
 HERE = Path(__file__).parent
-FIRST_RELEASE = "8c40a43"
+RELEASES = {"0.1.0": "8c40a43", "0.2.0": "829483b"}
 
 
 class Bench(ExitStack):
@@ -47,14 +47,15 @@ class Bench(ExitStack):
         shutil.copy(HERE / "empty_worker.py", folder / "src/entry.py")
         return self.relay(project=Project(folder))
 
-    def first_release(self):
+    def release(self, version):
         """From git, so this clone must have its history."""
         folder, paths = self.folder(), ("src", "wrangler.toml")
-        archive = subprocess.check_output(["git", "archive", FIRST_RELEASE, *paths], cwd=ROOT)
+        archive = subprocess.check_output(["git", "archive", RELEASES[version], *paths], cwd=ROOT)
         subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
-        # As released, it delivers nothing on Cloudflare's Pyodide, which refuses this integer.
-        fields = folder / "src/relay/fields.py"
-        fields.write_text(fields.read_text().replace("2**53 - 1", "2**53 - 2"))
+        if version == "0.1.0":
+            # As released, it delivers nothing on Cloudflare's Pyodide, which refuses this integer.
+            fields = folder / "src/relay/fields.py"
+            fields.write_text(fields.read_text().replace("2**53 - 1", "2**53 - 2"))
         return self.relay(project=Project(folder))
 
     def run(self, worker, name, **job):

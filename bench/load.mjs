@@ -23,7 +23,7 @@ function call(job, method, path, headers, body) {
 
 // About the size of a real one, which is mostly blocks and authorizations.
 function ring(job) {
-  const ts = `1798621200.${String(++serial).padStart(9, "0")}`;
+  const ts = `${(Date.now() / 1000).toFixed(3)}${String(++serial % 1000).padStart(3, "0")}`;
   const text = "A message of ordinary length, with a word or two more than it needs.";
   const blocks = [{ type: "rich_text", block_id: "Ab1", elements: [{ type: "rich_text_section", elements: [{ type: "text", text }] }] }];
   const body = JSON.stringify({

@@ -1,4 +1,4 @@
-"""relay against a JavaScript Worker, an empty Python one and its own first release, interleaved."""
+"""relay against a JavaScript Worker, an empty Python one and its own releases, interleaved."""
 
 from functools import partial
 from statistics import median
@@ -32,7 +32,7 @@ def compare(label, ours, *others, rounds=ROUNDS):
 def measure(bench):
     heading("Measure", "relay", "Against", "Its figure", "relay's speed, as a ratio", "Target")
     relay, baseline = bench.relay(RELAY_MAX_CLIENTS=1000), bench.baseline()
-    empty, released = bench.empty_worker(), bench.first_release()
+    empty, released = bench.empty_worker(), bench.release("0.1.0")
 
     def on(worker, name, **job):
         return partial(bench.run, worker, name, **job)
@@ -75,9 +75,16 @@ def measure(bench):
             )
 
     relay.stop(), baseline.stop()
-    workers = relay, baseline, released = bench.relay(), bench.baseline(), bench.first_release()
-    for worker in workers:
+    measure_replay(bench)
+
+
+def measure_replay(bench):
+    relay, baseline, released = bench.relay(), bench.baseline(), bench.release("0.2.0")
+    for worker in (relay, baseline, released):
         bench.run(worker, "rings", count=10_000, senders=16)
-    replay = partial(on, name="replay", count=10_000)
-    others = ("JavaScript", replay(baseline), 51), ("0.1.0", replay(released), 1)
+
+    def replay(worker):
+        return partial(bench.run, worker, "replay", count=10_000)
+
+    others = ("JavaScript", replay(baseline), 51), ("0.2.0", replay(released), 1)
     compare("Replaying 10,000 bells, ms", replay(relay), *others, rounds=5)

@@ -22,6 +22,7 @@ LARGE_PAYLOAD = b"\xff" * 1024 * 1024
 KNOCK_SEC = 300
 SEARCHES = ("q=nowhere", "q=nowhere&kind=job", "kind=job.n7&limit=200", "since=3d&kind=none")
 REPLAYS = ("after=0", "after=0&kind=job", "after=0&kind=job.n899", "since=50d&source=archive")
+_IN_LAST_SLICE = "SELECT instr(lines, ?) FROM bell_slices ORDER BY id DESC LIMIT 1"
 
 
 class Callers:
@@ -47,7 +48,7 @@ class Callers:
             await asyncio.sleep((at - self.relay.ms) / SECOND)
             ts = f"{at // SECOND}.{number:06}"
             served = self._served("slack", self.relay.slack(envelope(ts=ts)))
-            row = self.relay.db.rows("SELECT 1 FROM bells WHERE (channel, ts) = ('C0TEST', ?)", ts)
+            row = self.relay.db.rows(_IN_LAST_SLICE, f"\t{ts}\t")[0][0]
             if not (served and row):
                 self.lost_a_bell_at = self.relay.ms
                 return

@@ -17,6 +17,7 @@ from relay_cli.commands import (  # noqa: F401 - importing each adds its command
     login,
     principals,
     project,
+    restoring,
     slack,
     status,
     subscriptions,

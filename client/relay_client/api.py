@@ -275,16 +275,31 @@ class Relay:
                 yield record
 
     async def import_file(
-        self, path: str | Path, on_progress: Callable[[int, int], object] | None = None
+        self,
+        path: str | Path,
+        on_progress: Callable[[int, int], object] | None = None,
+        *,
+        paused: bool = False,
+        new_identity_key: bool = False,
+        on_checked: Callable[[types.BackupSummary], object] | None = None,
     ) -> types.Imported:
         """Restore a backup into a new relay, going on from wherever an earlier run got to.
 
-        The whole file is checked first, and a bad line raises Misconfigured. `on_progress` is given
-        the number of records stored, and of records in all.
+        The whole file is checked first, and a bad line raises Misconfigured. `on_checked` is then
+        given what it holds, before anything is stored. `on_progress` is given the number of records
+        stored, and of records in all. With `paused`, no restored subscription sends until it is
+        resumed. A relay with another RELAY_IDENTITY_KEY refuses, unless `new_identity_key` is set.
         """
         from relay_client.backup import importing
 
-        return await importing.import_file(self.session, path, on_progress or _ignore)
+        choices = {"paused": paused, "new_identity_key": new_identity_key}
+        return await importing.import_file(
+            self.session, path, choices, on_checked or _ignore, on_progress or _ignore
+        )
+
+    async def abandon_import(self) -> None:
+        """Keep what an unfinished import has stored, and let streams go on without the rest."""
+        await self._api("DELETE", "import")
 
     async def prune_events(
         self,

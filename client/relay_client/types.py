@@ -4,6 +4,7 @@ An answer of the API is a `TypedDict`: a plain dict, whose keys an editor and a 
 Times are ISO 8601 in UTC. A test holds each of these against the relay's OpenAPI document.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypedDict
@@ -382,6 +383,24 @@ class CheckReport(TypedDict):
 # Backups
 
 
+class Sender(NamedTuple):
+    """A subscription that was active, and so sends new events once it is restored."""
+
+    subscription: int
+    app: str
+    url: str
+
+
+class BackupSummary(NamedTuple):
+    """What a backup holds. `records` counts by type, and `full` is False for a plain export."""
+
+    name: str
+    digest: str
+    full: bool
+    records: Counter[str]
+    senders: list[Sender]
+
+
 @dataclass(frozen=True)
 class Undelivered:
     """How many of a subscription's deliveries were restored as dead."""
@@ -401,6 +420,8 @@ class Imported:
     events: int
     payloads: int
     subscriptions: int
+    paused: bool  # whether those that were active came back paused
+    same_identity_key: bool | None  # None if the backup does not say which it had
     hooks_without_secrets: list[str]  # which no backup holds
     apps: list[str]  # whose keys work again
     people: list[str]  # whose tokens work again

@@ -42,6 +42,7 @@ ACCESS = {
     "POST /api/events/prune": ADMIN,
     "GET /api/export": ADMIN,
     "POST /api/import": ADMIN,
+    "DELETE /api/import": ADMIN,
     "POST /api/import/records": ADMIN,
     "GET /metrics": MEMBERS,
     "GET /api/events/{id}": OF_AN_EVENT,

@@ -10,9 +10,13 @@ def export(relay):
     return records
 
 
-def begin(relay, records, file="backup"):
-    header = {name: records[0][name] for name in ("last_id", "key_epoch")}
-    return relay.ok("POST", "/api/import", {"file": file} | header)["imported"]
+def beginning(records, **choices):
+    header = {name: value for name, value in records[0].items() if name not in ("type", "version")}
+    return {"file": "backup"} | header | choices
+
+
+def begin(relay, records, **choices):
+    return relay.ok("POST", "/api/import", beginning(records, **choices))["imported"]
 
 
 def send(relay, records, start, count):
@@ -20,8 +24,8 @@ def send(relay, records, start, count):
     return relay.call("POST", "/api/import/records", body)
 
 
-def restore(relay, records, at_once=7):
-    done = begin(relay, records)
+def restore(relay, records, at_once=7, **choices):
+    done = begin(relay, records, **choices)
     while done < len(records):
         answer = send(relay, records, done, at_once)
         assert answer.is_success, answer.text

@@ -4,6 +4,7 @@ import base64
 import hmac
 import itertools
 import json
+import threading
 import time
 import uuid
 from contextlib import contextmanager
@@ -29,7 +30,8 @@ UNLIMITED = {
 DEFAULT_LIMITS = dict.fromkeys(UNLIMITED)
 BUDGETED = dict.fromkeys(("RELAY_DAILY_ROWS", "RELAY_DAILY_READS"))  # but without rate limits
 
-_moments = itertools.count(time.time_ns() // 1000)
+_serial = itertools.count()
+_last_moment, _stamping = 0, threading.Lock()
 
 
 def unique(prefix):
@@ -37,7 +39,11 @@ def unique(prefix):
 
 
 def new_ts():
-    return "{}.{:06}".format(*divmod(next(_moments), 1_000_000))
+    """Now, as Slack would stamp it: never the same twice."""
+    global _last_moment
+    with _stamping:
+        _last_moment = max(_last_moment + 1, time.time_ns() // 1000)
+        return "{}.{:06}".format(*divmod(_last_moment, 1_000_000))
 
 
 def envelope(outer=None, **event):
@@ -60,6 +66,16 @@ def reacted(ts, type="reaction_added", user="U0ONE", reaction="+1::skin-tone-2")
     item = {"type": "message", "channel": "C0TEST", "ts": ts}
     event = {"type": type, "user": user, "reaction": reaction, "item": item, "event_ts": new_ts()}
     return envelope({"event": event})
+
+
+def each_kind(at, message_at=None, channel="C0TEST"):
+    """A message, and an edit, a deletion and a reaction, all made at this time in milliseconds."""
+    now, ts = (f"{ms / 1000:.3f}{next(_serial) % 1000:03}" for ms in (at, message_at or at))
+    edit, deletion, reaction = edited(ts, edited_ts=now), deleted(ts), reacted(ts)
+    for change in (edit, deletion):
+        change["event"] |= {"ts": now, "channel": channel}
+    reaction["event"]["event_ts"], reaction["event"]["item"]["channel"] = now, channel
+    return [envelope(ts=now, channel=channel), edit, deletion, reaction]
 
 
 def an_event(**fields):

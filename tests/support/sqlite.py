@@ -3,6 +3,7 @@
 import re
 import sqlite3
 from functools import cache
+from typing import NamedTuple
 
 from relay.base.bodies import SmallBody
 from relay.store.database import SqlError
@@ -101,3 +102,16 @@ def _statements_in(script):
         if sqlite3.complete_statement(statements[-1]):
             statements.append("")
     return [statement for statement in statements if statement.strip()]
+
+
+class StoredBell(NamedTuple):
+    seq: int
+    at: int
+    key: str
+
+
+def stored_bells(rows, last=-1):
+    """What is in storage, whether or not it is still served. `rows` runs a query."""
+    slices = rows(f"SELECT lines FROM bell_slices ORDER BY id DESC LIMIT {last}")
+    lines = (line.split("\t") for (text,) in reversed(slices) for line in text.splitlines())
+    return [StoredBell(int(seq), int(at), key) for seq, at, _, _, key, _ in lines]

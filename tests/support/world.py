@@ -23,7 +23,7 @@ from relay.service import Service
 from relay.streams.wire import Transport
 from tests.support.access import Jwks
 from tests.support.callers import SECRETS, UNLIMITED, Caller, an_event
-from tests.support.sqlite import Sqlite
+from tests.support.sqlite import Sqlite, stored_bells
 
 START = 1_798_621_200_000  # 2026-12-30T09:00:00Z
 ADMIN = callers.Caller(callers.Tier.ADMIN, "admin")
@@ -268,7 +268,7 @@ class World(Caller):
 
     def ring_many(self, count):
         for _ in range(count):
-            ts = f"1798621200.{self.hub.bells.latest + 1:06}"
+            ts = "{}.{:06}".format(*divmod(self.ms * 1000 + self.hub.bells.latest + 1, 10**6))
             bell = Bell("C0TEST", ts, json.dumps({"channel": "C0TEST", "ts": ts}))
             assert self.finish(self.service.ring(bell)) == ""
 
@@ -277,6 +277,9 @@ class World(Caller):
         for _ in range(count):
             post_event(self.hub, ADMIN, an_event(**fields))
             self.hub.budget.charge(ADMIN.name)
+
+    def stored_bells(self):
+        return stored_bells(self.db.rows)
 
     def count(self, table):
         return self.db.rows(f"SELECT count(*) FROM {table}")[0][0]

@@ -90,10 +90,12 @@ def test_what_makes_a_relay_safe_is_never_refused():
 
 def test_slacks_rows_count_only_when_it_is_on_course_to_pass_its_share():
     world = World(RELAY_DAILY_ROWS=60_000, RELAY_RETENTION_SEC=86_400)
-    world.ring_many(5000)
+    world.hub.db.rows_written += 10_000
+    world.ring()
     assert world.get("/health")["daily_rows"]["used"] < 100
-    world.ring_many(10_000)  # 30,000 rows by 09:00, so 80,000 by midnight
-    assert world.get("/health")["daily_rows"]["used"] == pytest.approx(41_000, rel=0.03)
+    world.hub.db.rows_written += 20_000  # 30,000 rows by 09:00, so 80,000 by midnight
+    world.ring()
+    assert world.get("/health")["daily_rows"]["used"] == pytest.approx(40_000, rel=0.01)
 
 
 def test_past_the_budget_bells_are_still_delivered_in_batches():

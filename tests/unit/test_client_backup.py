@@ -75,7 +75,7 @@ def test_a_changed_record_makes_another_backup(check):
 
 def test_a_plain_export_reserves_up_to_its_highest_id(check):
     contents = check([event(3), event(7)]).contents
-    assert (contents.is_full, contents.last_id, contents.key_epoch) == (False, 7, None)
+    assert (contents.is_full, contents.reservation()) == (False, {"last_id": 7, "exported_at": AT})
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_a_plain_export_reserves_up_to_its_highest_id(check):
         ([event(1, received_at="2926-01-30T09:00:00Z")], "in the future"),
         ([event(1, payload="," * 40_000)], "larger than a record"),
         ([HEADER, event(10)], "past the first record's last_id"),
-        ([HEADER | {"version": 2}], "version must be"),
+        ([HEADER | {"version": 3}], "version must be"),
         ([event(1), HEADER], "Only the first record"),
         ([event(3), PAYLOAD], "first record, relay-export, is missing"),
         ([event(3), END], "first record, relay-export, is missing"),
@@ -161,7 +161,8 @@ def test_each_batch_is_within_the_relays_limits(record):
 
 
 def stored(count):
-    return 200, {"imported": count, "apps": [], "people": [], "hooks": []}, {}
+    begun = {"imported": count, "paused": False, "same_identity_key": None}
+    return 200, begun | {"apps": [], "people": [], "hooks": []}, {}
 
 
 def test_an_import_waits_out_the_days_budget_and_says_so_once(file, capsys, monkeypatch):

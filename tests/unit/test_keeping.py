@@ -21,12 +21,12 @@ def test_a_bell_counts_as_gone_from_the_moment_that_it_expires():
     assert kept(world) == (1, 1)
     assert world.get("/health")["last_bell_at"] == "2026-12-30T09:00:00.000Z"
     world.wait(1)
-    assert (kept(world), world.count("bells")) == ((None, 1), 1)
+    assert (kept(world), len(world.stored_bells())) == ((None, 1), 1)
     assert world.get("/health")["last_bell_at"] is None
     world.slack(sent)
     assert kept(world) == (2, 2)
     world.wait(10 * SECOND)
-    assert world.count("bells") == 1
+    assert len(world.stored_bells()) == 1
 
 
 def test_latest_and_the_epoch_outlive_an_empty_log(world):
@@ -34,7 +34,7 @@ def test_latest_and_the_epoch_outlive_an_empty_log(world):
     epoch = world.get("/health")["epoch"]
     world.wait(2 * HOUR)
     world.evict()
-    assert (world.count("bells"), kept(world), world.alarm) == (0, (None, 3), None)
+    assert (len(world.stored_bells()), kept(world), world.alarm) == (0, (None, 3), None)
     world.ring()
     assert (kept(world), world.get("/health")["epoch"]) == ((4, 4), epoch)
 
@@ -44,8 +44,7 @@ def test_at_a_bell_a_second_the_alarm_wakes_once_a_minute_and_is_never_late(worl
         world.ring_many(1)
         world.wait(SECOND)
         if second % 50 == 0:
-            [(oldest,)] = world.db.rows("SELECT min(at) FROM bells")
-            assert world.ms - oldest <= HOUR + MINUTE
+            assert world.ms - world.stored_bells()[0].at <= HOUR + MINUTE
     assert 58 <= world.alarms_run <= 61
     assert world.alarms_set == world.alarms_run + 1
 
@@ -75,7 +74,7 @@ def test_an_alarm_that_meets_a_fault_tries_again(world, failing):
         world.wait(MINUTE)
     world.db.fail_on = None
     world.wait(MINUTE)
-    assert (world.count("bells"), world.alarm) == (0, None)
+    assert (len(world.stored_bells()), world.alarm) == (0, None)
 
 
 def test_a_clock_that_steps_back_loses_no_bell(world):
@@ -90,7 +89,7 @@ def test_a_clock_that_steps_back_loses_no_bell(world):
 def test_a_failed_write_is_a_5xx_and_uses_up_no_seq(world):
     world.subscribe(world.register(), "https://hooks.example.com", source="slack")
     client, sent = world.connect(), envelope()
-    world.db.fail_on = "INSERT INTO bells"
-    assert (world.slack(sent).status_code, world.count("bells")) == (503, 0)
+    world.db.fail_on = "INSERT INTO bell_slices"
+    assert (world.slack(sent).status_code, len(world.stored_bells())) == (503, 0)
     world.db.fail_on = None
     assert (world.slack(sent).status_code, client.seqs) == (200, [1])

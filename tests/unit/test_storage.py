@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from relay.base.records import BELL_KINDS
 from relay.base.times import DAY, HOUR, MINUTE
 from relay.store import schema
 from tests.support.callers import App, an_event
@@ -34,7 +35,7 @@ def test_the_current_format_has_a_sample_and_was_not_edited(world):
     assert layout(world.db) == layout(stored(len(schema.MIGRATIONS)))
 
 
-@pytest.mark.parametrize("number", [1, 3, 4])
+@pytest.mark.parametrize("number", [1, 3, 4, 5])
 def test_stored_bells_open_whole_in_the_current_format(number):
     world, fresh = World(stored(number)), World()
     client = world.connect("/ws?after=0&epoch=cd072cd8be6f9f6209c2")
@@ -44,7 +45,7 @@ def test_stored_bells_open_whole_in_the_current_format(number):
     assert layout(world.db) == layout(fresh.db)
 
 
-@pytest.mark.parametrize("number", [3, 4])
+@pytest.mark.parametrize("number", [3, 4, 5])
 def test_stored_events_keys_and_deliveries_open_whole(number):
     world, expected = World(stored(number)), issued(3)
     listed = world.get("/api/events?before=4", by=App("shop", expected["key"]))["events"]
@@ -104,7 +105,33 @@ def test_format_3s_deliveries_keep_their_webhook_ids_on_retry_and_replay(in_use)
     assert (world.count("deliveries"), world.check()["integrity"]) == (0, "ok")
 
 
-@pytest.mark.parametrize("failing", ["CREATE TABLE deliveries", "CREATE TABLE jobs"])
+@pytest.mark.parametrize(
+    ("meddling", "gaps"),
+    [
+        ("", {"reaction": False, "delete": False, "edit": True, "message": True}),
+        ("UPDATE meta SET erased_bells = '{}'", dict.fromkeys(BELL_KINDS, True)),
+        ("DELETE FROM bells; UPDATE meta SET last_bell = 101", dict.fromkeys(BELL_KINDS, True)),
+    ],
+    ids=["kinds were noted", "they were not", "all were erased"],
+)
+def test_format_4s_erased_bells_are_still_gaps_and_keep_their_seqs(meddling, gaps):
+    world = World(stored("4-in-use"), RELAY_SLACK_BELLS=",".join(BELL_KINDS))
+    world.db.connection.executescript(meddling)
+    world.ms = issued("4-in-use")["written_at"]
+    assert {kind: world.connect(f"/ws?after=94&kind={kind}").hello["gap"] for kind in gaps} == gaps
+    world.ring()
+    assert world.stored_bells()[-1].seq == 102
+    world.wait(HOUR + MINUTE)
+    assert (world.stored_bells(), world.get("/health")["latest"]) == ([], 102)
+
+
+def test_an_import_that_format_4_began_goes_on():
+    world = World(stored(4))
+    world.db.rows("UPDATE meta SET import_id = 'backup', import_last_id = 9, imported = 3")
+    assert world.ok("POST", "/api/import", {"file": "backup", "last_id": 9})["imported"] == 3
+
+
+@pytest.mark.parametrize("failing", ["CREATE TABLE deliveries", "DROP TABLE bells"])
 def test_a_migration_that_fails_leaves_the_old_format(failing):
     world = World(stored(1))
     world.db.fail_on = failing
@@ -203,5 +230,5 @@ def test_no_statement_scans_or_sorts_a_table_that_grows(world, receivers):
     for sql, parameters in list(world.db.statements.items()):
         plan = str(world.db.rows(f"EXPLAIN QUERY PLAN {sql}", *parameters))
         assert "TEMP B-TREE" not in plan, sql
-        if re.search(r"SCAN (bells|events|event_topics|kinds|sources|deliveries)\b", plan):
-            assert re.search(r"ORDER BY (seq|last_event)( DESC)? LIMIT", sql), sql  # only its end
+        if re.search(r"SCAN (bell_slices|events|event_topics|kinds|sources|deliveries)\b", plan):
+            assert re.search(r"ORDER BY (id|last_event)( DESC)? LIMIT", sql), sql  # only its end

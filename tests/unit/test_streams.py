@@ -360,7 +360,7 @@ def test_a_client_that_acks_as_the_hello_allows_is_never_kept_waiting(world, dat
 def test_a_stream_that_cannot_be_read_is_closed_and_the_fault_is_logged(world, caplog):
     world.ring_many(150)
     client = world.connect("/ws?after=0")
-    world.db.fail_on = "FROM bells"
+    world.db.fail_on = "FROM bell_slices"
     client.ack(100)
     assert client.closed == 1011
     assert "closed with 1011" in caplog.text

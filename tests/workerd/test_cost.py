@@ -4,21 +4,22 @@ import pytest
 
 from tests.support import seeding
 from tests.support.callers import BUDGETED, eventually, unique
+from tests.support.sqlite import stored_bells
 
 
-def test_a_bell_writes_three_rows_in_its_life_and_a_repeat_none(start):
+def test_a_bell_writes_one_row_and_a_repeat_none_and_each_alarm_erases_many(start):
     relay = start(RELAY_RETENTION_SEC=3, **BUDGETED)
     relay.get("/health")
 
     def live_and_expire():
         for _ in range(300):
             relay.ring(ts=relay.ring())
-        eventually(lambda: relay.probe("alarm") is None and not relay.sql("SELECT 1 FROM bells"))
+        eventually(lambda: relay.probe("alarm") is None and not stored_bells(relay.sql))
 
     cost = relay.cost(live_and_expire)
-    assert 3 < (cost["rowsWritten"] - cost["alarmsSet"]) / 300 <= 3.1
-    # A slower machine has more alarms for as many bells, and each looks for every kind of work.
-    assert cost["rowsRead"] < 6 * 300 + 30 * cost["alarms"]
+    # A slower machine has more alarms for as many bells. Each is set, and erases with one row.
+    assert 1 < (cost["rowsWritten"] - 2 * cost["alarmsSet"]) / 300 <= 1.1
+    assert cost["rowsRead"] < 3 * 300 + 30 * cost["alarms"]
 
 
 @pytest.mark.parametrize("evicted", [False, True], ids=["busy", "evicted between posts"])

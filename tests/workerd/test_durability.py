@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 
 from tests.support.callers import SECRETS, an_event, envelope, eventually
+from tests.support.sqlite import stored_bells
 from tests.support.workerd import RELAY, Background, environment
 
 
@@ -52,12 +53,12 @@ def test_no_text_sender_or_secret_is_kept_and_an_expired_row_is_gone(start):
     }
     ts, key = relay.ring(**private), relay.register().key
     relay.slack(json.dumps(envelope(**private)).encode()[:-1])
-    assert relay.sql("SELECT ts FROM bells") == [[ts]]
+    assert [bell.key for bell in stored_bells(relay.sql)] == [ts]
     kept = relay.stored_bytes() + relay.log.read_bytes()
     assert ts.encode() in kept
     for secret in ("Tuesday", "U0PRIVATE", "plans.pdf", key[6:], *SECRETS.values()):
         assert secret.encode() not in kept
-    eventually(lambda: relay.probe("counts")["alarms"] and not relay.sql("SELECT * FROM bells"))
+    eventually(lambda: relay.probe("counts")["alarms"] and not stored_bells(relay.sql))
     assert relay.probe("alarm") is None
     relay.restart()
     with relay.socket("/ws?after=0") as socket:

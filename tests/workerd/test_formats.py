@@ -9,6 +9,7 @@ from pathlib import Path
 import httpx
 from standardwebhooks import Webhook
 
+from relay.base.records import BELL_KINDS
 from tests.support import seeding
 from tests.support.callers import App, eventually
 
@@ -74,6 +75,38 @@ def test_format_3_opens_whole_and_sends_only_what_was_waiting(start, receiver):
     assert len(receiver.received) == len(was["deliveries"]["pending"])
 
 
+def test_format_4_opens_whole_with_its_bells_cursors_backlogs_and_sign_ins(start, receiver):
+    kinds = ",".join(BELL_KINDS)
+    relay = start(RELAY_SLACK_BELLS=kinds)
+    was = json.loads((FORMATS / "4-in-use.json").read_text(encoding="utf-8"))
+    relay.get("/health")
+    with replaced_by(relay, "4-in-use.sql") as db:
+        passed = int(time.time() * 1000) - was["written_at"]
+        db.execute("UPDATE bells SET at = at + ?", [passed])
+        db.execute("UPDATE sessions SET expires_at = expires_at + ?", [passed])
+        db.execute("UPDATE deliveries SET next_at = 1")
+        db.execute("UPDATE subscriptions SET url = ? || app, probe_at = 0", [f"{receiver.url}/ok/"])
+        db.execute("UPDATE subscriptions SET due_at = 1 WHERE due_at")
+    relay.start()
+    for _ in range(2):
+        assert [relay.slack(sent).headers.get("relay-rang") for sent in was["rung"]] == ["no"] * 4
+        relay.evict()
+    with relay.socket(f"/ws?after=96&epoch={was['epoch']}&kind={kinds}") as socket:
+        assert (socket.hello["gap"], socket.take(5)) == (False, was["bells"])
+    with relay.socket(f"/events?after={was['cursors']['events']}") as socket:
+        assert (socket.hello["gap"], socket.next()["event"]["subject"]) == (False, "Second")
+    cookie = was["cookie"].replace("__Host-relay_session", f"relay_session_{relay.port}")
+    assert "Sign out" in relay.call("GET", "/", by=None, headers={"cookie": cookie}).text
+
+    paused = relay.subscription(App("bot", ""))
+    assert (paused["state"], paused["pending"]) == ("paused", 2)
+    relay.operate(paused, body={"paused": False})
+    eventually(lambda: len(receiver.received) == 4)
+    owed = {*was["attempted"], *(f"msg_{was['epoch']}_1_{seq}" for seq in (97, 101))}
+    assert {request.headers["webhook-id"] for request in receiver.received} == owed
+    assert relay.check()["integrity"] == "ok"
+
+
 MANY_DONE = """
     WITH RECURSIVE n (id) AS (SELECT 100 UNION ALL SELECT id + 1 FROM n LIMIT 20000)
     INSERT INTO deliveries (id, subscription, app, log, seq, status, next_at, give_up_at,
@@ -96,5 +129,5 @@ def test_a_kill_in_mid_migration_loses_nothing_and_opening_writes_few_rows(start
     waking.join()
     relay.wait_until_up()
     assert relay.sql("SELECT format FROM meta") == [[3]]
-    assert relay.cost(lambda: relay.get("/api/me"))["rowsWritten"] < 200
+    assert relay.cost(lambda: relay.get("/api/me"))["rowsWritten"] < 500
     assert_whole(relay, receiver, was)

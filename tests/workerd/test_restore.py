@@ -36,7 +36,12 @@ def own(tmp_path_factory):
     with Receiver() as receiver:
         with Workerd(folder / "old", HOOKS) as old:
             made = fill(old, receiver)
+            with old.socket("/events?after=0&cursors=true&source=shop") as socket:
+                (cursor := folder / "cursor").write_text(
+                    json.dumps(socket.next() | {"log": "event"})
+                )
             backup = command("export", "--all", relay=old).stdout
+            made.after_backup = old.post(source="other")
         (file := folder / "backup.jsonl").write_text(backup)
         (copy := folder / "copy.jsonl").write_bytes(backup.replace("\n", "\r\n").encode("utf-16"))
         # Two writes, which begin the import and store its first batch, and then it has to wait.
@@ -45,13 +50,20 @@ def own(tmp_path_factory):
                 first.wait_to_say("Waiting until")
                 first.process.kill()
             new.evict()  # which fills the bucket again
-            second = command("import", copy, "--json", relay=new)
-            assert second.returncode == 0, second.stderr
+            listen = (*RELAY, "listen", "--events", "--cursor", cursor)
+            with Background(folder, *listen, env=environment(new)) as listener:
+                eventually(lambda: listener.lines)
+                made.warnings = new.get("/health")["warnings"]
+                second = command("import", copy, "--json", relay=new)
+                assert second.returncode == 0, second.stderr
+                eventually(lambda: len(listener.lines) == 4)
             yield SimpleNamespace(
                 **vars(made),
                 relay=new,
                 file=file,
                 receiver=receiver,
+                listener=listener,
+                said=first.said,
                 outcome=json.loads(second.stdout),
                 again=command("export", "--all", relay=new).stdout,
             )
@@ -66,9 +78,36 @@ def new(own):
 
 def test_a_copy_saved_on_windows_resumed_the_import_and_the_next_export_is_the_same(own, new):
     assert 0 < own.outcome["stored_before"] < own.outcome["records"]
-    assert own.again.splitlines() == own.file.read_text().splitlines()
+    assert own.again.splitlines()[1:] == own.file.read_text().splitlines()[1:]
     assert new.call("GET", f"/api/events/{own.hooked[1]['id']}/payload").content == LARGEST
     assert new.check()["integrity"] == "ok"
+
+
+def test_a_listener_with_its_old_cursor_gets_the_rest_as_it_is_restored(own, new):
+    heard = [json.loads(line)["event"] for line in own.listener.lines]
+    assert heard == [*own.orders[1:], *own.hooked]
+    assert "missed" not in own.listener.said
+    assert "An import has not ended" in own.warnings[0]
+    assert "An import" not in str(new.get("/health")["warnings"])
+
+
+def test_it_first_said_what_would_send(own):
+    assert f"live's subscription 1, to {own.receiver.url.removeprefix('http://')}\n" in own.said
+    assert "behind's" not in own.said
+
+
+def test_a_drill_with_another_key_stops_until_told_and_then_sends_nothing(own, start, capsys):
+    drill = start(RELAY_IDENTITY_KEY="another-key-for-tests")
+    stopped = in_process(capsys, "import", own.file, "--paused", relay=drill)
+    assert (stopped.status, "--new-identity-key" in stopped.stderr) == (1, True)
+    assert drill.get("/api/apps")["apps"] == []
+    done = in_process(capsys, "import", own.file, "--paused", "--new-identity-key", relay=drill)
+    assert "no old key or token works" in done.stderr
+    assert "Apps' keys" not in done.stderr
+    drill.post()
+    restored = drill.subscription(own.live)
+    assert (restored["state"], restored["pending"]) == ("paused", 1)
+    assert "No import is under way" in in_process(capsys, "import", "--abandon", relay=drill).stderr
 
 
 def test_it_lists_the_credentials_that_work_again_and_their_scopes_hold(own, new):
@@ -86,6 +125,7 @@ def test_subscribers_hear_only_of_new_events_and_what_was_owed_is_dead(own, new)
     assert own.outcome["dead"] == [{"subscription": 2, "app": "behind", "deliveries": 3}]
     assert new.subscription(own.behind)["dead"] == 3
     posted = new.post()
+    assert posted["id"] > own.after_backup["id"]
     eventually(lambda: own.receiver.received)
     assert [request.frame["event"] for request in own.receiver.received] == [posted]
 
@@ -118,4 +158,4 @@ def test_a_plain_export_imports_too_but_not_into_a_relay_in_use(own, new, start,
     assert "plain export" in in_process(capsys, "import", file, relay=third).stderr
     events = [json.loads(line) | {"payload": None} for line in plain.splitlines()]
     assert third.get("/api/events?after=0")["events"] == events
-    assert third.post()["id"] == events[-1]["id"] + 1
+    assert third.post()["id"] > events[-1]["id"] + 100

@@ -1,10 +1,8 @@
-"""Exporting, importing and pruning."""
+"""Exporting and pruning."""
 
 import json
 from collections import Counter
 from collections.abc import AsyncIterator
-from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -29,11 +27,8 @@ from relay_cli.options import (
 from relay_cli.output import can_ask, confirm, print_done, print_line, progress, say
 from relay_cli.talking import talk, warn_of_unknown
 from relay_cli.target import host_of
-from relay_client import Imported, Misconfigured, Refused, Relay, RelayError, Unreachable
-from relay_client.backup import check_backup
+from relay_client import Misconfigured, Relay, RelayError
 from relay_client.types import EventDict
-
-_ONLY_EVENTS = "It is a plain export, so it has no payloads, apps, people or subscriptions."
 
 
 @app.command(
@@ -96,90 +91,15 @@ async def _export_all(relay: Relay) -> None:
         if not counts:
             raise
         raise RelayError(f"{error} The backup is not whole, and cannot be imported.") from None
-    say(f"Exported {_inventory(counts)}.")
+    say(f"Exported {inventory(counts)}.")
 
 
-def _inventory(counts: Counter[str]) -> str:
+def inventory(counts: Counter[str]) -> str:
     principals = counted(counts["principal"], "app or person", "apps and people")
     return (
         f"{counted(counts['event'], 'event')}, {counted(counts['payload'], 'payload')}, "
         f"{principals}, and {counted(counts['subscription'], 'subscription')}"
     )
-
-
-@app.command(
-    "import",
-    cls=RelayCommand,
-    epilog=examples(
-        "relay import backup.jsonl --url https://new.example.com",
-        "gunzip -c backup.jsonl.gz | relay import - --dry-run",
-    ),
-)
-def import_file(
-    context: Context,
-    file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A file from `relay export`, or - for stdin.")
-    ],
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Only check the file. It needs no relay.")
-    ] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Restore an export into a new relay. If it is interrupted, run it again to continue."""
-
-    async def restore(relay: Relay) -> None:
-        try:
-            with progress("Importing records") as report:
-                imported = await relay.import_file(file, report)
-        except (Unreachable, Refused) as error:
-            if isinstance(error, Refused) and not error.is_temporary:
-                raise
-            raise RelayError(f"{error} Then run this again, and it goes on from there.") from None
-        print_done(asdict(imported), "\n".join(_outcome(imported)), as_json=as_json)
-
-    if dry_run:
-        _check(file, as_json=as_json)
-    else:
-        talk(context.target(), restore, admin=True)
-
-
-def _check(path: Path, *, as_json: bool) -> None:
-    file = check_backup(path)
-    counts = file.records
-    sentence = (
-        f"{file.name} is a whole backup, of {_inventory(counts)}."
-        if file.full
-        else f"{file.name} holds {counted(counts['event'], 'event')}. {_ONLY_EVENTS}"
-    )
-    answer = {"file": file.digest, "full": file.full, "records": counts}
-    print_done(answer, sentence, as_json=as_json)
-
-
-def _outcome(imported: Imported) -> list[str]:
-    events = counted(imported.events, "event")
-    lines = [
-        f"Imported {events}, {counted(imported.payloads, 'payload')} and "
-        f"{counted(imported.subscriptions, 'subscription')}. None of it was sent to anyone."
-        if imported.full
-        else f"Imported {events}. {_ONLY_EVENTS}"
-    ]
-    if imported.stored_before == imported.records:
-        lines.append("An earlier run had stored all of it, so nothing was changed.")
-    if imported.apps or imported.people:
-        lines.append("With the same RELAY_IDENTITY_KEY, these work as they did at the export:")
-        for what, names in (("Apps' keys", imported.apps), ("People's tokens", imported.people)):
-            lines += [f"  {what}: {', '.join(names)}"] * bool(names)
-        lines.append("If you have rotated or revoked one since then, do that again.")
-    if imported.dead:
-        lines.append("Deliveries that had not arrived are restored as dead. To send them:")
-        lines += [
-            f"  relay deliveries retry --app {dead.app}"
-            f"  # {dead.deliveries:,} of subscription {dead.subscription}"
-            for dead in imported.dead
-        ]
-    if hooks := ", ".join(imported.hooks_without_secrets):
-        lines.append(f"These hooks take no webhooks until you set their secrets again: {hooks}.")
-    return lines
 
 
 @connected(events, admin=True, epilog=examples("relay events prune --older-than 90d --dry-run"))

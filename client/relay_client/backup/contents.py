@@ -2,11 +2,11 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from relay.base.errors import Invalid
 from relay.base.records import SHARED_NAMES
-from relay.base.times import DAY
+from relay.base.times import DAY, format_optional_time
 from relay.sources.api import RESERVED_SOURCES
 from relay.sources.backup import END, HEADER, Record
 
@@ -35,11 +35,12 @@ class Contents:
     is_full: bool = False  # from `export --all`, and not a plain export of events
     ended: bool = False
     last_id: int = 0
-    key_epoch: str | None = None
+    header: dict[str, Any] = field(default_factory=dict)  # the first record's fields
     counts: Counter[str] = field(default_factory=Counter)  # records, by type
     hooks: list[str] = field(default_factory=list)
     principals: dict[str, Principal] = field(default_factory=dict)
     subscriptions: dict[int, Subscription] = field(default_factory=dict)
+    sending: list[int] = field(default_factory=list)  # the subscriptions that are active
     undelivered: Counter[int] = field(default_factory=Counter)  # by subscription
     _alike: set[Subscription] = field(default_factory=set)
     _event: int = 0
@@ -54,8 +55,7 @@ class Contents:
         if record.type == HEADER:
             if self.counts:
                 raise Invalid(f"Only the first record can be of the type {HEADER}.")
-            self.is_full, self.last_id = True, fields["last_id"]
-            self.key_epoch = fields["key_epoch"]
+            self.is_full, self.last_id, self.header = True, fields["last_id"], fields
         elif record.type == "event":
             self._add_event(fields["id"], fields["received_at"])
         elif not self.is_full:
@@ -67,11 +67,19 @@ class Contents:
         elif record.type == "subscription":
             described = Subscription(*(fields[name] for name in Subscription._fields))
             self._add_subscription(fields["id"], described)
+            if fields["state"] == "active":
+                self.sending.append(fields["id"])
         elif record.type == END:
             self.ended = True
         else:
             self._attach(fields["event"], fields.get("subscription"))
         self.counts[record.type] += 1
+
+    def reservation(self) -> dict[str, Any]:
+        """What begins its import. A file that is undated is at least as new as its last event."""
+        fields = {name: value for name, value in self.header.items() if name != "version"}
+        exported_at = format_optional_time(fields.get("exported_at") or self._received_at)
+        return fields | {"last_id": self.last_id, "exported_at": exported_at}
 
     def _add_event(self, event: int, received_at: int) -> None:
         if event == self._event:

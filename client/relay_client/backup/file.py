@@ -7,7 +7,6 @@ import shutil
 import sys
 import tempfile
 import time
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import count
@@ -18,10 +17,11 @@ from relay.base import jsontext
 from relay.base.errors import Invalid
 from relay.base.limits import MAX_IMPORT_BYTES
 from relay.base.times import SECOND
-from relay.sources.backup import Record, read_record
+from relay.sources.backup import ORIGIN, Record, read_record
 from relay_client.backup.batches import Size
 from relay_client.backup.contents import Contents
 from relay_client.errors import Misconfigured
+from relay_client.types import BackupSummary, Sender
 
 LONGEST_LINE = 2 * MAX_IMPORT_BYTES  # characters, with room for an editor's escapes
 _GZIP = b"\x1f\x8b"
@@ -32,20 +32,17 @@ class Checked(NamedTuple):
     contents: Contents
 
 
-class BackupSummary(NamedTuple):
-    """What a backup holds. `records` counts by type, and `full` is False for a plain export."""
-
-    name: str
-    digest: str
-    full: bool
-    records: Counter[str]
-
-
 def check_backup(path: str | Path) -> BackupSummary:
     """Read a whole file, or stdin for `-`. Raises Misconfigured, which names the first bad line."""
     with open_backup(path) as file:
-        digest, contents = file.check()
-    return BackupSummary(file.name, digest, contents.is_full, contents.counts)
+        return summarize(file.name, file.check())
+
+
+def summarize(name: str, checked: Checked) -> BackupSummary:
+    digest, contents = checked
+    active = ((number, contents.subscriptions[number]) for number in contents.sending)
+    senders = [Sender(number, each.app, each.url) for number, each in active]
+    return BackupSummary(name, digest, contents.is_full, contents.counts, senders)
 
 
 @contextmanager
@@ -75,7 +72,11 @@ def _canonical(record: Record) -> bytes:
     def spell(value: bytes | frozenset[str]) -> object:
         return hashlib.sha256(value).hexdigest() if isinstance(value, bytes) else sorted(value)
 
-    return json.dumps([record.type, record.fields], sort_keys=True, default=spell).encode()
+    # A field that a file lacks must not change its digest, or an import could not be resumed by a
+    # later release.
+    absent = {each.name for each in ORIGIN if record.fields.get(each.name) is None}
+    fields = {name: value for name, value in record.fields.items() if name not in absent}
+    return json.dumps([record.type, fields], sort_keys=True, default=spell).encode()
 
 
 class BackupFile:

@@ -7,29 +7,40 @@ from pathlib import Path
 
 from relay_client.backup.batches import batches
 from relay_client.backup.contents import Contents
-from relay_client.backup.file import BackupFile, Checked, open_backup
+from relay_client.backup.file import BackupFile, Checked, open_backup, summarize
 from relay_client.errors import Misconfigured
 from relay_client.session import Patience, Session
-from relay_client.types import Imported, Undelivered
+from relay_client.types import BackupSummary, Imported, Json, Undelivered
 
 OnProgress = Callable[[int, int], object]  # records stored, and records in all
 
 
-async def import_file(session: Session, path: str | Path, on_progress: OnProgress) -> Imported:
+async def import_file(
+    session: Session,
+    path: str | Path,
+    choices: Json,
+    on_checked: Callable[[BackupSummary], object],
+    on_progress: OnProgress,
+) -> Imported:
     with open_backup(path) as file:
-        checked = await asyncio.to_thread(file.check)
-        stored_before = await _send(session, file, checked, on_progress)
-    contents = checked.contents
+        digest, contents = checked = await asyncio.to_thread(file.check)
+        on_checked(summarize(file.name, checked))
+        beginning = {"file": digest, **contents.reservation(), **choices}
+        begun = await session.call("POST", "/api/import", beginning, Patience.BUDGET)
+        await _send(session, file, checked, begun["imported"], on_progress)
+    keys_may_work = begun["same_identity_key"] is not False
     return Imported(
         full=contents.is_full,
         records=contents.counts.total(),
-        stored_before=stored_before,
+        stored_before=begun["imported"],
         events=contents.counts["event"],
         payloads=contents.counts["payload"],
         subscriptions=contents.counts["subscription"],
+        paused=begun["paused"],
+        same_identity_key=begun["same_identity_key"],
         hooks_without_secrets=await _without_secrets(session, contents.hooks),
-        apps=await _working_again(session, "apps", contents),
-        people=await _working_again(session, "people", contents),
+        apps=await _working_again(session, "apps", contents) if keys_may_work else [],
+        people=await _working_again(session, "people", contents) if keys_may_work else [],
         dead=[
             Undelivered(number, contents.subscriptions[number].app, deliveries)
             for number, deliveries in sorted(contents.undelivered.items())
@@ -38,30 +49,21 @@ async def import_file(session: Session, path: str | Path, on_progress: OnProgres
 
 
 async def _send(
-    session: Session, file: BackupFile, checked: Checked, on_progress: OnProgress
-) -> int:
-    """Returns how many records the relay had already."""
-
-    async def post(path: str, **fields: object) -> int:
-        answer = await session.call(
-            "POST", path, {"file": checked.digest, **fields}, Patience.BUDGET
-        )
-        on_progress(answer["imported"], total)
-        return int(answer["imported"])
-
-    contents, total = checked.contents, checked.contents.counts.total()
-    done = before = await post(
-        "/api/import", last_id=contents.last_id, key_epoch=contents.key_epoch
-    )
+    session: Session, file: BackupFile, checked: Checked, done: int, on_progress: OnProgress
+) -> None:
+    total = checked.contents.counts.total()
+    on_progress(done, total)
     while done < total:
         for batch in batches(record for _, record in islice(file.records(), done, total)):
-            expected = done + len(batch)
-            if (done := await post("/api/import/records", start=done, records=batch)) != expected:
+            call = {"file": checked.digest, "start": done, "records": batch}
+            answer = await session.call("POST", "/api/import/records", call, Patience.BUDGET)
+            expected, done = done + len(batch), answer["imported"]
+            on_progress(done, total)
+            if done != expected:
                 break  # Another run of the same import is ahead.
         else:
             if done < total:
                 raise Misconfigured(f"{file.name} changed while it was being imported.")
-    return before
 
 
 async def _without_secrets(session: Session, hooks: list[str]) -> list[str]:

@@ -94,6 +94,7 @@ class Relay:
     find_unknown_sources = _blocking(api.Relay.find_unknown_sources)
     export_all = _iterating(api.Relay.export_all)
     import_file = _blocking(api.Relay.import_file)
+    abandon_import = _blocking(api.Relay.abandon_import)
     prune_events = _blocking(api.Relay.prune_events)
     list_hooks = _blocking(api.Relay.list_hooks)
     get_hook = _blocking(api.Relay.get_hook)

@@ -11,13 +11,9 @@ def ring(hub: Hub, bell: Bell) -> bool:
     """False for a repeat."""
     now = hub.clock.now
     erase_by = hub.bells.erase_by(now)  # first, so that nothing is kept for an unreadable time
-    if hub.append(bell):
+    if rang := hub.append(bell) is not None:
         hub.schedule.need(min(erase_by, now + LONGEST_WAIT))
-        return True
-    if hub.bells.has_expired(bell, now):
-        erase_expired(hub)
-        return ring(hub, bell)
-    return False
+    return rang
 
 
 def erase_expired(hub: Hub) -> None:

@@ -16,6 +16,8 @@ from relay.base import jsontext
 from relay.base.fields import text
 from relay.deliveries.set_aside import Status
 from relay.hub import Hub
+from relay.store.events import TAIL
+from relay.store.slices import Slices
 
 STEP = 20_000  # rows read, about
 CHUNK = 1000
@@ -43,6 +45,7 @@ class _Check:
     # What the directory was counted from, as `meta` had it, and each table's checksum of that.
     basis: list[int] = field(default_factory=list)
     sums: dict[str, int] = field(default_factory=dict)
+    expected: int = 0  # events, by those counters
 
     def fault(self, words: str) -> None:
         self.faults = list(dict.fromkeys([*self.faults, words]))[:MAX_FAULTS]
@@ -83,7 +86,7 @@ def check_storage(hub: Hub, who: Caller, *, after: _Check | None) -> Report:
         integrity="; ".join(check.faults) or "ok",
         rows=check.rows,
         bytes=hub.db.size(),
-        progress=1 if done else round(0.99 * check.rows["events"] / max(1, hub.events.latest), 2),
+        progress=1 if done else round(min(0.99, check.rows["events"] / (check.expected + TAIL)), 2),
         next=None if done else _token(check),
     )
 
@@ -123,6 +126,7 @@ def _sources(hub: Hub, check: _Check) -> bool:
         CHUNK,
     )
     for source, events, kinds in rows:
+        check.expected += events
         check.add("sources", source, events)
         check.add("kinds listed", source, kinds)
         check.after = [source]
@@ -150,14 +154,14 @@ def _events(hub: Hub, check: _Check) -> bool:
 
 
 def _bells(hub: Hub, check: _Check) -> bool:
-    [(count, last)] = hub.db.query(
-        "SELECT count(*), max(seq) FROM (SELECT seq FROM bells WHERE seq > ? ORDER BY seq LIMIT ?)",
-        *(check.after or [0]),
-        CHUNK,
-    )
-    check.rows["bells"] += count
-    check.after = [last]
-    return bool(count == CHUNK)
+    after = max(int(check.after[0]) if check.after else 0, hub.bells.erased_through())
+    through = min(hub.bells.latest, after + STEP)
+    seqs = [int(line[0]) for line in Slices(hub.db).lines(after, through)]
+    if seqs != list(range(after + 1, through + 1)):
+        check.fault(f"bells are missing between seqs {after + 1} and {through}")
+    check.rows["bells"] += len(seqs)
+    check.after = [through]
+    return through < hub.bells.latest
 
 
 def _apps(hub: Hub, check: _Check) -> bool:

@@ -4,10 +4,12 @@ import base64
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
+from operator import itemgetter
 from typing import cast
 
 from relay.actions.action import action
 from relay.auth.callers import ADMINS, Caller
+from relay.auth.keys import identity_fingerprint
 from relay.base.fields import matching
 from relay.base.jsontext import Json
 from relay.base.logs import EVERYTHING
@@ -16,7 +18,7 @@ from relay.base.times import format_optional_time, format_time
 from relay.deliveries.lifecycle import State
 from relay.deliveries.set_aside import Status
 from relay.hub import Hub
-from relay.sources.backup import END, HEADER, VERSION
+from relay.sources.backup import END, HEADER, MAX_EPOCHS, VERSION
 from relay.store.topics import Span
 
 PAGE = 200
@@ -40,15 +42,8 @@ def export_all(hub: Hub, who: Caller, *, after: str | None) -> ExportPage:
     """Get a page of a backup's records: hooks, principals, subscriptions, events and an end."""
     hub.budget.require_reads(who.name)
     if after is None:
-        last_id, epoch = hub.events.latest, hub.epochs.of_keys
-        header = {
-            "type": HEADER,
-            "version": VERSION,
-            "last_id": last_id,
-            "key_epoch": epoch,
-        }
         hooks = [{"type": "hook", "source": source} for source in sorted(hub.hook_sources.taken)]
-        return ExportPage([header, *hooks], f"p-0-{last_id}")
+        return ExportPage([_header(hub), *hooks], f"p-0-{hub.events.latest}")
     part, position, last_id = after[0], *map(int, after[2:].split("-"))
     read, following = {"p": (_principals, "s"), "s": (_subscriptions, "e"), "e": (_events, "")}[
         part
@@ -59,6 +54,21 @@ def export_all(hub: Hub, who: Caller, *, after: str | None) -> ExportPage:
     if following:
         return ExportPage(records, f"{following}-0-{last_id}")
     return ExportPage([*records, {"type": END}], None)
+
+
+def _header(hub: Hub) -> Json:
+    log, earlier = hub.events, hub.events.restoration
+    epochs = [*sorted(earlier.epochs.items(), key=itemgetter(1)), (hub.epochs.of_logs, log.latest)]
+    return {
+        "type": HEADER,
+        "version": VERSION,
+        "last_id": log.latest,
+        "key_epoch": hub.epochs.of_keys,
+        "exported_at": format_time(hub.clock.now),
+        "epochs": dict(epochs[-MAX_EPOCHS:]),
+        "pruned_through": max(earlier.pruned_through, log.pruned_through()),
+        "key_fingerprint": identity_fingerprint(hub.epochs.of_keys, hub.settings),
+    }
 
 
 # Each returns records, and where to go on from if there may be more.

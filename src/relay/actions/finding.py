@@ -187,6 +187,7 @@ def _find(hub: Hub, who: Caller, query: Query, limit: int) -> EventPage:
     low = max(query.after or 0, last_before(log, query.since(now)) if query.since else 0)
     high = last_before(log, query.until(now)) if query.until else log.latest
     high = high if query.before is None else min(high, query.before - 1)
+    high = high if query.after is None else min(high, log.readable_through(query.after))
     if high <= low:
         return EventPage([], None)
     span = Span(high + 1, low + 1) if query.after is None else Span(low, high)
@@ -209,7 +210,7 @@ async def _wait(hub: Hub, who: Caller, query: Query, limit: int, seconds: int) -
     query = query._replace(since=(lambda now: since) if since else None)
     while True:
         page = _find(hub, who, query._replace(after=after), limit)
-        after = page.next or log.latest
+        after = page.next or log.readable_through(after)
         hub.budget.charge(who.name)
         if page.events or page.next or hub.clock.now >= deadline:
             return EventPage(page.events, after)

@@ -99,6 +99,7 @@ def health(hub: Hub, who: Caller) -> Health:
         warnings=[
             *_budget_warnings(usages),
             *_slack_warnings(hub),
+            *_import_warnings(hub),
             *(() if who.scope else _subscription_warnings(hub)),
         ],
     )
@@ -132,6 +133,14 @@ def _budget_warnings(usages: dict[str, Usage]) -> Iterator[str]:
 def _slack_warnings(hub: Hub) -> Iterator[str]:
     if hub.clock.now - (at := last_rate_limit(hub)) < DAY:
         yield f"Slack dropped events at {format_time(at)}, past its limit of 30,000 an hour."
+
+
+def _import_warnings(hub: Hub) -> Iterator[str]:
+    if hub.events.restoration.restored_through is not None:
+        yield (
+            "An import has not ended, and streams that are owed its events wait for it. If it has "
+            "stopped, run `relay import` again, or give it up with `relay import --abandon`."
+        )
 
 
 def _subscription_warnings(hub: Hub) -> Iterator[str]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from relay.actions.action import action
 from relay.auth.callers import MEMBERS, READERS, Caller
-from relay.base.errors import Forbidden, Invalid, NotConfigured
+from relay.base.errors import Forbidden, Invalid, NotConfigured, Unavailable
 from relay.base.fields import Field, Moment, choice, flag, moment, several
 from relay.base.logs import Filter, Log, last_before
 from relay.base.records import MESSAGE
@@ -83,6 +83,8 @@ def _admit(
     elif since:
         now = hub.clock.now
         after = Position(max(last_before(log, since(now)), log.expired_through(now)))
+        if log is hub.events and hub.events.restoration.may_await(after.seq):
+            raise Unavailable("An import is under way, and has not got as far as that time yet.")
     return hub.streams.admit(stream_for(who, form), after)
 
 

@@ -274,6 +274,11 @@ def _rewound(
     hub.budget.require_reads(who.name)
     log, now = hub.queue.logs[current.log], hub.clock.now
     start = max(last_before(log, since(now)) if since else after or 0, log.expired_through(now))
+    restoration = hub.events.restoration
+    if log is hub.events and (
+        restoration.awaits_after(start) or (since and restoration.may_await(start))
+    ):
+        raise Conflict("An import has yet to restore those events. Replay them when it has ended.")
     if start >= current.cursor:
         return current
     rewound = replace(

@@ -41,6 +41,12 @@ def fingerprint(secret: str) -> str:
     return hashlib.sha256(f"fingerprint\n{secret}".encode()).hexdigest()[:24]
 
 
+def identity_fingerprint(epoch: str, settings: Settings) -> str | None:
+    """Tells one RELAY_IDENTITY_KEY from another, and no key or token can be made of it."""
+    key = settings.identity_key
+    return _mac(key, "backup", epoch).hex()[:20] if key else None
+
+
 def app_key(grant: Grant, settings: Settings) -> str:
     key = _mac(settings.require_identity_key(), "app key", grant)
     return "whsec_" + base64.b64encode(key).decode()

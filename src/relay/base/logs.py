@@ -88,6 +88,9 @@ class Log(Protocol):
     def missed(self, wanted: Filter, after: int, now: int) -> bool:
         """Whether an entry after `after` that could match is gone."""
 
+    def readable_through(self, after: int) -> int:
+        """How far a reader may go from `after`. Only an import makes that less than `latest`."""
+
     def get(self, seq: int) -> Entry | None: ...
 
     def read(self, wanted: Filter, after: int, limit: int, size: int = BATCH_BYTES) -> Batch:

@@ -27,6 +27,17 @@ class Bell(NamedTuple):
     def kind(self) -> str:
         return self.key.partition(" ")[0] if " " in self.key else MESSAGE
 
+    @property
+    def stamp(self) -> int:
+        """When the message was posted or the change was made, in microseconds by Slack's clock."""
+        if (kind := self.kind) == MESSAGE:
+            ts = self.key
+        elif kind == DELETE:
+            ts = json.loads(self.json)["event_ts"]
+        else:
+            ts = self.key.split(" ")[2]
+        return int(float(ts) * 1_000_000)
+
 
 @dataclass(frozen=True)
 class AboutPayload:

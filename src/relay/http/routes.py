@@ -56,6 +56,7 @@ _API = (
     Route("POST", "/api/events/prune", ApiCall(pruning.prune_events)),
     Route("GET", "/api/export", ApiCall(exporting.export_all)),
     Route("POST", "/api/import", ApiCall(importing.begin_import)),
+    Route("DELETE", "/api/import", ApiCall(importing.abandon_import)),
     Route("POST", "/api/import/records", ImportCall(importing.import_records)),
     Route("GET", "/api/events/{id}", ApiCall(events.get_event)),
     Route("DELETE", "/api/events/{id}", ApiCall(events.delete_event)),

@@ -16,10 +16,11 @@ from relay.base.times import parse_time
 from relay.sources.api import MAX_KIND, POSTED_FIELDS, identifier
 from relay.sources.slack import CHANNEL
 
-VERSION = 1
+VERSION = 2
 # The first record and the last. A file that has only the first was cut short.
 HEADER, END = "relay-export", "end"
-MAX_ID = 10**12  # leaves room for all that can be posted afterwards
+MAX_ID = 10**14  # leaves room for all that can be posted afterwards
+MAX_EPOCHS = 10
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,29 @@ def _read_base64(value: object) -> bytes:
     return body
 
 
+def _read_epochs(value: object) -> object:
+    if not isinstance(value, dict) or len(value) > MAX_EPOCHS:
+        raise ValueError(f"must be an object of up to {MAX_EPOCHS} epochs, each with its last id")
+    return {KEY_EPOCH.read(epoch): LAST_ID.read(last_id) for epoch, last_id in value.items()}
+
+
 EVENT_ID = whole("id", 1, MAX_ID)
+LAST_ID = whole("last_id", 0, MAX_ID)
 KEY_EPOCH = matching("key_epoch", 20, "[0-9a-f]{20}", "20 hexadecimal digits")
+# What a first record of version 1 lacks.
+ORIGIN = (
+    _time("exported_at").optional().about("New ids skip 1,000 for each second since this time."),
+    Field("epochs", {"type": "object"}, _read_epochs)
+    .optional()
+    .about("Those in which cursors still count, each with the last id that does."),
+    whole("pruned_through", 0, MAX_ID).optional().about("The last event that had been pruned."),
+    replace(KEY_EPOCH, name="key_fingerprint")
+    .optional()
+    .about("Of the RELAY_IDENTITY_KEY that its keys and tokens need."),
+)
 
 _FIELDS: dict[str, tuple[Field, ...]] = {
-    HEADER: (whole("version", VERSION, VERSION), whole("last_id", 0, MAX_ID), KEY_EPOCH),
+    HEADER: (whole("version", 1, VERSION), LAST_ID, KEY_EPOCH, *ORIGIN),
     "hook": (identifier("source"),),
     "principal": (
         identifier("id"),

@@ -1,21 +1,22 @@
-"""The bell log. A bell costs three rows written: itself, its index entry, and its deletion."""
+"""The bell log. Seqs have no holes, and arrivals never fall as seqs rise."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Iterator
+from itertools import islice
 
-from relay.base import jsontext
-from relay.base.logs import BATCH_BYTES, Batch, Count, Entry, Filter
-from relay.base.records import BELL_KINDS, MESSAGE, Bell
+from relay.base.logs import BATCH_BYTES, EVERYTHING, Batch, Count, Entry, Filter
+from relay.base.records import BELL_KINDS, DELETE, Bell
 from relay.base.settings import Settings, if_readable, usable
 from relay.base.times import SECOND
-from relay.store.database import Database, Row
+from relay.store.database import Database
+from relay.store.slices import SLICE, Oldest, Slices
 from relay.store.topics import SCAN_STEP
 
 # Erasing waits for this fraction of the retention, so that one wake erases many bells.
 ERASURES_PER_RETENTION = 60
+# How far Slack's clock may be from ours before its signatures are refused, in microseconds.
+CLOCK_SKEW = 300_000_000
 
 ALL_KINDS = frozenset(BELL_KINDS)
-_KIND = f"iif(instr(ts, ' '), substr(ts, 1, instr(ts, ' ') - 1), '{MESSAGE}')"
 
 
 class BellLog:
@@ -24,53 +25,62 @@ class BellLog:
     def __init__(self, db: Database, settings: Settings) -> None:
         self._db = db
         self._settings = settings
-        self._expired_through = self._erased_through = 0  # at least
-        self.latest: int
-        self.latest_at: int
-        [(self.latest, self.latest_at)] = db.query(
-            "SELECT seq, at FROM bells ORDER BY seq DESC LIMIT 1"
-        ) or db.query("SELECT last_bell, 0 FROM meta")
-        db.on_rollback(self._forget_erasures)
+        self._slices = Slices(db)
+        self.latest, self.latest_at, self._newest = self._slices.latest()
+        self._oldest: Oldest | None = None
+        self._first_kept: Entry | None = None  # when it was last looked for
+        db.on_rollback(self._forget_oldest)
 
-    def _forget_erasures(self) -> None:
-        self._expired_through = self._erased_through = 0
+    def _forget_oldest(self) -> None:
+        self._oldest = self._first_kept = None
 
     @property
     def retention_sec(self) -> int:
         return usable(self._settings.retention_sec)
 
     def append(self, bell: Bell, now: int) -> Entry | None:
-        """None while the message has a row, which writes nothing. Call it in no transaction."""
-        entry = Entry(self.latest + 1, max(now, self.latest_at), bell.json)
-        if not self._db.execute(
-            """INSERT INTO bells (seq, at, channel, ts, json) VALUES (?, ?, ?, ?, ?)
-               ON CONFLICT (channel, ts) DO NOTHING""",
-            *(entry.seq, entry.at, bell.channel, bell.key, bell.json),
-        ):
+        """None for a repeat, which writes nothing. Call it in no transaction."""
+        stamp, last_possible = bell.stamp, now * 1000 + CLOCK_SKEW
+        # A stamp in the far future is stored as an earlier one, or every later bell would have to
+        # search back to it. So such a bell may be in any slice.
+        if self._is_repeat(bell, stamp if stamp <= last_possible else 0, now):
             return None
-        self.latest, self.latest_at = entry.seq, entry.at
+        entry = Entry(self.latest + 1, max(now, self.latest_at), bell.json)
+        newest = max(self._newest, min(stamp, last_possible))
+        self._slices.append(entry, bell, newest)
+        self.latest, self.latest_at, self._newest = entry.seq, entry.at, newest
+        if self._oldest and self._oldest.at is None:
+            self._oldest = self._oldest._replace(at=entry.at)
         return entry
+
+    def _is_repeat(self, bell: Bell, since: int, now: int) -> bool:
+        """Most bells are newer than any before them, and need no search."""
+        if bell.kind == DELETE:  # Its key names only the message, so its stamp may differ a little.
+            since -= CLOCK_SKEW
+        arrived_at = self._slices.arrival(bell, since) if since <= self._newest else None
+        return arrived_at is not None and arrived_at > self._cutoff(now)
 
     # Reading
 
+    def readable_through(self, after: int) -> int:
+        return self.latest
+
     def get(self, seq: int) -> Entry | None:
-        rows = self._db.query("SELECT seq, at, json FROM bells WHERE seq = ?", seq)
-        return Entry(*rows[0]) if rows else None
+        return next(self._matching(EVERYTHING, seq - 1, seq), None)
 
     def read(self, wanted: Filter, after: int, limit: int, size: int = BATCH_BYTES) -> Batch:
         """Bells are too small for `size` to matter."""
-        after = max(after, self._erased_through)
+        after = max(after, self.erased_through())
         through = min(self.latest, after + SCAN_STEP)
-        rows = self._matching(
-            "seq, at, json", wanted, after, through, "ORDER BY seq LIMIT ?5", limit
-        )
-        return Batch(list(map(Entry._make, rows)), rows[-1][0] if len(rows) == limit else through)
+        entries = list(islice(self._matching(wanted, after, through, limit), limit))
+        return Batch(entries, entries[-1].seq if len(entries) == limit else through)
 
     def count(self, wanted: Filter, after: int, through: int, limit: int) -> Count:
         if self.counts_freely(wanted):
-            return Count(through - after, through)  # Seqs have no holes.
-        through = min(through, max(after, self._erased_through) + limit)
-        return Count(self._matching("count(*)", wanted, after, through, "")[0][0], through)
+            return Count(through - after, through)
+        after = max(after, self.erased_through())
+        through = min(through, after + limit)
+        return Count(sum(1 for _ in self._matching(wanted, after, through)), through)
 
     def counts_freely(self, wanted: Filter) -> bool:
         """Whether it matches all that rings."""
@@ -80,77 +90,56 @@ class BellLog:
         )
 
     def _matching(
-        self, columns: str, wanted: Filter, after: int, through: int, rest: str, *more: int
-    ) -> Sequence[Row]:
-        """Each set is text such as `,a,b,`, which costs no rows to look in."""
-        sets = (None if names is None else f",{','.join(names)}," for names in wanted[:2])
-        return self._db.query(
-            f"""SELECT {columns} FROM bells WHERE seq > ?1 AND seq <= ?2
-                AND (?3 IS NULL OR instr(?3, ',' || channel || ','))
-                AND (?4 IS NULL OR instr(?4, ',' || {_KIND} || ',')) {rest}""",
-            *(after, through, *sets, *more),
-        )
+        self, wanted: Filter, after: int, through: int, at_once: int = 10 * SLICE
+    ) -> Iterator[Entry]:
+        channels, kinds = wanted.sources, wanted.kinds
+        for seq, at, channel, kind, _, json in self._slices.lines(after, through, at_once):
+            if (kinds is None or kind in kinds) and (channels is None or channel in channels):
+                yield Entry(int(seq), int(at), json)
 
     def time_at(self, seq: int) -> int:
-        rows = self._db.query("SELECT at FROM bells WHERE seq <= ? ORDER BY seq DESC LIMIT 1", seq)
-        return rows[0][0] if rows else 0
+        return entry.at if (entry := self.get(min(seq, self.latest))) else 0
 
     # Expiry
 
-    def has_expired(self, bell: Bell, now: int) -> bool:
-        """Whether the message's row only waits to be erased."""
-        expired = "SELECT 1 FROM bells WHERE channel = ? AND ts = ? AND at <= ?"
-        return bool(self._db.query(expired, bell.channel, bell.key, self._cutoff(now)))
-
     def expired_through(self, now: int) -> int:
-        # Starting from the last answer, each expired row is read once.
-        kept = self._db.query(
-            "SELECT seq FROM bells WHERE seq > ? AND at > ? ORDER BY seq LIMIT 1",
-            *(self._expired_through, self._cutoff(now)),
-        )
-        self._expired_through = kept[0][0] - 1 if kept else self.latest
-        return self._expired_through
+        cutoff, kept = self._cutoff(now), self._first_kept
+        if self.latest_at <= cutoff:
+            return self.latest
+        if kept is None or kept.at <= cutoff:
+            after = max(kept.seq if kept else 0, self.erased_through())
+            stored = self._matching(EVERYTHING, after, self.latest, at_once=1)
+            kept = self._first_kept = next((each for each in stored if each.at > cutoff), None)
+        return kept.seq - 1 if kept else self.latest
 
     def missed(self, wanted: Filter, after: int, now: int) -> bool:
         """Of erased bells only the kinds are known, so one in another channel counts too."""
         if after >= (expired := self.expired_through(now)):
             return False
-        erased = self.erased_through()
-        if after < erased:
-            last_erased = self._last_erased(erased)
-            if any(last_erased[kind] > after for kind in wanted.kinds or ALL_KINDS):
-                return True
-        return bool(self._matching("1", wanted, after, expired, "LIMIT 1"))
-
-    def _last_erased(self, erased_through: int) -> dict[str, int]:
-        """By kind. That is recorded only while more than messages ring."""
-        known = json.loads(self._db.query("SELECT erased_bells FROM meta")[0][0])
-        current = max(known.values(), default=0) == erased_through
-        return {kind: known.get(kind, 0) if current else erased_through for kind in ALL_KINDS}
+        last_erased = self._read_oldest().last_erased
+        if any(last_erased.get(kind, 0) > after for kind in wanted.kinds or ALL_KINDS):
+            return True
+        return any(self._matching(wanted, max(after, self.erased_through()), expired))
 
     def erase_through(self, seq: int) -> None:
-        if (if_readable(self._settings.slack_bells) or ALL_KINDS) - {MESSAGE}:
-            last = self._db.query(
-                f"SELECT {_KIND}, max(seq) FROM bells WHERE seq <= ? GROUP BY 1", seq
-            )
-            known = self._last_erased(self.erased_through()) | {row[0]: row[1] for row in last}
-            self._db.execute("UPDATE meta SET erased_bells = ?", jsontext.dump(known))
-        if seq == self.latest:
-            self._db.execute("UPDATE meta SET last_bell = ?1 WHERE last_bell < ?1", seq)
-        self._db.execute("DELETE FROM bells WHERE seq <= ?", seq)
+        """Call it in a transaction."""
+        self._slices.erase_through(seq)
+        self._oldest = None
 
     def erased_through(self) -> int:
-        oldest = self._db.query("SELECT seq FROM bells ORDER BY seq LIMIT 1")
-        self._erased_through = oldest[0][0] - 1 if oldest else self.latest
-        return self._erased_through
+        return self._read_oldest().erased_through
+
+    def _read_oldest(self) -> Oldest:
+        self._oldest = self._oldest or self._slices.oldest()
+        return self._oldest
 
     def erase_by(self, arrived_at: int) -> int:
         retention = self.retention_sec * SECOND
         return arrived_at + retention + retention // ERASURES_PER_RETENTION
 
     def due(self) -> int | None:
-        oldest = self._db.query("SELECT at FROM bells ORDER BY seq LIMIT 1")
-        return self.erase_by(oldest[0][0]) if oldest else None
+        at = self._read_oldest().at
+        return None if at is None else self.erase_by(at)
 
     def _cutoff(self, now: int) -> int:
         return now - self.retention_sec * SECOND

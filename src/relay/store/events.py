@@ -1,8 +1,10 @@
 """The event log. An event costs three rows written: itself, its topic and its `dedupe`."""
 
+import json
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -12,6 +14,7 @@ from relay.base.records import Draft, Event
 from relay.base.times import DAY, format_time, next_hour
 from relay.store.database import Database, Row
 from relay.store.payloads import Payloads
+from relay.store.restoration import Restoration
 from relay.store.search import search
 from relay.store.topics import Span, TopicIndex
 
@@ -62,10 +65,11 @@ class EventLog:
         self._index = TopicIndex(db)
         self.latest: int
         self.latest_at: int
-        [(self.latest, self.latest_at)] = db.query(
-            """SELECT max(last_event, coalesce(id, 0)), coalesce(received_at, 0) FROM meta
-               LEFT JOIN events ON id = (SELECT max(id) FROM events)"""
+        [(self.latest, self.latest_at, restoration)] = db.query(
+            """SELECT max(last_event, coalesce(id, 0)), coalesce(received_at, 0), restoration
+               FROM meta LEFT JOIN events ON id = (SELECT max(id) FROM events)"""
         )
+        self.restoration = Restoration(**json.loads(restoration))
         self._tail: list[Head] = []
         self._tail_after = self.latest
         db.on_rollback(self._forget_tail)
@@ -94,7 +98,7 @@ class EventLog:
         return head
 
     def restart_after(self, last_id: int) -> None:
-        """The log is empty, and an import will fill it up to this id."""
+        """The log is empty, and ids up to this one are left to an import."""
 
         def remember() -> None:
             self.latest = last_id
@@ -103,6 +107,10 @@ class EventLog:
         self._db.execute("UPDATE meta SET last_event = ?, pruned_through = 0", last_id)
         self._db.execute("DELETE FROM pruned")
         self._db.after_commit(remember)
+
+    def note_restoration(self, restoration: Restoration) -> None:
+        self._db.execute("UPDATE meta SET restoration = ?", jsontext.dump(asdict(restoration)))
+        self._db.after_commit(lambda: setattr(self, "restoration", restoration))
 
     def _insert(self, head: Head, draft: Draft, dedupe: str | None) -> str:
         occurred_at = head.at if draft.occurred_at is None else draft.occurred_at
@@ -171,9 +179,12 @@ class EventLog:
         )
         self._db.execute("UPDATE meta SET pruned_through = max(pruned_through, ?)", heads[-1].id)
 
+    def pruned_through(self) -> int:
+        return int(self._db.query("SELECT pruned_through FROM meta")[0][0])
+
     def missed(self, wanted: Filter, after: int, now: int) -> bool:
         """Only pruning counts. An event that an admin deleted is meant to reach no one."""
-        if after >= self._db.query("SELECT pruned_through FROM meta")[0][0]:
+        if after >= self.pruned_through():
             return False
         rows = self._db.query("SELECT topic, through FROM pruned LIMIT ?", MAX_PRUNED_TOPICS)
         matching = (
@@ -209,8 +220,14 @@ class EventLog:
     def expired_through(self, now: int) -> int:
         return 0
 
+    def readable_through(self, after: int) -> int:
+        if self.restoration.awaits_after(after):
+            return max(after, self.restoration.restored_through or 0)
+        return self.latest
+
     def read(self, wanted: Filter, after: int, limit: int, size: int = BATCH_BYTES) -> Batch:
-        return self.walk(wanted, Span(min(after, self.latest), self.latest), limit, size)
+        end = self.readable_through(after)
+        return self.walk(wanted, Span(min(after, end), end), limit, size)
 
     def walk(
         self,

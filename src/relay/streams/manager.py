@@ -155,6 +155,13 @@ class StreamManager:
                     if client.cursor.phase is Phase.LIVE:
                         self._send(client, frame)
 
+    def catch_up(self) -> None:
+        """An import has restored more events."""
+        self.waiters.wake_all()
+        for client in tuple(self._clients.values()):
+            if client.cursor.room() and client not in self._waiting:
+                self._advance_in(client, 0)
+
     def publish_deletion(self, ids: list[int], count: int) -> None:
         """Whatever a client's filter: an id says no more than a gap in the seqs does."""
         for client in tuple(self._clients.values()):
@@ -224,6 +231,8 @@ class StreamManager:
             if log.missed(form.wanted, cursor.sent, now):
                 return self._close(client, Close.OVERFLOW)  # It resumes, and is told of the gap.
             cursor.sent = expired_through
+        if cursor.sent == log.readable_through(cursor.sent) < log.latest:
+            return None  # It waits for an import, which calls `catch_up`.
         if cursor.phase is Phase.REPLAYING or form.log != "bell":
             require_reads(self._budget, client.stream, log.latest - cursor.sent)
         wait = max(client.bandwidth.wait(now), self._bandwidth.wait(now))

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from relay.base.logs import Log
 from relay.store.budget import Budget
+from relay.store.events import EventLog
+from relay.store.restoration import Restoration
 from relay.streams.wire import Position, Stream
 
 SHORT_REPLAY = 16  # entries; a stream may catch up on these when the day's reads are spent
@@ -14,31 +16,38 @@ class Start(NamedTuple):
     gap: bool
 
 
+_UNKNOWN = Start(0, gap=True)
+
+
 def find_start(
     log: Log, epoch: str, budget: Budget, stream: Stream, after: Position | None, now: int
 ) -> Start:
     wanted, expired_through = stream.form.wanted, log.expired_through(now)
     if after is None:
         return Start(log.latest, gap=False)
-    known = _was_reached_in(log, epoch, after)
-    seq = max(after.seq, expired_through) if known else expired_through
+    place = _place_of(log, epoch, after)
+    seq = max(place.seq, expired_through)
     require_reads(budget, stream, log.latest - seq)  # first: looking for a gap can read thousands
-    if not known:
-        return Start(seq, gap=True)
-    if not log.missed(wanted, after.seq, now):
-        return Start(seq, gap=False)
+    if place == _UNKNOWN or not log.missed(wanted, place.seq, now):
+        return Start(seq, place.gap)
     # Past what is gone, so that a client that saves the hello is not told again.
     entries, through = log.read(wanted, seq, 1)
     return Start(entries[0].seq - 1 if entries else through, gap=True)
 
 
-def _was_reached_in(log: Log, epoch: str, position: Position) -> bool:
-    """False if the position is from other storage, or from before this one was restored."""
-    return (
-        position.seq <= log.latest
-        and position.epoch in (None, epoch)
-        and (position.at is None or log.time_at(position.seq) <= position.at)
-    )
+def _place_of(log: Log, epoch: str, position: Position) -> Start:
+    """Where a position lies in this log, which may be other storage than it came from."""
+    restoration = log.restoration if isinstance(log, EventLog) else Restoration()
+    seq, gap = position.seq, False
+    if (shared := restoration.epochs.get(position.epoch or "")) is not None:
+        seq, gap = min(seq, shared), not restoration.pruned_through <= seq <= shared
+    elif position.epoch not in (None, epoch) or seq > log.latest:
+        return _UNKNOWN
+    elif position.epoch is None and restoration.last_id < seq < restoration.new_ids_after:
+        seq, gap = restoration.last_id, True  # Only the old relay can have given that id out.
+    if position.at is not None and log.time_at(seq) > position.at:
+        return _UNKNOWN  # Storage was rolled back, and that seq was given out again.
+    return Start(seq, gap)
 
 
 def require_reads(budget: Budget, stream: Stream, behind: int) -> None:

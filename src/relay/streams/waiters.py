@@ -34,6 +34,11 @@ class Waiters:
             if not waiter.done() and stream.form.wanted.matches(source, kind):
                 waiter.set_result(True)
 
+    def wake_all(self) -> None:
+        for waiter in self.waiting:
+            if not waiter.done():
+                waiter.set_result(True)
+
     def dismiss(self, ends: Callable[[Stream], bool]) -> None:
         for waiter, stream in self.waiting.items():
             if not waiter.done() and ends(stream):

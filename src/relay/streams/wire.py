@@ -31,7 +31,7 @@ class Transport(StrEnum):
 class Position(NamedTuple):
     """Where a client wants to resume. As text, with all three parts, it is a `cursor` on the wire.
 
-    Storage that was restored from a backup keeps its epoch, and gives out the same seqs again.
+    Storage that Cloudflare has rolled back keeps its epoch, and gives out the same seqs again.
     But those entries are then newer than `at`, which is how that is noticed.
     """
 

@@ -1,0 +1,157 @@
+"""Importing a backup."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from relay_cli.app import app
+from relay_cli.commands.backup import inventory
+from relay_cli.context import Context, RelayCommand
+from relay_cli.display import counted
+from relay_cli.help import examples
+from relay_cli.options import AsJson
+from relay_cli.output import print_done, progress, say
+from relay_cli.talking import talk
+from relay_client import Imported, Misconfigured, Refused, Relay, RelayError, Unreachable
+from relay_client.backup import BackupSummary, check_backup
+
+_ONLY_EVENTS = "It is a plain export, so it has no payloads, apps, people or subscriptions."
+
+
+@app.command(
+    "import",
+    cls=RelayCommand,
+    epilog=examples(
+        "relay import backup.jsonl --url https://new.example.com",
+        "relay import backup.jsonl --url https://drill.example.com --paused",
+        "gunzip -c backup.jsonl.gz | relay import - --dry-run",
+    ),
+)
+def import_file(
+    context: Context,
+    file: Annotated[
+        Path | None,
+        typer.Argument(metavar="FILE", help="A file from `relay export`, or - for stdin."),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only check the file. It needs no relay.")
+    ] = False,
+    paused: Annotated[
+        bool, typer.Option("--paused", help="Restore everything that sends as paused.")
+    ] = False,
+    new_identity_key: Annotated[
+        bool,
+        typer.Option(
+            "--new-identity-key",
+            help="Go on although RELAY_IDENTITY_KEY differs, so that no old key or token works.",
+        ),
+    ] = False,
+    abandon: Annotated[
+        bool,
+        typer.Option("--abandon", help="Give up an unfinished import, and keep what it stored."),
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Restore an export into a new relay. If it is interrupted, run it again to continue."""
+
+    async def give_up(relay: Relay) -> None:
+        await relay.abandon_import()
+        print_done({"abandoned": True}, "The import was given up. Streams go on.", as_json=as_json)
+
+    if abandon:
+        if file or dry_run:
+            raise Misconfigured("--abandon takes no FILE, and has no dry run.")
+        return talk(context.target(), give_up, admin=True)
+    if file is None:
+        raise Misconfigured("Name the FILE to import, or - for stdin.")
+
+    def warn_of_senders(backup: BackupSummary) -> None:
+        for line in () if paused else _what_will_send(backup):
+            say(line)
+
+    async def restore(relay: Relay) -> None:
+        try:
+            with progress("Importing records") as report:
+                imported = await relay.import_file(
+                    file,
+                    report,
+                    paused=paused,
+                    new_identity_key=new_identity_key,
+                    on_checked=warn_of_senders,
+                )
+        except (Unreachable, Refused) as error:
+            if isinstance(error, Refused) and not error.is_temporary:
+                raise
+            raise RelayError(f"{error} Then run this again, and it goes on from there.") from None
+        print_done(asdict(imported), "\n".join(_outcome(imported)), as_json=as_json)
+
+    if not dry_run:
+        return talk(context.target(), restore, admin=True)
+    warn_of_senders(backup := check_backup(file))
+    return _describe(backup, as_json=as_json)
+
+
+def _what_will_send(backup: BackupSummary) -> list[str]:
+    if not backup.senders:
+        return []
+    return [
+        "Once they are restored, these send every new event that they match. --paused prevents it.",
+        *(
+            f"  {each.app}'s subscription {each.subscription}, to {_host(each.url)}"
+            for each in backup.senders
+        ),
+    ]
+
+
+def _host(url: str) -> str:
+    """The rest of a receiver's URL can be a secret."""
+    return url.partition("//")[2].partition("/")[0].partition("?")[0]
+
+
+def _describe(backup: BackupSummary, *, as_json: bool) -> None:
+    counts = backup.records
+    sentence = (
+        f"{backup.name} is a whole backup, of {inventory(counts)}."
+        if backup.full
+        else f"{backup.name} holds {counted(counts['event'], 'event')}. {_ONLY_EVENTS}"
+    )
+    answer = {"file": backup.digest, "full": backup.full, "records": counts}
+    print_done(answer, sentence, as_json=as_json)
+
+
+def _outcome(imported: Imported) -> list[str]:
+    events = counted(imported.events, "event")
+    lines = [
+        f"Imported {events}, {counted(imported.payloads, 'payload')} and "
+        f"{counted(imported.subscriptions, 'subscription')}. None of it was sent to anyone."
+        if imported.full
+        else f"Imported {events}. {_ONLY_EVENTS}"
+    ]
+    if imported.stored_before == imported.records:
+        lines.append("An earlier run had stored all of it, so nothing was changed.")
+    if imported.paused and imported.subscriptions:
+        lines.append("Subscriptions came back paused. `relay subscriptions resume` makes one send.")
+    if imported.same_identity_key is False:
+        lines.append(
+            "This relay has another RELAY_IDENTITY_KEY, so no old key or token works, and "
+            "deliveries are signed with new keys. `relay apps rotate` and `relay people rotate` "
+            "give out new ones."
+        )
+    if imported.apps or imported.people:
+        these = "These" if imported.same_identity_key else "With the same RELAY_IDENTITY_KEY, these"
+        lines.append(f"{these} work as they did at the export:")
+        for what, names in (("Apps' keys", imported.apps), ("People's tokens", imported.people)):
+            lines += [f"  {what}: {', '.join(names)}"] * bool(names)
+        lines.append("If you have rotated or revoked one since then, do that again.")
+    if imported.dead:
+        lines.append("Deliveries that had not arrived are restored as dead. To send them:")
+        lines += [
+            f"  relay deliveries retry --app {dead.app}"
+            f"  # {dead.deliveries:,} of subscription {dead.subscription}"
+            for dead in imported.dead
+        ]
+    if hooks := ", ".join(imported.hooks_without_secrets):
+        lines.append(f"These hooks take no webhooks until you set their secrets again: {hooks}.")
+    return lines
