@@ -46,7 +46,7 @@ def measure(bench):
 
 def _hub_at(bench, events, subscriptions):
     relay = bench.relay(probed=True, **BUDGETED)
-    seeding.post_events(relay, 1000)
+    seeding.begin_with_1000(relay)
     seeding.multiply_events(relay, events // 1000)
     hook, apps = bench.receiver_url(relay), [relay.register() for _ in range(subscriptions // 10)]
     sources = ["one", *["four"] * 4, *(f"quiet-{n}" for n in range(subscriptions - 5))]

@@ -127,7 +127,7 @@ def _bulk_calls(bench):
 def _long_reads(bench):
     """An anonymous filtered replay of 200,000 events; `relay check`"""
     relay = bench.relay(probed=True, RELAY_PUBLIC=True, **BUDGETED)
-    seeding.post_events(relay, 1000)
+    seeding.begin_with_1000(relay)
     seeding.multiply_events(relay, 200)
     frames = []
 

@@ -1,14 +1,15 @@
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.callers import SECRETS, Caller
+from tests.support.pool import Pool
 from tests.support.receiver import Receiver
 from tests.support.receivers import ByPath
 from tests.support.senders import HOOKS
-from tests.support.workerd import NO_PROFILES, Workerd
+from tests.support.workerd import NO_PROFILES
 from tests.support.world import World
 
 settings.register_profile(
@@ -59,14 +60,19 @@ def receivers(world):
 
 
 @pytest.fixture(scope="session")
-def relay(tmp_path_factory):
+def pool(tmp_path_factory):
+    with closing(Pool(lambda: tmp_path_factory.mktemp("workerd"))) as lending:
+        yield lending
+
+
+@pytest.fixture(scope="session")
+def relay(pool):
     """Shared, so tests use names of their own and count from what they find."""
     if TEST_URL:
         yield Caller(TEST_URL, {name: os.environ[name] for name in SECRETS})
         return
-    with Workerd(tmp_path_factory.mktemp("shared"), SHARED) as running:
+    with pool.lend(SHARED) as running:
         yield running
-        assert_no_faults(running)
 
 
 @pytest.fixture(params=["simulated", pytest.param("workerd", marks=pytest.mark.workerd)])
@@ -80,24 +86,13 @@ def api(request):
 
 
 @pytest.fixture
-def start(tmp_path):
-    """Starts a workerd for this test alone."""
+def start(pool):
+    """Gives an empty relay on workerd, for this test alone."""
     with ExitStack() as stack:
-
-        def start(**settings):
-            running = stack.enter_context(Workerd(tmp_path / "relay", settings))
-            stack.callback(assert_no_faults, running)
-            return running
-
-        yield start
+        yield lambda **settings: stack.enter_context(pool.lend(settings))
 
 
 @pytest.fixture
 def receiver():
     with Receiver() as running:
         yield running
-
-
-def assert_no_faults(relay):
-    log = relay.log.read_text()
-    assert not any(sign in log for sign in ('File "', "Traceback", "PythonError")), log[-4000:]

@@ -56,8 +56,8 @@ class Relay:
         await self.aclose()
 
     async def aclose(self) -> None:
-        """Close the connections that calls have left open."""
-        await self.session.http.aclose()
+        """Close its connections. A stream that is still being read raises Misconfigured."""
+        await self.session.aclose()
 
     # Any call
 
@@ -298,7 +298,7 @@ class Relay:
         )
 
     async def abandon_import(self) -> None:
-        """Keep what an unfinished import has stored, and let streams go on without the rest."""
+        """Keep what an unfinished import has stored, and tell streams that the rest is a gap."""
         await self._api("DELETE", "import")
 
     async def prune_events(

@@ -9,7 +9,7 @@ from typing import Any
 import httpx
 
 from relay_client.endpoint import Endpoint, new_message_id
-from relay_client.errors import Refused, RelayError
+from relay_client.errors import Misconfigured, Refused, RelayError
 from relay_client.network import NETWORK_ERRORS, transport_for
 from relay_client.retrying import Backoff
 
@@ -49,6 +49,16 @@ class Session:
         self.http = httpx.AsyncClient(
             transport=transport or transport_for(endpoint.url), timeout=timeout
         )
+        self.streaming: set[asyncio.Task[None]] = set()
+
+    async def aclose(self) -> None:
+        await self.http.aclose()
+        for task in self.streaming:
+            task.cancel()
+
+    def require_open(self) -> None:
+        if self.http.is_closed:
+            raise Misconfigured("This Relay is closed.")
 
     async def call(
         self,
@@ -108,6 +118,9 @@ class Session:
         held_sec: float = 0,
     ) -> httpx.Response:
         """One try, whose answer the relay may hold back for `held_sec`. All but a 2xx raises."""
+        self.require_open()
+        if not target.startswith("/"):  # It would run on from the host's name, and name another.
+            raise Misconfigured(f"A path starts with a slash, as in /api/me, and not {target!r}.")
         url = httpx.URL(self.endpoint.url + target)
         own = self.endpoint.headers(method, url, body, message_id)
         timeout = httpx.Timeout(self.http.timeout)

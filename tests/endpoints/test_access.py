@@ -15,7 +15,6 @@ from relay.http.page.handler import Page
 from relay.http.streams import StreamCall
 from tests.support.callers import an_event, eventually, unique
 from tests.support.senders import HOOKS, take
-from tests.support.workerd import Workerd
 from tests.support.world import World
 
 # `scoped` is a user whose scope has the hook's source and a channel, and `blind` one with neither.
@@ -147,7 +146,7 @@ async def refuse(webhook):
         for public in (False, True)
     ],
 )
-def stage(request, tmp_path_factory):
+def stage(request, pool):
     where, public = request.param
     settings = HOOKS | {"RELAY_PUBLIC": public, "RELAY_ALLOW_PRIVATE_URLS": True}
     if where == "simulated":
@@ -155,7 +154,7 @@ def stage(request, tmp_path_factory):
         world.destination = refuse
         yield Stage(world, public)
     else:
-        with Workerd(tmp_path_factory.mktemp("access"), settings) as relay:
+        with pool.lend(settings) as relay:
             yield Stage(relay, public)
 
 
@@ -258,8 +257,14 @@ def test_the_tables_leave_nothing_out():
     assert set(TOOLS) == set(mcp.TOOLS)
 
 
-def test_a_published_validator_accepts_the_openapi_document(stage):
-    validate(stage.openapi)
+def test_a_published_validator_accepts_the_openapi_document():
+    validate(World().get("/openapi.json", by=None))
+
+
+def test_the_openapi_document_is_the_same_wherever_it_is_served(stage):
+    usual = World().get("/openapi.json", by=None)
+    assert stage.openapi["paths"].keys() == usual["paths"].keys()
+    assert stage.openapi["components"] == usual["components"]
     assert stage.openapi["servers"] == [{"url": stage.relay.url}]
 
 

@@ -7,7 +7,6 @@ from relay.base.times import HOUR, MINUTE
 from tests.support.access import AUDIENCE, Access
 from tests.support.callers import SECRETS, unique
 from tests.support.forms import cookie_of
-from tests.support.workerd import Workerd
 from tests.support.world import World
 
 
@@ -21,11 +20,11 @@ def access():
     scope="module",
     params=["simulated", pytest.param("workerd", marks=(pytest.mark.workerd, pytest.mark.local))],
 )
-def guarded(request, access, tmp_path_factory):
+def guarded(request, access, pool):
     if request.param == "simulated":
         yield World(**access.settings)
     else:
-        with Workerd(tmp_path_factory.mktemp("guarded"), access.settings) as relay:
+        with pool.lend(access.settings) as relay:
             yield relay
 
 

@@ -7,7 +7,10 @@ let failing = null; // statements that match this fail, as they would past a quo
 let failure;
 let hanging = null; // a statement that matches this never starts, so that a kill can land there
 let resets = []; // the properties of the errors that the Worker's next calls to the object end with
+let variables = null; // in place of those that workerd was started with
 let exec;
+
+const configured = (env) => (variables ? { RELAY: env.RELAY, ...variables } : env);
 
 const statementsIn = (script) => (script.includes("CREATE TRIGGER") ? [script] : script.replace(/--.*/g, "").split(";").filter((text) => text.trim()));
 
@@ -42,10 +45,11 @@ export class Relay extends Host {
   constructor(ctx, env) {
     instrument(ctx.storage);
     counts.wakes++;
-    super(ctx, env);
+    super(ctx, configured(env));
     const own = {
       probeSql: (statement, ...parameters) => exec.call(ctx.storage.sql, statement, ...parameters).raw().toArray(),
       probeAbort: () => ctx.abort("evicted by the probe"),
+      probeErase: () => ctx.storage.deleteAlarm().then(() => ctx.storage.deleteAll()),
       probeAlarm: () => ctx.storage.getAlarm(),
       probeLoseAlarm: () => ctx.storage.deleteAlarm(),
     };
@@ -69,6 +73,17 @@ const commands = {
   hang: (env, pattern) => void (hanging = new RegExp(pattern)),
   reset: (env, ...errors) => void (resets = errors),
   evict: (env) => env.RELAY.getByName("relay").probeAbort().catch(() => {}),
+  configure(env, given) {
+    variables = given;
+    return commands.evict(env);
+  },
+  async erase(env) {
+    [failing, hanging, resets] = [null, null, []];
+    await commands.evict(env); // so that nothing is still running which could write again
+    await env.RELAY.getByName("relay").probeErase();
+    await commands.evict(env);
+    for (const name in counts) counts[name] = 0;
+  },
   sql: (env, ...args) => env.RELAY.getByName("relay").probeSql(...args),
   alarm: (env) => env.RELAY.getByName("relay").probeAlarm(),
   loseAlarm: (env) => env.RELAY.getByName("relay").probeLoseAlarm(),
@@ -84,7 +99,7 @@ function resetting(env) {
 
 export default {
   async fetch(request, env, ctx) {
-    if (!request.url.endsWith("/__probe")) return new Worker(ctx, resetting(env)).fetch(request);
+    if (!request.url.endsWith("/__probe")) return new Worker(ctx, resetting(configured(env))).fetch(request);
     const [command, ...args] = await request.json();
     return Response.json((await commands[command](env, ...args)) ?? null);
   },

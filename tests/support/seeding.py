@@ -1,14 +1,24 @@
 """Fills a workerd's storage far faster than posting would, and leaves it as posting would."""
 
+import re
 import sqlite3
+import time
 from contextlib import closing, contextmanager
+
+from tests.support.sqlite import statements_in
+from tests.support.world import World
 
 KINDS = ("order.placed", "order.paid", "order.shipped.late", "build.passed", "note")
 
 
-def post_events(relay, count):
-    for number in range(count):
-        relay.post(source=f"source-{number % 10}", kind=KINDS[number % 7 % len(KINDS)])
+def begin_with_1000(relay, **first):
+    """Replaces all that it holds with 1,000 events, which are posted in the simulated world."""
+    world = World()
+    world.ms = int(time.time() * 1000)
+    for number in range(1000):
+        usual = {"source": f"source-{number % 10}", "kind": KINDS[number % 7 % len(KINDS)]}
+        world.post_many(1, **(first if first and not number else usual))
+    move_in(relay, world.db.dump())
 
 
 def multiply_events(relay, times):
@@ -45,8 +55,11 @@ def replaced_by(relay, dump):
         yield db
 
 
-def move_in(relay, dump):
-    relay.get("/health")
-    with replaced_by(relay, dump):
-        pass
-    relay.start()
+def move_in(relay, dump, *changes):
+    """As `replaced_by`, but in a workerd that keeps running. `changes` are scripts of SQL."""
+    relay.probe("erase")
+    script = re.sub(r"(?m)^(BEGIN TRANSACTION|COMMIT);$", "", "\n".join([dump, *changes]))
+    statements = statements_in(script)
+    for start in range(0, len(statements), 100):  # The runtime limits a script's length.
+        relay.sql("".join(statements[start : start + 100]).strip())
+    relay.evict()

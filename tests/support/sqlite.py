@@ -50,7 +50,7 @@ class Sqlite:
 
     def execute(self, sql, parameters):
         read, written = self.rows_read, self.rows_written
-        for statement in _statements_in(sql):
+        for statement in statements_in(sql):
             changes = self.connection.total_changes
             self._run(statement, parameters)
             if changed := self.connection.total_changes - changes:
@@ -95,7 +95,7 @@ class Sqlite:
 
 
 @cache
-def _statements_in(script):
+def statements_in(script):
     statements = [""]
     for line in script.splitlines(keepends=True):
         statements[-1] += line

@@ -17,15 +17,17 @@ from tests.support.callers import SECRETS, UNLIMITED, Caller, eventually
 ROOT = Path(__file__).parents[2]
 NO_PROFILES = os.devnull  # as a folder, it holds nothing and cannot be written
 PROBED = {"probe.mjs": Path(__file__).with_name("probe.mjs"), **server.HOST_MODULES}
+USUAL = SECRETS | UNLIMITED | {"RELAY_ALLOW_PRIVATE_URLS": True}
 
 
 class Workerd(Caller):
     def __init__(self, folder, settings=None, *, project=None, modules=PROBED):
         self.folder = folder
         self.data, self.log = folder / "data", folder / "workerd.log"
-        self.settings = SECRETS | UNLIMITED | {"RELAY_ALLOW_PRIVATE_URLS": True} | (settings or {})
+        self.settings = USUAL | (settings or {})
         self.project, self.modules = project or Project(ROOT), modules
         self.port = 0
+        self.started_with = None  # the settings that a kill would bring back
         self._running = ExitStack()
 
     def __enter__(self):
@@ -38,12 +40,11 @@ class Workerd(Caller):
     def start(self, **changed):
         self.settings = self.settings | changed
         self.folder.mkdir(parents=True, exist_ok=True)
-        variables = {name: value for name, value in self.settings.items() if value is not None}
         log = self._running.enter_context(self.log.open("ab"))
         url, self._node = self._running.enter_context(
             server.serve(
                 self.project,
-                variables,
+                self._variables(),
                 port=self.port,
                 data=self.data,
                 modules=self.modules,
@@ -53,9 +54,19 @@ class Workerd(Caller):
         self.port = httpx.URL(url).port
         super().__init__(url, self.settings)
         self._running.callback(self.http.close)
+        self.started_with = self.settings
+
+    def _variables(self):
+        return {name: value for name, value in self.settings.items() if value is not None}
 
     def stop(self):
+        self.started_with = None
         self._running.close()
+
+    def configure(self, **changed):
+        """As on Cloudflare, where an isolate can outlive a change of its settings."""
+        self.settings = self.settings | changed
+        self.probe("configure", self._variables())
 
     def restart(self, **changed):
         self.stop()
@@ -67,6 +78,7 @@ class Workerd(Caller):
 
     def kill(self):
         """SIGKILL. Miniflare starts another on the same port and data."""
+        assert self.settings == self.started_with, "a kill would undo `configure`"
         killed = self.process()
         killed.kill()
         eventually(lambda: not killed.is_running())
@@ -84,6 +96,11 @@ class Workerd(Caller):
         response = self.call("POST", "/__probe", command, by=None)
         assert response.is_success, response.text
         return response.json()
+
+    def meddle(self, python):
+        """Runs Python inside the Worker, which is then fit for no other test."""
+        self.started_with = None
+        return self.probe("python", python)
 
     def sql(self, statement, *parameters):
         return self.probe("sql", statement, *parameters)

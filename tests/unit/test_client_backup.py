@@ -73,6 +73,12 @@ def test_a_changed_record_makes_another_backup(check):
     assert check([event(1)]).digest != check([event(1, summary="Three")]).digest
 
 
+@pytest.mark.parametrize(("ids", "pruned"), [(range(1, 10), 0), ([2, 5, 8, 9], 7), ([1, 2], 9)])
+def test_any_id_that_a_backup_of_version_1_lacks_may_have_been_pruned(check, ids, pruned):
+    contents = check([HEADER, *map(event, ids), END]).contents
+    assert contents.reservation()["pruned_through"] == pruned
+
+
 def test_a_plain_export_reserves_up_to_its_highest_id(check):
     contents = check([event(3), event(7)]).contents
     assert (contents.is_full, contents.reservation()) == (False, {"last_id": 7, "exported_at": AT})

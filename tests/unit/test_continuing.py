@@ -8,6 +8,7 @@ import pytest
 
 from relay.base.times import DAY, HOUR, MINUTE, SECOND, format_time
 from relay.base.web import Request
+from relay.streams.machine import Close
 from relay_client.backup.file import open_backup
 from tests.support.backups import begin, beginning, export, restore, send
 from tests.support.receivers import ByPath
@@ -91,7 +92,10 @@ def test_lists_waits_and_replays_do_not_pass_reserved_ids_either(old, new):
     begin(new, old.records)
     send(new, old.records, 0, 10)
     posted = new.post()["id"]
-    assert [each["id"] for each in new.get("/api/events?after=0")["events"]] == [1, 2, 3]
+    page = new.get("/api/events?after=0")
+    assert ([each["id"] for each in page["events"]], page["next"]) == ([1, 2, 3], 3)
+    assert new.call("GET", "/api/events?after=3").status_code == 503
+    assert new.call("GET", "/api/export").status_code == 409
     assert new.get("/api/events")["events"][0]["id"] == posted
     assert new.get("/api/events?after=3&wait=1") == {"events": [], "next": 3}
     since = format_time(START + MINUTE)
@@ -128,7 +132,10 @@ def test_an_unfinished_import_is_warned_of_until_it_is_given_up(old, new):
     client, posted = everything(new, "after=0"), new.post()["id"]
     assert "relay import --abandon" in new.get("/health")["warnings"][0]
     new.ok("DELETE", "/api/import")
-    assert drained(new, client).seqs == [1, 2, 3, 4, posted]
+    assert (client.seqs, client.closed) == ([1, 2, 3], Close.OVERFLOW)
+    for place, rest in ((client.frames[-1]["cursor"], [4]), (old.cursors[100], [])):
+        resumed = everything(new, f"after={place}")
+        assert (resumed.hello["gap"], resumed.seqs) == (True, [*rest, posted])
     assert new.get("/health")["warnings"] == []
     assert send(new, old.records, 10, 10).status_code == 409
 
@@ -179,6 +186,7 @@ def test_what_the_old_relay_had_pruned_is_still_a_gap(world):
     world.post()
     world.ok("POST", "/api/events/prune", {"older_than": "1h"})
     restore(new := later(world, seed=1), export(world))
+    assert everything(new, "after=1").hello["gap"]
     clients = [everything(new, f"after={cursor}&source=shop") for cursor in cursors]
     assert [(each.hello["gap"], each.seqs) for each in clients] == [
         *((True, [4]), (True, [4]), (False, [4]))
@@ -238,5 +246,5 @@ def test_a_backup_of_version_1_keeps_its_digest_and_its_cursors_their_place():
     restore(new, records, **contents.reservation())
     assert export(new)[1:] == records[1:]
     client = everything(new, f"after={was['cursors']['events']}")
-    assert (client.hello["gap"], client.seqs) == (True, [7]), "it does not say what was pruned"
+    assert (client.hello["gap"], client.seqs) == (False, [7])
     assert new.post()["id"] > 3600 * 1000

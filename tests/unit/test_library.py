@@ -223,3 +223,32 @@ def test_all_events_goes_on_through_an_outage(monkeypatch):
     ):
         assert [event["id"] for event in relay.all_events()] == [1, 2]
     assert len(outages) == 1
+
+
+def test_a_path_without_its_slash_is_refused_and_names_no_other_host():
+    seen = []
+    with sync.Relay("relay.invalid", "token", transport=httpx.MockTransport(seen.append)) as relay:
+        with pytest.raises(Misconfigured, match="starts with a slash"):
+            relay.call("GET", "api/me")
+        with pytest.raises(Misconfigured, match="transport must be"):
+            next(relay.events(transport="ws"))
+    assert seen == []
+
+
+def test_closing_ends_the_streams_that_wait_and_refuses_further_calls():
+    def script(send, connection):
+        send(hello())
+        list(connection)
+
+    async def follow(url):
+        relay, connected = Relay(url), asyncio.Event()
+        stream = relay.events(on_connection=lambda *_: connected.set())
+        waiting = asyncio.ensure_future(anext(stream))
+        await connected.wait()
+        await relay.aclose()
+        for call in (waiting, relay.me()):
+            with pytest.raises(Misconfigured, match="is closed"):
+                await call
+
+    with websocket_server(script) as url:
+        asyncio.run(follow(url))

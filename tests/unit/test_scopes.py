@@ -76,3 +76,9 @@ def test_relays_own_events_are_public_only_if_the_setting_names_them(world, publ
     assert ["alice" in text for text in seen] == [shown] * 6
     assert bool(world.get("/api/sources", by=None)["sources"]) is shown
     assert world.get("/api/sources/unknown?source=alice", by=None)["unknown"]
+
+
+def test_only_an_admin_is_offered_the_name_of_an_app_that_has_not_posted(world):
+    world.register("shop")
+    answers = [world.get("/api/sources/unknown?source=shopp", by=by) for by in ("admin", "user")]
+    assert [answer["unknown"][0]["nearest"] for answer in answers] == ["shop", None]

@@ -35,7 +35,9 @@ def test_any_history_reads_as_a_list_would(seed):
         if rung and random.random() < 0.3:
             sent = random.choice(rung[-200:])[2]
         else:
-            lag = random.choice([0, 0, 0, SECOND, 4 * MINUTE, -4 * MINUTE, YEAR, -YEAR])
+            lag = random.choice(
+                [0, 0, 0, SECOND, YEAR, -YEAR, *(n * MINUTE for n in (4, -4, -6, -66))]
+            )
             channel = random.choice(["C0ONE", "C0TWO"])
             sent = random.choice(each_kind(world.ms - lag, channel=channel))
         bell = bell_in(sent, kinds=set(BELL_KINDS))

@@ -16,14 +16,14 @@ from tests.support.callers import eventually
 from tests.support.receiver import Handler, Receiver, unused_port
 from tests.support.stand_ins import http_server
 from tests.support.tools import chromium, node_module
-from tests.support.workerd import ROOT, Workerd, environment
+from tests.support.workerd import ROOT, environment
 
 PYTHON = (sys.executable, "-I", "-S")  # so that nothing but the standard library can be imported
 
 
 @pytest.fixture(scope="module")
-def own(tmp_path_factory):
-    with Workerd(tmp_path_factory.mktemp("adopting")) as relay:
+def own(pool):
+    with pool.lend() as relay:
         relay.shop = relay.register("shop")
         page = relay.call("GET", "/adopting", by=None).text
         relay.blocks = [

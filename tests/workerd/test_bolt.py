@@ -6,11 +6,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.conftest import assert_no_faults
 from tests.support.bolt_apps import FLAVOURS, Bolt
 from tests.support.callers import eventually
 from tests.support.slack_api import MENTION, PERSON, TEAM, Slack, envelope_of, mention_of
-from tests.support.workerd import Workerd
 
 SETTINGS = {
     "RELAY_SLACK_BELLS": "message,edit,delete,reaction",
@@ -27,10 +25,9 @@ NOT_REBUILT = ("token", "event_context", "event_id")
 
 
 @pytest.fixture(scope="module")
-def own(tmp_path_factory):
-    with Workerd(tmp_path_factory.mktemp("bolt"), SETTINGS) as relay:
+def own(pool):
+    with pool.lend(SETTINGS) as relay:
         yield relay
-        assert_no_faults(relay)
 
 
 @pytest.fixture

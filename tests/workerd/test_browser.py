@@ -22,7 +22,7 @@ from tests.support.callers import eventually, unique
 from tests.support.https import https_proxy
 from tests.support.stand_ins import hello
 from tests.support.tools import chromium
-from tests.support.workerd import Workerd, environment
+from tests.support.workerd import environment
 
 MARKUP = '<img src=x onerror="document.title=1"><b>{{7*7}}</b>'
 
@@ -34,8 +34,8 @@ def browser():
 
 
 @pytest.fixture(scope="module")
-def own(tmp_path_factory):
-    with Workerd(tmp_path_factory.mktemp("browser")) as relay:
+def own(pool):
+    with pool.lend() as relay:
         yield relay
 
 
@@ -360,7 +360,7 @@ def test_a_new_relay_from_its_first_event_to_a_changed_token(browser, own, start
         expect(page.locator("#overview")).to_contain_text("1 event in the last day")
         expect(page.locator("#directory")).to_contain_text("hello")
 
-        new.restart(RELAY_ADMIN_TOKEN="another-token", RELAY_PUBLIC="news")
+        new.configure(RELAY_ADMIN_TOKEN="another-token", RELAY_PUBLIC="news")
         follow(page, "Sign in")
         expect(subjects(page)).to_have_count(0)
         sign_in(page, person["token"])

@@ -63,8 +63,7 @@ def test_events_and_deliveries_cost_what_the_docs_say(start, receiver, evicted):
 
 def test_reads_cost_the_same_with_a_hundred_times_the_events(start):
     relay = start(**BUDGETED)
-    relay.post(source="rare", kind="rare")
-    seeding.post_events(relay, 999)
+    seeding.begin_with_1000(relay, source="rare", kind="rare")
 
     def resume(query):
         with relay.socket(f"/events?{query}") as socket:
@@ -119,7 +118,7 @@ def test_the_budget_counts_what_the_runtime_does(start, receiver):
 
 def test_searching_and_pruning_read_a_bounded_number_of_rows(start):
     relay = start(**BUDGETED)
-    seeding.post_events(relay, 1000)
+    seeding.begin_with_1000(relay)
 
     def costs():
         queries = ("q=absent", "q=absent&kind=order", "q=absent&after=0", "since=1d", "until=1d")

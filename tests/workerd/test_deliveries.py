@@ -126,7 +126,7 @@ def test_every_event_arrives_though_workerd_is_killed_in_mid_drain(start, receiv
 
 def test_hundreds_of_timeouts_and_refusals_leave_no_task_behind(start, receiver):
     relay = start(RELAY_RETRY_SCHEDULE=",".join(["0.01"] * 19))
-    relay.probe("python", "import durable.outbound; durable.outbound.TIMEOUT = 20")
+    relay.meddle("import durable.outbound; durable.outbound.TIMEOUT = 20")
     for url in (f"{receiver.url}/hang", f"http://127.0.0.1:{unused_port()}/") * 4:
         subscriber(relay, url)
     relay.post(), relay.post()

@@ -29,8 +29,8 @@ def doctor(capsys, monkeypatch, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def own(tmp_path_factory):
-    with Workerd(tmp_path_factory.mktemp("doctor"), SLACK_ONLY) as relay:
+def own(pool):
+    with pool.lend(SLACK_ONLY) as relay:
         yield relay
 
 

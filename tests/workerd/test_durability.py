@@ -71,7 +71,7 @@ def test_a_failing_write_is_a_5xx_and_the_relay_recovers_unaided(start, receiver
     with relay.socket() as bells, relay.socket("/events?source=shop") as events:
         for failing in (
             "^(INSERT|UPDATE|DELETE)",
-            "^INSERT INTO (bells|event_topics)",
+            "^INSERT INTO (bell_slices|event_topics)",
         ):  # first, and last
             relay.probe("fail", failing)
             answers = (relay.slack(envelope()), relay.call("POST", "/api/events", an_event()))
@@ -92,7 +92,7 @@ def test_unset_and_unreadable_settings_are_named(start):
     assert (refusal.status_code, "SLACK_SIGNING_SECRET" in refusal.text) == (503, True)
     assert relay.call("GET", "/health", by="None").status_code == 401
     assert list(relay.get("/health")["problems"]) == ["RELAY_RETENTION_SEC"]
-    relay.restart(**SECRETS, RELAY_WRITE_RATE="2,2")
+    relay.configure(**SECRETS, RELAY_WRITE_RATE="2,2")
     refusal = relay.slack(envelope())
     assert (refusal.json()["error"], "RELAY_RETENTION_SEC" in refusal.text) == (
         "not_configured",
@@ -107,7 +107,7 @@ def test_unset_and_unreadable_settings_are_named(start):
 def test_an_alarm_outlasts_an_outage_of_every_statement_with_no_request_to_wake_it(start, receiver):
     """`make bench` has the same with three minutes, and the real wait between tries."""
     relay = start(RELAY_RETRY_SCHEDULE="1")
-    relay.probe("python", "import relay.service; relay.service.AFTER_A_FAULT = 200")
+    relay.meddle("import relay.service; relay.service.AFTER_A_FAULT = 200")
     relay.subscribe(relay.register(), f"{receiver.url}/status/503", source="shop")
     relay.post()
     eventually(lambda: relay.sql("SELECT 1 FROM deliveries"))

@@ -16,16 +16,18 @@ from tests.support.callers import App, eventually
 FORMATS = Path(__file__).parents[1] / "formats"
 
 
-def replaced_by(relay, dump):
-    return seeding.replaced_by(relay, (FORMATS / dump).read_text(encoding="utf-8"))
+def sample(name):
+    return (FORMATS / name).read_text(encoding="utf-8")
+
+
+def now():
+    return int(time.time() * 1000)
 
 
 def test_the_first_format_opens_whole_with_only_slacks_secrets(start):
     relay = start(RELAY_ADMIN_TOKEN=None, RELAY_IDENTITY_KEY=None, RELAY_RETENTION_SEC=86_400)
-    relay.get("/health", by="user")
-    with replaced_by(relay, "1.sql") as db:
-        db.execute("UPDATE bells SET at = ?", [int(time.time() * 1000)])
-    relay.start(CF_VERSION_METADATA={"id": "version-1"})
+    relay.configure(CF_VERSION_METADATA={"id": "version-1"})
+    seeding.move_in(relay, sample("1.sql"), f"UPDATE bells SET at = {now()};")
     with relay.socket("/ws?after=0&epoch=cd072cd8be6f9f6209c2") as socket:
         relay.ring()
         assert (socket.hello["gap"], [frame["seq"] for frame in socket.take(3)]) == (
@@ -41,15 +43,11 @@ def test_the_first_format_opens_whole_with_only_slacks_secrets(start):
 
 def format_3(start, receiver, more=""):
     """As if it had been written just now, with receivers that accept everything."""
-    relay, was = start(), json.loads((FORMATS / "3-in-use.json").read_text(encoding="utf-8"))
-    relay.get("/health")
-    with replaced_by(relay, "3-in-use.sql") as db:
-        now = int(time.time() * 1000)
-        db.execute("UPDATE bells SET at = ?", [now])
-        db.execute("UPDATE deliveries SET next_at = ?1, outcome_at = ?1", [now])
-        db.execute("UPDATE subscriptions SET url = ? || id", [f"{receiver.url}/ok/"])
-        db.executescript(more)
-    relay.start()
+    relay, was = start(), json.loads(sample("3-in-use.json"))
+    changes = f"""UPDATE bells SET at = {now()};
+                  UPDATE deliveries SET next_at = {now()}, outcome_at = {now()};
+                  UPDATE subscriptions SET url = '{receiver.url}/ok/' || id;"""
+    seeding.move_in(relay, sample("3-in-use.sql"), changes, more)
     return relay, was
 
 
@@ -78,16 +76,14 @@ def test_format_3_opens_whole_and_sends_only_what_was_waiting(start, receiver):
 def test_format_4_opens_whole_with_its_bells_cursors_backlogs_and_sign_ins(start, receiver):
     kinds = ",".join(BELL_KINDS)
     relay = start(RELAY_SLACK_BELLS=kinds)
-    was = json.loads((FORMATS / "4-in-use.json").read_text(encoding="utf-8"))
-    relay.get("/health")
-    with replaced_by(relay, "4-in-use.sql") as db:
-        passed = int(time.time() * 1000) - was["written_at"]
-        db.execute("UPDATE bells SET at = at + ?", [passed])
-        db.execute("UPDATE sessions SET expires_at = expires_at + ?", [passed])
-        db.execute("UPDATE deliveries SET next_at = 1")
-        db.execute("UPDATE subscriptions SET url = ? || app, probe_at = 0", [f"{receiver.url}/ok/"])
-        db.execute("UPDATE subscriptions SET due_at = 1 WHERE due_at")
-    relay.start()
+    was = json.loads(sample("4-in-use.json"))
+    passed = now() - was["written_at"]
+    changes = f"""UPDATE bells SET at = at + {passed};
+                  UPDATE sessions SET expires_at = expires_at + {passed};
+                  UPDATE deliveries SET next_at = 1;
+                  UPDATE subscriptions SET url = '{receiver.url}/ok/' || app, probe_at = 0;
+                  UPDATE subscriptions SET due_at = 1 WHERE due_at;"""
+    seeding.move_in(relay, sample("4-in-use.sql"), changes)
     for _ in range(2):
         assert [relay.slack(sent).headers.get("relay-rang") for sent in was["rung"]] == ["no"] * 4
         relay.evict()

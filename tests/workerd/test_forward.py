@@ -231,7 +231,7 @@ def test_an_erased_payload_and_a_missing_secret_are_reported_and_passed(own, for
     [unsigned] = webhooks(own, json.dumps({"type": "Issue"}).encode(), scheme="linear")
     [kept] = webhooks(own, b"kept")
     own.sql("DELETE FROM payloads WHERE event = ?", erased)
-    own.restart(RELAY_HOOK_LINEAR=None)
+    own.configure(RELAY_HOOK_LINEAR=None)
     with forward(receiver.url, "--after", erased - 1) as forwarding:
         until_printed(forwarding, 1)
     assert ids_at(receiver) == [kept]

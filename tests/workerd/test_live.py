@@ -7,19 +7,18 @@ import pytest
 from websockets.exceptions import InvalidStatus
 
 from tests.support.callers import edited, envelope, new_ts, reacted
-from tests.support.workerd import Workerd
 
 COMMAND = {"command": "/deploy", "text": "the secret plan", "team_id": "T0TEST", "user_id": "U1"}
 
 
 @pytest.fixture(scope="module")
-def own(tmp_path_factory):
+def own(pool):
     settings = {
         "RELAY_SLACK_LIVE": True,
         "SLACK_TEAM_ID": "T0TEST",
         "RELAY_SLACK_BELLS": "message,edit",
     }
-    with Workerd(tmp_path_factory.mktemp("live"), settings) as relay:
+    with pool.lend(settings) as relay:
         yield relay
 
 

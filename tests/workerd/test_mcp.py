@@ -55,13 +55,14 @@ def test_the_official_client_lists_posts_and_reads_back(relay, mode, version):
 def test_an_agent_waits_for_builds_across_timeouts_and_then_finds_an_old_failure(start):
     relay, sizes = start(), []
     long = {"summary": "注" * 200, "data": {"log": "x" * 16_000}}
-    relay.post(source="ci", kind="build.finished", subject="Build 7 FAILED", **long)
-    seeding.post_events(relay, 999)
+    seeding.begin_with_1000(
+        relay, source="ci", kind="build.finished", subject="Build 7 FAILED", **long
+    )
     seeding.multiply_events(relay, 5)
     relay.sql("UPDATE events SET received_at = received_at - 6 * 86400000 WHERE id = 1")
     for _ in range(30):
         relay.post(**long)
-    relay.restart(**DEFAULT_LIMITS)
+    relay.configure(**DEFAULT_LIMITS)
     token = relay.person("agent")["token"]
 
     async def build(number):

@@ -16,9 +16,11 @@ from relay_cli.project import runtime
 from relay_cli.project.folder import Project
 from relay_client.errors import RelayError
 from tests.support.callers import eventually
+from tests.support.stand_ins import in_process
 from tests.support.workerd import RELAY, ROOT, Background, Workerd, command, environment
 
 UV = Path(sys.executable).with_name("uv")
+FIRST = "from typing import"  # of what entry.py imports
 
 
 def sh(*arguments, cwd=None, **env):
@@ -56,13 +58,15 @@ def clone(tmp_path_factory):
 
 
 @pytest.fixture
-def scaffolded(tmp_path):
-    assert command("init", tmp_path / "mine").returncode == 0
+def scaffolded(tmp_path, capsys):
+    assert in_process(capsys, "init", tmp_path / "mine").status == 0
     return tmp_path / "mine"
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_installed_elsewhere_it_scaffolds_a_relay_that_rings(clone, tmp_path, scaffolded, source):
+def test_installed_elsewhere_it_scaffolds_a_relay_that_rings(
+    clone, tmp_path, scaffolded, source, start
+):
     if source == "wheel":  # by way of the sdist
         sh(
             sys.executable,
@@ -84,6 +88,8 @@ def test_installed_elsewhere_it_scaffolds_a_relay_that_rings(clone, tmp_path, sc
     [site] = (tmp_path / "env").glob("lib/*/site-packages")
     assert not {"entry.py", "durable", "scaffold"} & {path.name for path in site.iterdir()}
 
+    if source == "wheel":
+        assert_typed(tmp_path, start())
     assert command("init", folder, program=program).returncode == 0
     assert (folder / "src/relay-files.json").read_text() == (
         scaffolded / "src/relay-files.json"
@@ -104,6 +110,16 @@ def test_installed_elsewhere_it_scaffolds_a_relay_that_rings(clone, tmp_path, sc
         lambda: not any(child.is_running() and child.status() != "zombie" for child in children)
     )
     assert "is not running" in command("health", program=program, cwd=folder).stderr
+
+
+def assert_typed(folder, relay):
+    """A user's script, checked away from this checkout against what was installed."""
+    script = shutil.copy(ROOT / "tests/support/typed_script.py", folder)
+    python = ("--python-executable", folder / "env/bin/python")
+    # The script ignores the errors that it must cause, and --strict reports an unused ignore.
+    sh(sys.executable, "-m", "mypy", "--strict", *python, script, cwd=folder)
+    printed = sh(python[1], script, relay.url, relay.token("admin"), cwd=folder)
+    assert printed == "Blocking Blocking\nAsync Async\n"
 
 
 def vendor(folder):
@@ -167,8 +183,8 @@ def test_wranglers_own_bundle_is_whole_and_rings(request, tmp_path, layout):
     ("path", "before", "after", "complaint"),
     [
         ("src/relay/http/routes.py", 'served("page.css"', 'served("absent.css"', "absent.css"),
-        ("src/entry.py", "__all__", "import random; random.choice('ab')\n__all__", "no randomness"),
-        ("src/entry.py", "__all__", "import os; os.urandom(1)\n__all__", "global scope"),
+        ("src/entry.py", FIRST, f"import random; random.choice('ab')\n{FIRST}", "no randomness"),
+        ("src/entry.py", FIRST, f"import os; os.urandom(1)\n{FIRST}", "global scope"),
     ],
     ids=["a missing file", "random", "urandom"],
 )

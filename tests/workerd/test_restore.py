@@ -6,12 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.conftest import assert_no_faults
 from tests.support.callers import eventually
 from tests.support.receiver import Receiver
 from tests.support.senders import HOOKS, take
 from tests.support.stand_ins import in_process
-from tests.support.workerd import RELAY, Background, Workerd, command, environment
+from tests.support.workerd import RELAY, Background, command, environment
 
 LARGEST = bytes(range(256)) * 4096  # Two of these cannot share a call.
 
@@ -31,10 +30,10 @@ def fill(old, receiver):
 
 
 @pytest.fixture(scope="module")
-def own(tmp_path_factory):
+def own(pool, tmp_path_factory):
     folder = tmp_path_factory.mktemp("restore")
     with Receiver() as receiver:
-        with Workerd(folder / "old", HOOKS) as old:
+        with pool.lend(HOOKS) as old:
             made = fill(old, receiver)
             with old.socket("/events?after=0&cursors=true&source=shop") as socket:
                 (cursor := folder / "cursor").write_text(
@@ -45,7 +44,7 @@ def own(tmp_path_factory):
         (file := folder / "backup.jsonl").write_text(backup)
         (copy := folder / "copy.jsonl").write_bytes(backup.replace("\n", "\r\n").encode("utf-16"))
         # Two writes, which begin the import and store its first batch, and then it has to wait.
-        with Workerd(folder / "new", {"RELAY_WRITE_RATE": "2,0.01"}) as new:
+        with pool.lend({"RELAY_WRITE_RATE": "2,0.01"}) as new:
             with Background(folder, *RELAY, "import", file, env=environment(new)) as first:
                 first.wait_to_say("Waiting until")
                 first.process.kill()
@@ -67,7 +66,6 @@ def own(tmp_path_factory):
                 outcome=json.loads(second.stdout),
                 again=command("export", "--all", relay=new).stdout,
             )
-            assert_no_faults(new)
 
 
 @pytest.fixture

@@ -11,7 +11,6 @@ from tests.support.callers import BUDGETED, App, eventually, unique
 from tests.support.receiver import Receiver
 from tests.support.senders import HOOKS
 from tests.support.tools import chromium, node_module
-from tests.support.workerd import Workerd
 
 both_ways = pytest.mark.parametrize("javascript", [True, False], ids=["scripts", "no scripts"])
 
@@ -23,10 +22,10 @@ def browser():
 
 
 @pytest.fixture(scope="module")
-def own(tmp_path_factory):
+def own(pool):
     with (
         Receiver() as receiver,
-        Workerd(tmp_path_factory.mktemp("crowd"), HOOKS | BUDGETED) as relay,
+        pool.lend(HOOKS | BUDGETED) as relay,
     ):
         crowd.fill(relay, receiver.url)
         relay.receiver = receiver

@@ -55,7 +55,7 @@ async def retry(
     relay = context.relay
     if app_id and delivery is None:
         count = await relay.retry_app_deliveries(app_id)
-        sentence = f"{count['retried']} of {app_id}'s deliveries are due now."
+        sentence = f"Retrying {count['retried']} of {app_id}'s deliveries now."
         print_done(count, sentence, as_json=as_json)
     elif delivery is not None and not app_id:
         answer = await relay.retry_delivery(delivery)

@@ -151,7 +151,7 @@ def _require_free(hook_id: str, flags: Flags, *, local: bool, exists: bool) -> N
         target = Target.find(flags)
         if not target.credential(admin=True):
             raise RelayError("That needs a running relay, and its admin token.")
-        hook = talk(target, lambda relay: relay.get_hook(hook_id), admin=True)
+        hook = talk(target, lambda relay: relay.get_hook(hook_id), admin=True, read_only=True)
     except RelayError as error:
         say(f"Could not check that no app, person or source has the id {hook_id}. {error}")
         return

@@ -50,7 +50,9 @@ def import_file(
     ] = False,
     abandon: Annotated[
         bool,
-        typer.Option("--abandon", help="Give up an unfinished import, and keep what it stored."),
+        typer.Option(
+            "--abandon", help="Give up an unfinished import for good. What it stored stays."
+        ),
     ] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -58,7 +60,11 @@ def import_file(
 
     async def give_up(relay: Relay) -> None:
         await relay.abandon_import()
-        print_done({"abandoned": True}, "The import was given up. Streams go on.", as_json=as_json)
+        print_done(
+            {"abandoned": True},
+            "The import was given up. Streams are told of a gap.",
+            as_json=as_json,
+        )
 
     if abandon:
         if file or dry_run:
@@ -97,7 +103,7 @@ def _what_will_send(backup: BackupSummary) -> list[str]:
     if not backup.senders:
         return []
     return [
-        "Once they are restored, these send every new event that they match. --paused prevents it.",
+        "Unless the import begins with --paused, these will send each new event that they match:",
         *(
             f"  {each.app}'s subscription {each.subscription}, to {_host(each.url)}"
             for each in backup.senders

@@ -44,6 +44,7 @@ class Contents:
     undelivered: Counter[int] = field(default_factory=Counter)  # by subscription
     _alike: set[Subscription] = field(default_factory=set)
     _event: int = 0
+    _last_hole: int = 0  # the last id before that event which no event has
     _received_at: int | None = None
     _attached: set[int | None] = field(default_factory=set)  # to that event; None is its payload
 
@@ -76,9 +77,13 @@ class Contents:
         self.counts[record.type] += 1
 
     def reservation(self) -> dict[str, Any]:
-        """What begins its import. A file that is undated is at least as new as its last event."""
+        """What begins its import. What the file does not say is judged from its events."""
         fields = {name: value for name, value in self.header.items() if name != "version"}
         exported_at = format_optional_time(fields.get("exported_at") or self._received_at)
+        if self.is_full and fields["pruned_through"] is None:
+            fields["pruned_through"] = (
+                self._last_hole if self._event == self.last_id else self.last_id
+            )
         return fields | {"last_id": self.last_id, "exported_at": exported_at}
 
     def _add_event(self, event: int, received_at: int) -> None:
@@ -92,6 +97,8 @@ class Contents:
             raise Invalid(f"received_at is before that of event {self._event}, but it must rise.")
         if received_at > self.now + CLOCK_SKEW:
             raise Invalid("received_at is in the future, by this machine's clock.")
+        if event > self._event + 1:
+            self._last_hole = event - 1
         self._event, self._received_at, self._attached = event, received_at, set()
         self.last_id = max(self.last_id, event)
 

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 import httpx
 
+from relay_client.errors import Misconfigured
 from relay_client.retrying import NotAStream, reconnecting
 from relay_client.session import Session
 from relay_client.streams.cursor import CursorFile, Position
@@ -52,6 +53,8 @@ class Stream:
         transport: Transport | None = None,
         on_connection: OnConnection | None = None,
     ) -> None:
+        if transport not in (None, "websocket", "sse"):
+            raise Misconfigured(f'transport must be "websocket" or "sse", and not {transport!r}.')
         self.cursor = cursor
         self._session = session
         self._log = log
@@ -88,12 +91,24 @@ class Stream:
         """Every step from `start` on, through any number of connections. It saves nothing."""
         # A task of its own keeps the pings and acks going while the caller is busy.
         inbox: asyncio.Queue[Step | Exception] = asyncio.Queue(READ_AHEAD)
+        self._session.require_open()
         pump = asyncio.create_task(self._pump(start, inbox))
+        self._session.streaming.add(pump)
+
+        def wake_the_reader(_: object) -> None:
+            if inbox.empty():
+                inbox.put_nowait(EOFError())
+
+        pump.add_done_callback(wake_the_reader)  # who then finds the session closed
         try:
-            while not isinstance(step := await inbox.get(), Exception):
+            while True:
+                step = await inbox.get()
+                self._session.require_open()
+                if isinstance(step, Exception):
+                    raise step
                 yield step
-            raise step
         finally:
+            self._session.streaming.discard(pump)
             pump.cancel()
             await asyncio.wait([pump])
 

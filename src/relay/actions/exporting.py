@@ -10,6 +10,7 @@ from typing import cast
 from relay.actions.action import action
 from relay.auth.callers import ADMINS, Caller
 from relay.auth.keys import identity_fingerprint
+from relay.base.errors import Conflict
 from relay.base.fields import matching
 from relay.base.jsontext import Json
 from relay.base.logs import EVERYTHING
@@ -41,6 +42,8 @@ class ExportPage:
 def export_all(hub: Hub, who: Caller, *, after: str | None) -> ExportPage:
     """Get a page of a backup's records: hooks, principals, subscriptions, events and an end."""
     hub.budget.require_reads(who.name)
+    if hub.events.restoration.under_way:
+        raise Conflict("An import is under way, so a backup would lack what it has yet to store.")
     if after is None:
         hooks = [{"type": "hook", "source": source} for source in sorted(hub.hook_sources.taken)]
         return ExportPage([_header(hub), *hooks], f"p-0-{hub.events.latest}")
@@ -66,7 +69,7 @@ def _header(hub: Hub) -> Json:
         "key_epoch": hub.epochs.of_keys,
         "exported_at": format_time(hub.clock.now),
         "epochs": dict(epochs[-MAX_EPOCHS:]),
-        "pruned_through": max(earlier.pruned_through, log.pruned_through()),
+        "pruned_through": max(earlier.missing_through, log.pruned_through()),
         "key_fingerprint": identity_fingerprint(hub.epochs.of_keys, hub.settings),
     }
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from relay.actions.action import action
 from relay.actions.streams import stream_for
 from relay.auth.callers import READERS, Caller
-from relay.base.errors import Invalid
+from relay.base.errors import Invalid, Unavailable
 from relay.base.fields import LIMIT, Moment, flag, moment, text, whole
 from relay.base.limits import LONGEST_WAIT_SEC
 from relay.base.logs import Filter, last_before
@@ -180,22 +180,25 @@ def _brief(stored: StoredEvent, *, with_data: bool) -> BriefEvent:
     return event if with_data or event.data is None else replace(event, data=None, has_data=True)
 
 
-def _find(hub: Hub, who: Caller, query: Query, limit: int) -> EventPage:
+def _find(hub: Hub, who: Caller, query: Query, limit: int, *, waits: bool = False) -> EventPage:
     log, now = hub.events, hub.clock.now
     wanted = hub.scopes.require(who, log.name, Filter(query.source, query.kind))
     hub.budget.require_reads(who.name)
     low = max(query.after or 0, last_before(log, query.since(now)) if query.since else 0)
     high = last_before(log, query.until(now)) if query.until else log.latest
     high = high if query.before is None else min(high, query.before - 1)
-    high = high if query.after is None else min(high, log.readable_through(query.after))
-    if high <= low:
+    # Oldest first, it must not pass the ids that an import has yet to fill.
+    end = high if query.after is None else min(high, log.readable_through(query.after))
+    if end <= low:
+        if end < high and not waits:
+            raise Unavailable("An import is under way, and has not got to those events yet.")
         return EventPage([], None)
-    span = Span(high + 1, low + 1) if query.after is None else Span(low, high)
+    span = Span(high + 1, low + 1) if query.after is None else Span(low, end)
     entries, through = log.walk(wanted, span, limit + 1, words=query.q or ())
     events = [StoredEvent(entry.json) for entry in entries[:limit]]
     if len(entries) > limit:
         return EventPage(events, entries[limit - 1].seq)
-    return EventPage(events, None if through == span.end else through)
+    return EventPage(events, None if through == span.end and end == high else through)
 
 
 async def _wait(hub: Hub, who: Caller, query: Query, limit: int, seconds: int) -> EventPage:
@@ -209,7 +212,7 @@ async def _wait(hub: Hub, who: Caller, query: Query, limit: int, seconds: int) -
     since = query.since and query.since(hub.clock.now)
     query = query._replace(since=(lambda now: since) if since else None)
     while True:
-        page = _find(hub, who, query._replace(after=after), limit)
+        page = _find(hub, who, query._replace(after=after), limit, waits=True)
         after = page.next or log.readable_through(after)
         hub.budget.charge(who.name)
         if page.events or page.next or hub.clock.now >= deadline:

@@ -68,7 +68,8 @@ def begin_import(
 ) -> Begun:
     """Reserve a backup's ids in a relay that holds only its own events, or say how far it got."""
     begun = hub.events.restoration
-    own = None if begun.file == file else _require_unused(hub)
+    resumed = begun.file == file
+    own = [] if resumed else _require_unused(hub)
     own_fingerprint = identity_fingerprint(key_epoch or "", hub.settings)
     same_key = key_fingerprint == own_fingerprint if key_fingerprint else None
     if same_key is False and not new_identity_key:
@@ -77,7 +78,7 @@ def begin_import(
             "key or token in it would work. Set the old one, or go on with --new-identity-key.",
             field="key_fingerprint",
         )
-    if own is None:
+    if resumed:
         if paused and not begun.paused:
             raise Conflict(
                 "This import began without --paused, so its subscriptions may be sending. Go on "
@@ -94,11 +95,11 @@ def begin_import(
         file=file,
         paused=paused,
         has_end=key_epoch is not None,
-        restored_through=0 if last_id else None,
+        under_way=last_id > 0,
         last_id=last_id,
         new_ids_after=last_id + since_export * IDS_SKIPPED_PER_SECOND // SECOND,
         epochs=epochs,
-        pruned_through=last_id if pruned_through is None else pruned_through,
+        missing_through=pruned_through or 0,
     )
     hub.db.transaction(lambda: _start_afresh(hub, own, restoration, key_epoch))
     hub.streams.close_all()
@@ -156,9 +157,7 @@ def import_records(
     hub.budget.take_bytes(
         who.name, lambda: sum(len(each.fields.get("body", "")) + 500 for each in records)
     )
-    after = replace(
-        before, records=start + len(records), restored_through=_restored_through(before, records)
-    )
+    after = _having_stored(before, records)
 
     def store() -> None:
         restorer = Restorer(hub)
@@ -174,21 +173,26 @@ def import_records(
     return Imported(after.records)
 
 
-def _restored_through(before: Restoration, records: list[Record]) -> int | None:
-    if before.restored_through is None or any(each.type == END for each in records):
-        return None
+def _having_stored(before: Restoration, records: list[Record]) -> Restoration:
     last = max((each.fields["id"] for each in records if each.type == "event"), default=0)
-    if last == before.last_id and not before.has_end:
-        return None
-    # Not the last event itself, whose payload may come with the next call.
-    return int(max(before.restored_through, last - 1))
+    ended = any(each.type == END for each in records) or (
+        last == before.last_id and not before.has_end
+    )
+    return replace(
+        before,
+        records=before.records + len(records),
+        under_way=before.under_way and not ended,
+        # Not the last event itself, whose payload may come with the next call.
+        restored_through=max(before.restored_through, last - 1),
+    )
 
 
 @action(ADMINS)
 def abandon_import(hub: Hub, who: Caller) -> None:
-    """Keep what an unfinished import has stored, and let streams go on without the rest."""
-    if (restoration := hub.events.restoration).restored_through is None:
+    """Keep what an unfinished import has stored. Streams that were owed the rest get a gap."""
+    if not (begun := hub.events.restoration).under_way:
         raise Conflict("No import is under way.")
-    given_up = replace(restoration, file=None, restored_through=None)
+    given_up = replace(begun, file=None, under_way=False, missing_through=begun.last_id)
     hub.db.transaction(lambda: hub.events.note_restoration(given_up))
+    hub.streams.cut_off_behind(hub.events)
     hub.streams.catch_up()

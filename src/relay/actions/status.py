@@ -136,7 +136,7 @@ def _slack_warnings(hub: Hub) -> Iterator[str]:
 
 
 def _import_warnings(hub: Hub) -> Iterator[str]:
-    if hub.events.restoration.restored_through is not None:
+    if hub.events.restoration.under_way:
         yield (
             "An import has not ended, and streams that are owed its events wait for it. If it has "
             "stopped, run `relay import` again, or give it up with `relay import --abandon`."

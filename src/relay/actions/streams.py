@@ -83,7 +83,7 @@ def _admit(
     elif since:
         now = hub.clock.now
         after = Position(max(last_before(log, since(now)), log.expired_through(now)))
-        if log is hub.events and hub.events.restoration.may_await(after.seq):
+        if log is hub.events and hub.events.restoration.hides_time_at(after.seq):
             raise Unavailable("An import is under way, and has not got as far as that time yet.")
     return hub.streams.admit(stream_for(who, form), after)
 

@@ -276,7 +276,7 @@ def _rewound(
     start = max(last_before(log, since(now)) if since else after or 0, log.expired_through(now))
     restoration = hub.events.restoration
     if log is hub.events and (
-        restoration.awaits_after(start) or (since and restoration.may_await(start))
+        restoration.holds_back(start) or (since and restoration.hides_time_at(start))
     ):
         raise Conflict("An import has yet to restore those events. Replay them when it has ended.")
     if start >= current.cursor:

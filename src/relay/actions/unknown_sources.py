@@ -11,7 +11,7 @@ from relay.base.settings import if_readable
 from relay.hub import Hub
 from relay.sources.api import RESERVED_SOURCES, identifier
 
-MAX_COMPARED = 50  # of the sources that posted last
+MAX_COMPARED = 50  # of the sources that posted last, and of the oldest apps and people
 LIKENESS = 0.4  # low enough for `github` to find `gh`
 
 
@@ -47,6 +47,8 @@ def find_unknown_sources(hub: Hub, who: Caller, *, source: frozenset[str]) -> Un
     others = hub.directory.recent_names(visible, MAX_COMPARED)
     schemes = _hooks_by_scheme(hub, visible) if who.tier is not Tier.ANON else {}
     others += schemes.values()
+    if who.tier is Tier.ADMIN:  # Only they may list apps and people.
+        others += [each.id for each in hub.registry.oldest_first(0, MAX_COMPARED)]
     described = []
     for name in unknown:
         nearest = schemes.get(name) or next(

@@ -6,15 +6,19 @@ from itertools import islice
 from relay.base.logs import BATCH_BYTES, EVERYTHING, Batch, Count, Entry, Filter
 from relay.base.records import BELL_KINDS, DELETE, Bell
 from relay.base.settings import Settings, if_readable, usable
-from relay.base.times import SECOND
+from relay.base.times import HOUR, MINUTE, SECOND
 from relay.store.database import Database
 from relay.store.slices import SLICE, Oldest, Slices
 from relay.store.topics import SCAN_STEP
 
 # Erasing waits for this fraction of the retention, so that one wake erases many bells.
 ERASURES_PER_RETENTION = 60
-# How far Slack's clock may be from ours before its signatures are refused, in microseconds.
-CLOCK_SKEW = 300_000_000
+# How far Slack's clock may be from ours before its signatures are refused.
+CLOCK_SKEW = 5 * MINUTE
+# A bell that is stamped further ahead than that is looked for in every slice. So one that will stay
+# so for an hour need not count as the newest, which would make all later bells search back to it.
+FAR_AHEAD = CLOCK_SKEW + HOUR
+ANY_TIME = 0
 
 ALL_KINDS = frozenset(BELL_KINDS)
 
@@ -40,13 +44,12 @@ class BellLog:
 
     def append(self, bell: Bell, now: int) -> Entry | None:
         """None for a repeat, which writes nothing. Call it in no transaction."""
-        stamp, last_possible = bell.stamp, now * 1000 + CLOCK_SKEW
-        # A stamp in the far future is stored as an earlier one, or every later bell would have to
-        # search back to it. So such a bell may be in any slice.
-        if self._is_repeat(bell, stamp if stamp <= last_possible else 0, now):
+        stamp = bell.stamp
+        ahead = stamp // 1000 - now
+        if self._is_repeat(bell, ANY_TIME if ahead > CLOCK_SKEW else stamp, now):
             return None
         entry = Entry(self.latest + 1, max(now, self.latest_at), bell.json)
-        newest = max(self._newest, min(stamp, last_possible))
+        newest = self._newest if ahead > FAR_AHEAD else max(self._newest, stamp)
         self._slices.append(entry, bell, newest)
         self.latest, self.latest_at, self._newest = entry.seq, entry.at, newest
         if self._oldest and self._oldest.at is None:
@@ -56,7 +59,7 @@ class BellLog:
     def _is_repeat(self, bell: Bell, since: int, now: int) -> bool:
         """Most bells are newer than any before them, and need no search."""
         if bell.kind == DELETE:  # Its key names only the message, so its stamp may differ a little.
-            since -= CLOCK_SKEW
+            since -= CLOCK_SKEW * 1000
         arrived_at = self._slices.arrival(bell, since) if since <= self._newest else None
         return arrived_at is not None and arrived_at > self._cutoff(now)
 

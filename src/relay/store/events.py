@@ -183,7 +183,9 @@ class EventLog:
         return int(self._db.query("SELECT pruned_through FROM meta")[0][0])
 
     def missed(self, wanted: Filter, after: int, now: int) -> bool:
-        """Only pruning counts. An event that an admin deleted is meant to reach no one."""
+        """An event that an admin deleted does not count, since it is meant to reach no one."""
+        if after < self.restoration.missing_through:
+            return True
         if after >= self.pruned_through():
             return False
         rows = self._db.query("SELECT topic, through FROM pruned LIMIT ?", MAX_PRUNED_TOPICS)
@@ -221,8 +223,8 @@ class EventLog:
         return 0
 
     def readable_through(self, after: int) -> int:
-        if self.restoration.awaits_after(after):
-            return max(after, self.restoration.restored_through or 0)
+        if self.restoration.holds_back(after):
+            return max(after, self.restoration.restored_through)
         return self.latest
 
     def read(self, wanted: Filter, after: int, limit: int, size: int = BATCH_BYTES) -> Batch:

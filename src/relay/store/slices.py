@@ -79,8 +79,10 @@ class Slices:
                WHERE newest < ?1 OR instr(lines, ?2) ORDER BY id DESC LIMIT 1""",
             *(since, names),
         )
-        before = rows[0][0].rpartition(names)[0] if rows else ""
-        return int(_last_line(before)[1]) if before else None
+        if not (before := rows[0][0].rpartition(names)[0] if rows else ""):
+            return None
+        _, at = _last_line(before)
+        return int(at)
 
     def lines(self, after: int, through: int, at_once: int = 10 * SLICE) -> Iterator[Line]:
         """In order. It reads the slices for about `at_once` bells at a time."""
@@ -91,11 +93,7 @@ class Slices:
                    WHERE id BETWEEN ? AND ? AND lines != '' ORDER BY id""",
                 *((after + 1) // SLICE, last_id),
             ):
-                before = int(text[: text.index("\t")]) - 1
-                for line in text[:-1].split("\n")[
-                    max(0, after - before) : max(0, through - before)
-                ]:
-                    yield line.split("\t")
+                yield from _lines_between(text, after, through)
             after = (last_id + 1) * SLICE - 1
 
     def erase_through(self, seq: int) -> None:
@@ -103,8 +101,9 @@ class Slices:
         oldest, first_id = self.oldest(), (seq + 1) // SLICE
         last_erased, left = dict(oldest.last_erased), []
         for line in self.lines(oldest.erased_through, (first_id + 1) * SLICE - 1):
-            if int(line[0]) <= seq:
-                last_erased[line[3]] = int(line[0])
+            own_seq, _, _, kind, *_ = line
+            if int(own_seq) <= seq:
+                last_erased[kind] = int(own_seq)
             else:
                 left.append("\t".join(line) + "\n")
         self._db.execute("DELETE FROM bell_slices WHERE id < ?", first_id)
@@ -118,3 +117,10 @@ class Slices:
 
 def _last_line(text: str) -> Line:
     return text.rpartition("\n")[2].split("\t")
+
+
+def _lines_between(text: str, after: int, through: int) -> list[Line]:
+    """Seqs have no holes, so the first one in a slice says where the others are."""
+    first = int(text[: text.index("\t")])
+    start, end = (max(0, seq + 1 - first) for seq in (after, through))
+    return [line.split("\t") for line in text[:-1].split("\n")[start:end]]

@@ -320,7 +320,7 @@ class StreamManager:
     # Leaving
 
     def cut_off_behind(self, log: Log) -> None:
-        """Entries were pruned. Those still owed any resume, and are told of the gap."""
+        """Entries are gone. Those still owed any resume, and are told of the gap."""
         for client in tuple(self._clients.values()):
             form, cursor = client.stream.form, client.cursor
             behind = form.log == log.name and cursor.phase is not Phase.LIVE

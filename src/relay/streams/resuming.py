@@ -40,7 +40,7 @@ def _place_of(log: Log, epoch: str, position: Position) -> Start:
     restoration = log.restoration if isinstance(log, EventLog) else Restoration()
     seq, gap = position.seq, False
     if (shared := restoration.epochs.get(position.epoch or "")) is not None:
-        seq, gap = min(seq, shared), not restoration.pruned_through <= seq <= shared
+        seq, gap = min(seq, shared), seq > shared
     elif position.epoch not in (None, epoch) or seq > log.latest:
         return _UNKNOWN
     elif position.epoch is None and restoration.last_id < seq < restoration.new_ids_after:
