@@ -1,6 +1,9 @@
 BIN := .venv/bin
 PYTHON ?= python3
 
+# Or each of pytest's workers would compile every module for itself.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run setup test lint unit bench soak docs
 
 run: setup
@@ -17,7 +20,7 @@ setup: .venv/installed
 
 test: lint
 	@scripts/get-chromium $(BIN)
-	$(BIN)/pytest --numprocesses 3 --dist loadscope --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses 4 --dist loadscope --no-loadscope-reorder
 
 lint: setup
 	$(BIN)/ruff check .
@@ -26,7 +29,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 unit: setup
-	$(BIN)/pytest --numprocesses auto -m "not workerd and not slow"
+	$(BIN)/pytest tests/unit tests/endpoints --numprocesses 3 -m "not workerd and not slow"
 
 bench: setup
 	$(BIN)/python -m bench $(ONLY)

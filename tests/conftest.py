@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import ExitStack, closing
 
@@ -24,8 +25,10 @@ settings.load_profile("seeded")
 # No test reads or writes the profiles of whoever runs it.
 os.environ["RELAY_CONFIG_DIR"] = NO_PROFILES
 os.environ.pop("RELAY_PROFILE", None)
-# Most workerds here live for seconds, and would spend a fifth of their CPU on this optimisation.
-os.environ.setdefault("MINIFLARE_WORKERD_V8_FLAGS", "--no-wasm-inlining")
+# No workerd here lives long enough to earn back what V8 would spend on optimising Pyodide.
+os.environ.setdefault(
+    "MINIFLARE_WORKERD_V8_FLAGS", "--no-wasm-inlining --wasm-tiering-budget=1000000000"
+)
 
 SHARED = HOOKS | {"RELAY_MAX_CLIENTS": 1100}
 TEST_URL = os.environ.get("RELAY_TEST_URL", "").rstrip("/")
@@ -43,10 +46,22 @@ def pytest_collection_modifyitems(config, items):
                 item.fixturenames
             ) or "relay" not in item.fixturenames:
                 item.add_marker(pytest.mark.local)
+    items[:] = [item for item in items if not _is_outside_the_sample(item)]
     if TEST_URL:
         local = [item for item in items if item.get_closest_marker("local")]
         config.hook.pytest_deselected(items=local)
         items[:] = [item for item in items if item not in local]
+
+
+def _is_outside_the_sample(item):
+    """The simulated world tries every route on a public relay. workerd tries those that read."""
+    return "[workerd-public-" in item.name and any(
+        f"-{method} /" in item.name for method in ("POST", "PATCH", "DELETE")
+    )
+
+
+def pytest_collection_finish(session):
+    gc.freeze()  # Or each collection of garbage walks through every module that tests import.
 
 
 @pytest.fixture

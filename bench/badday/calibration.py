@@ -43,6 +43,7 @@ def _script(relay):
         history.begin_import(relay)
         for start in range(0, history.OLD_EVENTS + 1000, history.AT_ONCE):
             assert history.import_from(relay, start).is_success
+        relay.ok("DELETE", "/api/import")
 
     def wake(number):
         relay.evict()

@@ -73,7 +73,7 @@ class Receiver(ThreadingHTTPServer):
         self.received = []
         self.instead = {}  # path → the path whose behaviour it now has
         self.closing = threading.Event()
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
 
     def at(self, path):
         return [request for request in self.received if request.target.split("?")[0] == path]

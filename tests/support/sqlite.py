@@ -10,6 +10,15 @@ from relay.store.database import SqlError
 
 QUOTA = "Exceeded allowed rows written in Durable Objects free tier."
 STEPS_PER_ROW = 20  # sqlite3 counts no rows read, so they are estimated from its steps
+_FORBIDDEN = re.compile(r"(?i)\s*(BEGIN|COMMIT|SAVEPOINT|PRAGMA user_version)")
+
+
+def _as_bound(value):
+    if type(value) is int:
+        assert abs(value) < 2**53 - 1, "it would be a BigInt"
+        return float(value)
+    assert value is None or type(value) in (str, bytes), value
+    return value
 
 
 class Sqlite:
@@ -42,7 +51,7 @@ class Sqlite:
         self.rows_read += 1
 
     def query(self, sql, parameters):
-        assert re.match(r"\s*(SELECT|WITH)", sql), "only `execute` counts what is written"
+        assert sql.lstrip().startswith(("SELECT", "WITH")), "only `execute` counts what is written"
         before = self.rows_read
         rows = self._run(sql, parameters)
         self.rows_read = max(self.rows_read, before + len(rows))
@@ -63,10 +72,8 @@ class Sqlite:
     def _run(self, sql, parameters):
         if self.fail_on is not None and re.search(self.fail_on, sql):
             raise SqlError(self.failure)
-        assert all(type(value) in (str, int, bytes, type(None)) for value in parameters), parameters
-        assert all(abs(v) < 2**53 - 1 for v in parameters if type(v) is int), "it would be a BigInt"
-        assert not re.match(r"(?i)\s*(BEGIN|COMMIT|SAVEPOINT|PRAGMA user_version)", sql), sql
-        bound = self.statements[sql] = [float(v) if type(v) is int else v for v in parameters]
+        assert sql in self.statements or not _FORBIDDEN.match(sql), sql
+        bound = self.statements[sql] = list(map(_as_bound, parameters))
         return self.connection.execute(sql, bound).fetchall()
 
     def _index_entries(self, sql):

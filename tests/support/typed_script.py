@@ -15,7 +15,7 @@ def blocking(url: str, token: str) -> None:
         assert isinstance(followed, Event)
         print(listed["subject"], followed.subject)
         if TYPE_CHECKING:
-            print(listed["subjet"])  # type: ignore[typeddict-item]
+            print(listed["subjet"])  # type: ignore
             print(followed.subjet)  # type: ignore[attr-defined]
             relay.list_events(sorce="typed")  # type: ignore[call-arg]
 
@@ -28,7 +28,7 @@ async def with_asyncio(url: str, token: str) -> None:
         assert isinstance(followed, Event)
         print(listed["subject"], followed.subject)
         if TYPE_CHECKING:
-            print(listed["subjet"])  # type: ignore[typeddict-item]
+            print(listed["subjet"])  # type: ignore
             await relay.list_events(sorce="typed")  # type: ignore[call-arg]
 
 

@@ -5,6 +5,7 @@ import heapq
 import itertools
 import json
 import selectors
+from functools import cache
 from random import Random
 
 import httpx
@@ -20,6 +21,9 @@ from relay.deliveries.attempts import Answer
 from relay.http.handler import Opening
 from relay.http.worker import Worker
 from relay.service import Service
+from relay.store.database import Database
+from relay.store.epochs import new_epoch
+from relay.store.schema import open_storage
 from relay.streams.wire import Transport
 from tests.support.access import Jwks
 from tests.support.callers import SECRETS, UNLIMITED, Caller, an_event
@@ -151,13 +155,26 @@ class Exchange:
         return await self.world.service.ring(bell)
 
 
+@cache
+def _migrated():
+    """Once, since migrating would otherwise be a fifth of all that these tests do."""
+    open_storage(Database(db := Sqlite()), Random())
+    return db.connection.serialize()
+
+
+def _empty_storage(epoch):
+    (db := Sqlite()).connection.deserialize(_migrated())
+    db.rows("UPDATE meta SET epoch = ?", epoch)
+    return db
+
+
 class World(Caller):
     """With `restless`, the clock drifts. That suits any test that checks no exact time."""
 
     def __init__(self, db=None, seed=0, *, restless=False, version="", **settings):
         self._ms, self.drift, self.restless = START, 0, restless
-        self.db = db or Sqlite()
         self.random = Random(seed)
+        self.db = db or _empty_storage(new_epoch(self.random))
         self.version, self.jwks = version, Jwks()
         self.alarm = None
         self.alarms_set = self.alarms_run = 0

@@ -67,6 +67,7 @@ def test_a_looping_app_is_stopped_and_locks_out_no_one():
     assert world.get("/health")["daily_rows"]["used"] < 10
 
 
+@pytest.mark.slow
 def test_the_budget_holds_though_the_object_is_evicted_between_posts():
     world = World(RELAY_DAILY_ROWS=6000)
     post = posting_as(world, world.register())
@@ -98,6 +99,7 @@ def test_slacks_rows_count_only_when_it_is_on_course_to_pass_its_share():
     assert world.get("/health")["daily_rows"]["used"] == pytest.approx(40_000, rel=0.01)
 
 
+@pytest.mark.slow
 def test_past_the_budget_bells_are_still_delivered_in_batches():
     world = World(RELAY_DAILY_ROWS=3000)
     receivers = ByPath(world)
@@ -112,6 +114,7 @@ def test_past_the_budget_bells_are_still_delivered_in_batches():
     assert len({at // MINUTE for at, _, _ in receivers.accepted}) <= 45
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("source", "most"), [("shop", 1000), ("slack", 2000)])
 def test_a_day_with_a_dead_endpoint_costs_little_whatever_is_posted(source, most):
     def a_day(subscribed):
@@ -125,6 +128,7 @@ def test_a_day_with_a_dead_endpoint_costs_little_whatever_is_posted(source, most
     assert a_day(subscribed=True) - a_day(subscribed=False) <= most
 
 
+@pytest.mark.slow
 def test_many_dead_endpoints_share_a_quarter_of_the_budget():
     world = World(RELAY_DAILY_ROWS=8000)
     receivers = ByPath(world)
@@ -183,7 +187,7 @@ def test_anonymous_readers_share_a_fifth_of_the_reads():
 
 
 def test_spent_reads_stop_long_replays_but_never_live_bells():
-    world = World(RELAY_DAILY_READS=5000)
+    world = World(RELAY_DAILY_READS=1500)
     world.ring_many(300)
     upgrade = {"upgrade": "websocket"}
 
@@ -242,6 +246,7 @@ def test_a_looping_reader_does_not_slow_deliveries():
         assert len(receivers.accepted) == count
 
 
+@pytest.mark.slow
 def test_a_batch_does_not_wait_for_rows_that_others_wrote_meanwhile():
     world = World(RELAY_DAILY_ROWS=3000)
     receivers = ByPath(world)
@@ -259,6 +264,7 @@ def test_a_batch_does_not_wait_for_rows_that_others_wrote_meanwhile():
     assert len(receivers.accepted) == 101
 
 
+@pytest.mark.slow
 def test_a_poster_answers_for_what_its_subscribers_cost():
     world = World(RELAY_DAILY_ROWS=6000)
     receivers, looping, quiet = ByPath(world), world.register(), world.register()
@@ -284,6 +290,7 @@ def test_an_admin_who_deletes_in_a_loop_is_stopped_at_the_budget_but_another_is_
     world.ok("DELETE", "/api/events/1000", by=other)
 
 
+@pytest.mark.slow
 def test_a_floods_payloads_are_erased_within_the_budget_and_the_rest_after_midnight():
     world = World(RELAY_PAYLOAD_DAYS=1, **senders.HOOKS)
     for _ in range(1000):
@@ -343,6 +350,7 @@ def spent_reads():
     return world
 
 
+@pytest.mark.slow
 def test_in_batches_receivers_that_keep_failing_do_not_cost_a_healthy_one_its_bells():
     world, random = World(RELAY_DAILY_ROWS=20_000), Random(1)
     receivers = ByPath(world)

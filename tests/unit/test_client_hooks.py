@@ -164,6 +164,7 @@ def test_without_wrangler_it_says_to_install_it(hooks, folder):
     assert "npm install" in hooks("remove", "gh", status=2, PATH=str(folder)).stderr
 
 
+@pytest.mark.slow
 def test_the_real_wrangler_sends_the_secret_to_cloudflares_api(hooks, folder):
     tools = runtime.installed(ROOT / "package.json", "wrangler")
     (folder / "node_modules").symlink_to(tools / "node_modules")

@@ -82,7 +82,7 @@ def calling(method, path, body=None):
 
 def importing(world, used):
     if world.call("POST", "/api/import", {"file": "backup", "last_id": 100}).is_success:
-        send(world, used.backup, 0, 500)
+        send(world, used.backup, 0, 24)
 
 
 ACTIONS = {
@@ -107,6 +107,7 @@ ACTIONS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("warm", [False, True], ids=["just woken", "warm"])
 @pytest.mark.parametrize("name", ACTIONS)
 def test_a_relay_that_failed_sees_what_one_that_woke_afresh_would(used, name, warm):

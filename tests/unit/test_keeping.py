@@ -39,6 +39,7 @@ def test_latest_and_the_epoch_outlive_an_empty_log(world):
     assert (kept(world), world.get("/health")["epoch"]) == ((4, 4), epoch)
 
 
+@pytest.mark.slow
 def test_at_a_bell_a_second_the_alarm_wakes_once_a_minute_and_is_never_late(world):
     for second in range(2 * 3600):
         world.ring_many(1)

@@ -29,6 +29,7 @@ def post_every(world, every, count, post=None):
         world.wait(every)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", ["401", "403", "404", "503", "hang"])
 @pytest.mark.parametrize("source", ["shop", "slack"])
 def test_a_three_minute_deploy_loses_nothing(world, receivers, status, source):
@@ -224,6 +225,7 @@ def test_a_slow_receiver_does_not_set_the_pace_of_a_healthy_backlog(world, recei
     assert len(receivers.seqs("200")) == 500
 
 
+@pytest.mark.slow
 def test_a_receiver_that_flaps_for_an_hour_loses_nothing(world, receivers):
     async def mostly_down(webhook):
         return await receivers(webhook) if world.random.random() < 0.2 else Answer(503)

@@ -263,4 +263,4 @@ def test_no_history_passes_the_budget_but_through_slacks_own_posts(seed):
     bells = sum(log == "bell" for log, _ in history.entries)
     in_batches = 15 * HOUR // (30 * SECOND)  # from 09:00, when a history starts
     assert history.broken == []
-    assert 1800 < max(history.written_by_day.values()) - 3.1 * bells < 2000 + in_batches
+    assert 1800 < max(history.written_by_day.values()) - 1.1 * bells < 2000 + in_batches

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -48,6 +49,7 @@ def send_webhook(world, headers, body):
     assert answer.status == 200
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @example({"x-note": "a\ttab"}, b"", {}, "", "")
 @given(HEADERS, BODIES, st.fixed_dictionaries({}, optional=OPTIONAL_FIELDS), LONG_TEXT, TEXT)

@@ -106,6 +106,7 @@ def test_the_check_notices_a_lost_slice(world):
     assert world.check()["integrity"] == "bells are missing between seqs 1 and 250"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("gap", "most"), [(DAY // 10_000, 1.4), (SECOND, 1.15)])
 def test_a_bell_of_any_kind_writes_little_more_than_a_row(gap, most):
     world = World(RELAY_SLACK_BELLS=EVERY_KIND, RELAY_DAILY_ROWS=None)

@@ -4,6 +4,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import cycle, islice
 
+import pytest
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
@@ -125,4 +126,5 @@ class Streams(RuleBasedStateMachine):
 
 
 TestStreams = Streams.TestCase
+TestStreams.pytestmark = [pytest.mark.slow]
 TestStreams.settings = settings(max_examples=30, stateful_step_count=25, phases=[Phase.generate])

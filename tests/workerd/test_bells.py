@@ -1,11 +1,12 @@
+import asyncio
 import base64
 import json
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import pytest
+from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus
 
 from tests.support.callers import eventually, new_ts
@@ -110,13 +111,21 @@ def test_junk_frames_disturb_no_one(relay):
 
 def test_a_thousand_clients_are_served_and_the_next_is_refused(start):
     relay = start(RELAY_MAX_CLIENTS=1000)
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(relay.socket()) for _ in range(1000)]
-        with pytest.raises(InvalidStatus, match="503") as refusal, relay.socket():
-            pass
+    url, headers = f"ws://127.0.0.1:{relay.port}/ws", relay.credentials("user")
+
+    async def greeted():
+        socket = await connect(url, additional_headers=headers, proxy=None, close_timeout=0.1)
+        await socket.recv()
+        return socket
+
+    async def crowd():
+        sockets = [await greeted() for _ in range(1000)]
+        with pytest.raises(InvalidStatus, match="503") as refusal:
+            await greeted()
         assert refusal.value.response.headers["retry-after"]
         ts = relay.ring()
-        assert {socket.next()["bell"]["ts"] for socket in sockets} == {ts}
-        with ThreadPoolExecutor(50) as pool:
-            list(pool.map(lambda socket: socket.connection.close(), sockets))
+        assert {json.loads(await socket.recv())["bell"]["ts"] for socket in sockets} == {ts}
+        await asyncio.gather(*(socket.close() for socket in sockets))
+
+    asyncio.run(crowd())
     eventually(lambda: relay.get("/health")["clients"] == 0)

@@ -284,6 +284,17 @@ def test_signing_in_from_a_link_to_a_download_leaves_the_form(browser, own):
         follow(page, "download this event's data")
 
 
+def test_so_does_signing_in_where_that_link_was_not_found_among_what_is_public(browser, start):
+    relay = start(RELAY_PUBLIC="news")
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.goto(f"{relay.url}/events/{relay.post(data={'n': 1})['id']}/data")
+        expect(page.locator("main")).to_contain_text("It may not be public")
+        follow(page, "Sign in")
+        sign_in(page, relay.token("user"))
+        expect(page.get_by_role("link", name="download this event's data")).to_be_visible()
+
+
 def test_a_double_click_and_a_reload_show_the_one_secret(browser, own):
     me, app = own.person("admin"), unique("app")
     permissions = ["clipboard-read", "clipboard-write"]

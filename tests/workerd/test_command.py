@@ -14,10 +14,16 @@ from tests.support.workerd import RELAY, Background, command, environment
 
 
 @pytest.fixture
-def run(relay, tmp_path):
-    def run(*arguments, status=0, **options):
-        done = command(*arguments, relay=relay, cwd=tmp_path, **options)
-        assert (done.returncode, "Traceback" in done.stderr) == (status, False), done.stderr
+def run(relay, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0, **env):
+        if "listen" in arguments:  # which needs a real stdout
+            done = command(*arguments, relay=relay, **env)
+            done.status = done.returncode
+        else:
+            done = in_process(capsys, *arguments, relay=relay, **env)
+        assert (done.status, "Traceback" in done.stderr) == (status, False), done.stderr
         return done.stdout if status == 0 else done.stderr
 
     return run
@@ -196,7 +202,9 @@ def test_posting_and_reading_events(relay, run):
     signed = json.loads(
         run("post", *options, "--data", '{"a": "\\u009b"}', RELAY_APP=app, RELAY_KEY=key)
     )
-    piped = json.loads(run("post", "-", stdin=json.dumps(an_event(source=app))))
+    piped = json.loads(
+        command("post", "-", relay=relay, stdin=json.dumps(an_event(source=app))).stdout
+    )
     table = run("events", "--source", app)
     assert ("[b]bold[/b] :smile:" in table, "\u202e" in table) == (True, False)
     assert json.loads(run("events", "--source", app, "--json"))["events"] == [piped, signed]

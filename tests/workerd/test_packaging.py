@@ -218,12 +218,12 @@ def test_dev_says_what_stops_it_and_writes_no_secrets(scaffolded, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("top_level", "verdict"),
-    [("", "Taken"), ("import js; held = js.JSON.parse('[1]')", "Cannot serialize [1]")],
+    ("instead", "verdict"),
+    [(None, "Taken"), ("import js; held = js.JSON.parse('[1]')", "Cannot serialize [1]")],
 )
-def test_the_imported_worker_fits_in_a_deploys_snapshot(scaffolded, top_level, verdict):
-    with (scaffolded / "src/entry.py").open("a") as entry:
-        entry.write(top_level)
+def test_the_imported_worker_fits_in_a_deploys_snapshot(scaffolded, instead, verdict):
+    if instead:
+        (scaffolded / "src/entry.py").write_text(instead)
     folder, files = runtime.installed(), Project(scaffolded).uploaded_files()
     script = (runtime.node_in(folder), ROOT / "tests/support/snapshot.mjs")
     done = command(folder, program=script, stdin=json.dumps(files, default=str))

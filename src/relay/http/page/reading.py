@@ -4,7 +4,6 @@ from urllib.parse import unquote_plus
 
 from relay.actions import browsing, deliveries, events, hooks, status
 from relay.base.web import Response, json_response
-from relay.http.page import signing_in
 from relay.http.page.context import PageContext
 from relay.http.page.templating import indented
 from relay.sources import media_types
@@ -42,11 +41,6 @@ def _as_read(payload: hooks.PayloadText) -> str:
 
 
 def event_data(page: PageContext) -> Response:
-    event_id = page.in_path["id"]
-    if not page.may(events.get_event):
-        # A download leaves the screen as it is, so signing in must lead to a screen.
-        then = f"/events/{event_id}?download=data" if event_id.isdecimal() else "/"
-        return signing_in.required(page, then=then)
     found = page.call(events.get_event, page.in_path).parse()
     response = json_response(found.data)
     response.headers["content-disposition"] = f'attachment; filename="event-{found.id}.json"'

@@ -1,5 +1,7 @@
 """The sign-in screen, and the cookie."""
 
+import re
+
 from relay.actions import signing_in
 from relay.auth import credentials
 from relay.base.errors import Unauthorized
@@ -45,7 +47,9 @@ def sign_out(page: PageContext) -> Response:
 def _begin(page: PageContext, signed_in: signing_in.SignedIn) -> Response:
     signing_in.sign_out(page.hub, page.who)  # The browser is about to forget that cookie.
     lasts = signed_in.expires_at - page.hub.clock.now
-    return _with_cookie(page, redirect(page.back), signed_in.cookie, lasts // SECOND)
+    # A download leaves the screen as it is, so signing in must lead to a screen.
+    then = re.sub(r"^(/events/[0-9]+)/data$", r"\1?download=data", page.back)
+    return _with_cookie(page, redirect(then), signed_in.cookie, lasts // SECOND)
 
 
 def _with_cookie(page: PageContext, response: Response, value: str, max_age: int) -> Response:
