@@ -50,7 +50,8 @@ class Day:
         if self.integrity != "ok":
             yield f"the storage is damaged: {self.integrity}"
         for caller, statuses in self.answers.items():
-            if odd := statuses.keys() - {101, 200, 201, 202, 429, 503}:
+            while_importing = {409} if caller == "admin replays" else set()
+            if odd := statuses.keys() - {101, 200, 201, 202, 429, 503} - while_importing:
                 yield f"{caller}: answered {sorted(odd)}"
 
 

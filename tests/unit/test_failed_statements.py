@@ -51,6 +51,8 @@ def used():
     world.ring_many(3)
     world.wait(MINUTE)
     world.post_many(40)
+    world.newest = world.post(kind="only")["id"]
+    world.hub.db.transaction(world.hub.directory.checkpoint)  # so that deleting has to uncount
     world.wait(SECOND)
     world.backup = export(world)
     return world
@@ -90,6 +92,8 @@ ACTIONS = {
     "webhook": lambda world, used: send_webhook(world, "github"),
     "ring": lambda world, used: world.slack(envelope()),
     "delete": calling("DELETE", "/api/events/{used.rare}"),
+    # It looks for its source's new last event, at a moment when its topic has none.
+    "delete the newest": calling("DELETE", "/api/events/{used.newest}"),
     "prune": calling("POST", "/api/events/prune", {"older_than": "30s"}),
     "register": calling("POST", "/api/apps", {"id": "new", "sources": ["ci"]}),
     "scope": calling("PATCH", "/api/apps/app", {"sources": ["ci"]}),
