@@ -53,8 +53,14 @@ class Session:
 
     async def aclose(self) -> None:
         await self.http.aclose()
-        for task in self.streaming:
+        for task in tuple(self.streaming):
+            await self.end_stream(task)
+
+    async def end_stream(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelling():  # A second cancellation would leave its socket half closed.
             task.cancel()
+        await asyncio.wait([task])
+        self.streaming.discard(task)
 
     def require_open(self) -> None:
         if self.http.is_closed:

@@ -6,6 +6,7 @@ import json
 import pickle
 import subprocess
 import sys
+import threading
 from datetime import UTC, datetime
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
@@ -28,7 +29,7 @@ from relay_client import (
     types,
 )
 from relay_client.slack import events
-from tests.support.stand_ins import hello, http_server, query_of, websocket_server
+from tests.support.stand_ins import bell, hello, http_server, query_of, websocket_server
 from tests.support.workerd import ROOT
 from tests.support.world import World
 
@@ -233,6 +234,24 @@ def test_a_path_without_its_slash_is_refused_and_names_no_other_host():
         with pytest.raises(Misconfigured, match="transport must be"):
             next(relay.events(transport="ws"))
     assert seen == []
+
+
+def test_closing_hangs_up_on_a_stream_that_was_left_unfinished():
+    hung_up = threading.Event()
+
+    def script(send, connection):
+        send(hello(), bell(1))
+        list(connection)
+        hung_up.set()
+
+    async def take_one(url):
+        async with Relay(url) as relay:
+            await anext(relay.bells())
+        assert not relay.session.streaming
+
+    with websocket_server(script) as url:
+        asyncio.run(take_one(url))
+        assert hung_up.wait(5)
 
 
 def test_closing_ends_the_streams_that_wait_and_refuses_further_calls():

@@ -108,9 +108,7 @@ class Stream:
                     raise step
                 yield step
         finally:
-            self._session.streaming.discard(pump)
-            pump.cancel()
-            await asyncio.wait([pump])
+            await self._session.end_stream(pump)
 
     async def connect_once(self, position: Position) -> AsyncGenerator[Step]:
         """The steps of one connection. The first is its hello's."""
