@@ -84,6 +84,8 @@ def test_format_4_opens_whole_with_its_bells_cursors_backlogs_and_sign_ins(start
                   UPDATE subscriptions SET url = '{receiver.url}/ok/' || app, probe_at = 0;
                   UPDATE subscriptions SET due_at = 1 WHERE due_at;"""
     seeding.move_in(relay, sample("4-in-use.sql"), changes)
+    # Before any eviction, which would have what was in flight sent again.
+    eventually(lambda: relay.subscription(App("shop", ""))["pending"] == 0)
     for _ in range(2):
         assert [relay.slack(sent).headers.get("relay-rang") for sent in was["rung"]] == ["no"] * 4
         relay.evict()
