@@ -12,6 +12,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+CLOSED = "This Relay is closed."
+
 
 class RelayError(Exception):
     """The base of all that the library raises. `str(error)` is fit to show to a person."""

@@ -9,7 +9,7 @@ from typing import Any
 import httpx
 
 from relay_client.endpoint import Endpoint, new_message_id
-from relay_client.errors import Misconfigured, Refused, RelayError
+from relay_client.errors import CLOSED, Misconfigured, Refused, RelayError
 from relay_client.network import NETWORK_ERRORS, transport_for
 from relay_client.retrying import Backoff
 
@@ -64,7 +64,7 @@ class Session:
 
     def require_open(self) -> None:
         if self.http.is_closed:
-            raise Misconfigured("This Relay is closed.")
+            raise Misconfigured(CLOSED)
 
     async def call(
         self,

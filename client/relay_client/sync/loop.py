@@ -7,12 +7,11 @@ from concurrent.futures import CancelledError, Future, wait
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from relay_client.errors import Misconfigured
+from relay_client.errors import CLOSED, Misconfigured
 
 T = TypeVar("T")
 
 GLANCE_SEC = 0.2  # On Windows, Ctrl-C cannot interrupt a wait without a timeout.
-_CLOSED = "This Relay is closed."
 
 
 class BackgroundLoop:
@@ -37,7 +36,7 @@ class BackgroundLoop:
                 wait([future], GLANCE_SEC)
             return future.result()
         except CancelledError:
-            raise Misconfigured(_CLOSED) from None
+            raise Misconfigured(CLOSED) from None
         finally:
             future.cancel()
 
@@ -74,7 +73,7 @@ class BackgroundLoop:
         with self._lock:
             if self._is_closed:
                 work.close()
-                raise Misconfigured(_CLOSED)
+                raise Misconfigured(CLOSED)
             return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     def _is_own_thread(self) -> bool:
