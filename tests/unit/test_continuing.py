@@ -11,6 +11,7 @@ from relay.base.web import Request
 from relay.streams.machine import Close
 from relay_client.backup.file import open_backup
 from tests.support.backups import begin, beginning, export, restore, send
+from tests.support.callers import DEFAULT_LIMITS
 from tests.support.receivers import ByPath
 from tests.support.senders import HOOKS, take
 from tests.support.world import START, World
@@ -61,6 +62,16 @@ def drained(world, client):
         world.wait(SECOND)
         if len(client.sent) == sent:
             return client
+
+
+def test_under_the_default_limits_an_old_cursor_gets_the_rest_as_it_is_restored(old):
+    new = later(old.world, seed=1, **DEFAULT_LIMITS)
+    done = begin(new, old.records)
+    client, posted = everything(new, f"after={old.cursors[100]}"), new.post()["id"]
+    while done < len(old.records):
+        done = send(new, old.records, done, 100).json()["imported"]
+        drained(new, client)
+    assert (client.hello["gap"], client.seqs) == (False, [*range(101, 303), posted])
 
 
 @pytest.mark.parametrize("evicted", [False, True])
