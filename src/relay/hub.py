@@ -15,7 +15,7 @@ from relay.base.errors import Failure, NotConfigured
 from relay.base.logs import Entry, Log
 from relay.base.records import Bell, Draft
 from relay.base.schedule import LONGEST_WAIT, Schedule
-from relay.base.settings import Settings, if_readable, usable
+from relay.base.settings import Settings
 from relay.base.times import Clock
 from relay.deliveries.attempts import Post
 from relay.deliveries.fairness import Rota
@@ -127,7 +127,7 @@ class Hub:
                 self.schedule.need(max(self.clock.now, self.budget.deliveries_at()))
             if log is self.events:
                 self.checkpoint()
-                if days := if_readable(self.settings.event_days):
+                if days := self.settings.if_readable(Settings.event_days):
                     self.schedule.need(prune_at(entry.at, days))
         return entry
 
@@ -159,7 +159,7 @@ class Hub:
     def plan(self) -> None:
         """Make sure that the alarm is set for whoever needs it first."""
         now, needs = self.clock.now, [self.streams.due()]
-        pruning = self.events.prune_due(if_readable(self.settings.event_days))
+        pruning = self.events.prune_due(self.settings.if_readable(Settings.event_days))
         for at in (self.jobs.due(), pruning, *(table.due() for table in self.expiring)):
             needs.append(None if at is None else max(at, self.budget.bulk_at()))
         for due in (self.bells.due, self._deliveries_due):
@@ -182,8 +182,6 @@ class Hub:
     def require_delivery_settings(self) -> None:
         settings = self.settings
         settings.require_identity_key()
-        usable(settings.retry_waits)
-        usable(settings.allow_private_urls)
-        usable(settings.daily_rows)
-        if not settings.retention_sec and self.queue.subscriptions.to_bells():
-            usable(settings.retention_sec)
+        settings.require(Settings.retry_waits, Settings.allow_private_urls, Settings.daily_rows)
+        if not settings.if_readable(Settings.retention_sec) and self.queue.subscriptions.to_bells():
+            settings.require(Settings.retention_sec)

@@ -140,7 +140,7 @@ def test_a_change_of_settings_applies_to_open_sessions(access):
 )
 def test_the_issuer_is_one_of_cloudflares(issuer, read):
     settings = Settings(SECRETS | {"RELAY_ACCESS_ISSUER": issuer, "RELAY_ACCESS_AUDIENCE": "a"})
-    assert (settings.access.issuer if settings.access else None) == read
+    assert (settings.working_access and settings.working_access.issuer) == read
     assert list(settings.problems) == ([] if read else ["RELAY_ACCESS_ISSUER"])
 
 

@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from relay.base.settings import HOOK_SCHEMES, Settings
+from relay.base.setting_values import HOOK_SCHEMES
+from relay.base.settings import Settings
 from relay_cli.project import mistakes, runtime, variables
 from relay_cli.project.folder import Project
 from tests.support.senders import STANDARD_SECRET

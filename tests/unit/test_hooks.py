@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from relay.base.settings import HOOK_SCHEMES, Settings
+from relay.base.setting_values import HOOK_SCHEMES
+from relay.base.settings import Settings
 from relay.base.times import DAY, HOUR, MINUTE, SECOND
 from relay.deliveries.attempts import Answer
 from relay.sources.header_names import is_private

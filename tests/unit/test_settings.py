@@ -1,6 +1,8 @@
 import pytest
 
-from relay.base.settings import NAMES, Public, Rate, Settings
+from relay.base.errors import NotConfigured
+from relay.base.setting_values import Public, Rate
+from relay.base.settings import NAMES, Settings
 from relay.base.settings import SECRETS as SECRET_NAMES
 from relay.base.times import DAY, HOUR
 from tests.support.callers import SECRETS, an_event, envelope
@@ -110,8 +112,8 @@ def test_an_unreadable_value_disables_only_its_endpoints_and_is_named(world, nam
 @pytest.mark.parametrize("typed", ["flase", "ture", "Tru", "fals", "falsee", "yse", "ture,gh"])
 def test_a_near_miss_of_a_flag_makes_nothing_public(typed):
     settings = Settings({"RELAY_PUBLIC": typed})
-    assert not settings.public
-    assert "looks like a misspelt flag" in settings.problems["RELAY_PUBLIC"]
+    with pytest.raises(NotConfigured, match="looks like a misspelt flag"):
+        bool(settings.public)
 
 
 @pytest.mark.parametrize("name", sorted({*NAMES} - {*SECRET_NAMES, "RELAY_ACCESS_AUDIENCE"}))

@@ -15,7 +15,8 @@ import typer
 from relay.base import jsontext
 from relay.base.bodies import SmallBody
 from relay.base.errors import Invalid
-from relay.base.settings import Hook, hook_variable
+from relay.base.setting_values import Hook
+from relay.base.settings import hook_variable
 from relay.sources.hooks import signed
 from relay_cli.commands.hooks import HookId, hooks, read_hook
 from relay_cli.context import Context, TokenlessCommand

@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from relay.base.records import SHARED_NAMES
-from relay.base.settings import HOOK_SCHEMES, Hook, Settings, hook_variable
+from relay.base.setting_values import HOOK_SCHEMES, Hook
+from relay.base.settings import Settings, hook_variable
 from relay.sources.api import RESERVED_SOURCES, identifier
 from relay_cli import display
 from relay_cli.app import connected, group
@@ -131,10 +132,10 @@ def remove(hook_id: HookId, local: IsLocal = False, yes: Yes = False) -> None:
 
 def read_hook(hook_id: str, value: str) -> Hook:
     """As the relay would read it."""
-    hook = Settings({hook_variable(hook_id): value}).hooks[hook_id]
-    if not isinstance(hook, Hook):
-        raise Misconfigured(hook.problem)
-    return hook
+    settings = Settings({hook_variable(hook_id): value})
+    if hook_id not in settings.hooks:
+        raise Misconfigured(" ".join(settings.problems.values()))
+    return settings.hooks[hook_id]
 
 
 def _store(project: Project, local: bool) -> SecretStore:

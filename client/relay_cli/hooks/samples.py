@@ -5,7 +5,7 @@ import uuid
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from relay.base.settings import Hook
+from relay.base.setting_values import Hook
 from relay_client.types import Json
 
 

@@ -13,7 +13,8 @@ from relay.base.fields import whole
 from relay.base.limits import MAX_PAYLOAD
 from relay.base.logs import Filter
 from relay.base.records import Payload, StoredEvent
-from relay.base.settings import Hook, hook_variable, if_readable
+from relay.base.setting_values import Hook
+from relay.base.settings import Settings, hook_variable
 from relay.base.times import Time, format_optional_time, format_time
 from relay.base.web import Request
 from relay.hub import Hub
@@ -113,7 +114,7 @@ def erase_payloads(hub: Hub) -> None:
 def list_hooks(hub: Hub, who: Caller) -> Hooks:
     """List the hooks, those whose secret is gone too, each with its last event."""
     hub.budget.require_reads(who.name)
-    ids = sorted(hub.hook_sources.taken | hub.settings.hooks.keys())
+    ids = sorted(hub.hook_sources.taken | hub.settings.hook_ids)
     return Hooks([_summary(hub, who, hook_id) for hook_id in ids])
 
 
@@ -125,7 +126,7 @@ def get_hook(hub: Hub, who: Caller, *, id: str) -> HookSummary:
 
 
 def _summary(hub: Hub, who: Caller, hook_id: str) -> HookSummary:
-    hook = if_readable(hub.settings.hooks.get(hook_id))
+    hook = hub.settings.hooks.get(hook_id)
     clash = hub.hook_sources.clash(hook_id)
     newest = hub.events.walk(Filter.of(hook_id, None), Span(hub.events.latest + 1, 0), 1).entries
     last = newest[0] if newest and not clash else None
@@ -184,7 +185,7 @@ def get_erasure(hub: Hub, who: Caller, *, id: int) -> Erasure | None:
     head = visible_head(hub, who, id)
     if head.source not in hub.hook_sources.taken:
         return None
-    days = if_readable(hub.settings.payload_days)
+    days = hub.settings.if_readable(Settings.payload_days)
     erased_at = hub.payloads.erase_by(head.at) if days else None
     is_past = erased_at is not None and erased_at <= hub.clock.now
     return Erasure(days, format_optional_time(erased_at if is_past else None))
@@ -194,7 +195,7 @@ async def original_request(
     hub: Hub, event_id: int, source: str, *, reveal: bool
 ) -> tuple[dict[str, str], Body]:
     payload = _stored(hub, event_id)
-    if not (hook := if_readable(hub.settings.hooks.get(source))):
+    if not (hook := hub.settings.hooks.get(source)):
         raise Conflict(f"{hook_variable(source)} is not set, so its webhooks cannot be signed.")
     headers = await hooks.signed(hook, payload.headers, payload.body, hub.clock.now, reveal=reveal)
     return headers | {"relay-event-id": str(event_id)}, payload.body

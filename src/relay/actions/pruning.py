@@ -6,7 +6,6 @@ from relay.actions.action import action
 from relay.auth.callers import ADMINS, Caller
 from relay.base.fields import Moment, flag, moment, whole
 from relay.base.logs import EVERYTHING, Filter, last_before
-from relay.base.settings import usable
 from relay.base.times import DAY
 from relay.hub import Hub
 from relay.sources.api import SOURCE_FILTER
@@ -55,7 +54,7 @@ def prune_events(
 
 
 def prune_expired(hub: Hub) -> None:
-    days = usable(hub.settings.event_days)
+    days = hub.settings.event_days
     if (due := hub.events.prune_due(days)) and due <= hub.clock.now:
         heads, _ = hub.events.heads(EVERYTHING, Span(0, hub.events.latest), STEP)
         _prune(hub, [head for head in heads if head.at <= hub.clock.now - days * DAY])

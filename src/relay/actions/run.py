@@ -8,7 +8,6 @@ from typing import NamedTuple, Self
 from relay.actions.announcing import announce_alerts
 from relay.actions.sending import attempt
 from relay.base import logs
-from relay.base.settings import usable
 from relay.base.times import SECOND
 from relay.deliveries.jobs import Verb
 from relay.deliveries.subscriptions import NOW
@@ -119,7 +118,7 @@ class Run:
             self._takes_unreliable = False
         if self._requests_left == MAX_REQUESTS:
             hub.db.require_writable()  # Else an outage of writes would repeat this run for hours.
-        turn = Turn(hub.queue, stored, usable(hub.settings.retry_waits), hub.random)
+        turn = Turn(hub.queue, stored, hub.settings.retry_waits, hub.random)
         limit = min(self._requests_left, max(TURN_REQUESTS, MAX_REQUESTS // sharing))
         limit = self._requests_left if self._in_batches else limit  # A row then buys the most.
         turn.plan(now, limit, self._retries_left * (hub.budget.retries_at(stored.id) <= now))

@@ -4,7 +4,6 @@ from relay import __version__
 from relay.actions.hooks import original_request
 from relay.base.errors import Conflict, Gone
 from relay.base.messages import Message
-from relay.base.settings import if_readable, usable
 from relay.base.times import SECOND
 from relay.deliveries.attempts import Attempt, Webhook, judge
 from relay.deliveries.guard import Destination, check_destination
@@ -18,9 +17,7 @@ async def attempt(
 ) -> Attempt:
     began = hub.clock.tick()
     try:
-        to = check_destination(
-            subscription.url, allow_private=usable(hub.settings.allow_private_urls)
-        )
+        to = check_destination(subscription.url, allow_private=hub.settings.allow_private_urls)
     except ValueError as reason:
         return Attempt(began, seq, error=f"url {reason}")
     try:
@@ -48,6 +45,6 @@ def _signed(
 
 async def _original(hub: Hub, to: Destination, source: str, seq: int) -> tuple[Webhook, list[str]]:
     headers, body = await original_request(hub, seq, source, reveal=True)
-    hook = if_readable(hub.settings.hooks[source])
+    hook = hub.settings.hooks[source]
     assert hook
     return Webhook(to.url, headers, body), [hook.secret, *proofs_in(hook, headers)]

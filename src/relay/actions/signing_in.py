@@ -7,7 +7,6 @@ from relay.actions.action import action
 from relay.auth import credentials
 from relay.auth.callers import ADMINS, Caller, Tier
 from relay.base.errors import NotConfigured
-from relay.base.settings import usable
 from relay.base.times import DAY, next_hour
 from relay.base.web import Request
 from relay.hub import Hub
@@ -39,7 +38,7 @@ def sign_in(hub: Hub, token: str, request: Request) -> SignedIn:
 
 
 async def sign_in_by_access(hub: Hub, assertion: str) -> SignedIn:
-    if (access := usable(hub.settings.access)) is None:
+    if (access := hub.settings.access()) is None:
         raise NotConfigured(
             "Signing in by Cloudflare Access needs RELAY_ACCESS_ISSUER and RELAY_ACCESS_AUDIENCE."
         )

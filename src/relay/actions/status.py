@@ -9,7 +9,8 @@ from relay.actions.action import action
 from relay.actions.bells import last_rate_limit
 from relay.auth.callers import MEMBERS, Caller
 from relay.base.errors import Failure
-from relay.base.settings import Public, hook_variable, if_readable
+from relay.base.setting_values import Public
+from relay.base.settings import Settings, hook_variable
 from relay.base.times import DAY, Time, format_time
 from relay.deliveries.lifecycle import State, Subscription
 from relay.deliveries.listing import describe_subscription
@@ -62,7 +63,8 @@ class Health:
 def health(hub: Hub, who: Caller) -> Health:
     """Tell a quiet relay from a broken one."""
     settings, bells, budget = hub.settings, hub.bells, hub.budget
-    oldest = bells.expired_through(hub.clock.now) + 1 if settings.retention_sec else None
+    retention_sec = settings.if_readable(Settings.retention_sec)
+    oldest = bells.expired_through(hub.clock.now) + 1 if retention_sec else None
     kept = oldest is not None and oldest <= bells.latest and not who.scope
     transports = [stream.form.transport for stream in _streams_shown_to(hub, who)]
     usages = {
@@ -72,7 +74,7 @@ def health(hub: Hub, who: Caller) -> Health:
     }
     clashes = {hook_variable(hook): why for hook, why in hub.hook_sources.clashes.items()}
     problems = settings.problems | clashes | _key_problems(hub) | _storage_problems(hub, storage)
-    public = if_readable(settings.public) or Public(everything=False, sources=frozenset())
+    public = settings.if_readable(Settings.public) or Public(everything=False, sources=frozenset())
     if who.scope:  # They are told nothing of other sources, channels or apps.
         problems = {name: why for name, why in problems.items() if "HOOK" not in name.upper()}
     return Health(
@@ -82,7 +84,7 @@ def health(hub: Hub, who: Caller) -> Health:
         latest=0 if who.scope and not who.scope.channels else bells.latest,
         oldest=oldest if kept else None,
         last_bell_at=format_time(bells.latest_at) if kept else None,
-        retention_sec=if_readable(settings.retention_sec),
+        retention_sec=retention_sec,
         clients=len(transports),
         websocket_clients=transports.count(Transport.WEBSOCKET),
         sse_clients=transports.count(Transport.SSE),

@@ -8,7 +8,6 @@ from relay.base.errors import Forbidden, Invalid, NotConfigured, Unavailable
 from relay.base.fields import Field, Moment, choice, flag, moment, several
 from relay.base.logs import Filter, Log, last_before
 from relay.base.records import MESSAGE
-from relay.base.settings import usable
 from relay.hub import Hub
 from relay.sources.api import KIND_FILTER, SOURCE_FILTER
 from relay.sources.slack import BELL_KIND_FILTER, CHANNEL
@@ -93,7 +92,7 @@ def _admit_live(hub: Hub, who: Caller, transport: Transport) -> Admission:
         raise Forbidden("Only an admin, or a user without a scope, may listen live.", field="live")
     if transport is not Transport.WEBSOCKET:
         raise Invalid("A live listener must answer, so it needs a WebSocket at /ws.", field="live")
-    if not usable(hub.settings.slack_live):
+    if not hub.settings.slack_live:
         raise NotConfigured("Listening live needs RELAY_SLACK_LIVE to be true.")
     form = Form(hub.bells.name, LIVE, transport, cursors=False)
     return hub.streams.admit(stream_for(who, form), None)

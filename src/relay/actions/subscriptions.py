@@ -23,7 +23,6 @@ from relay.base.fields import (
 )
 from relay.base.logs import Filter, last_before
 from relay.base.records import OWN_SOURCE, SLACK_SOURCE, Draft
-from relay.base.settings import usable
 from relay.deliveries import listing
 from relay.deliveries.guard import MAX_URL, check_destination
 from relay.deliveries.jobs import Verb
@@ -302,7 +301,7 @@ def _changed(hub: Hub, who: Caller, verb: str, subscription: Subscription) -> li
 
 def _checked(hub: Hub, url: str) -> str:
     try:
-        return check_destination(url, allow_private=usable(hub.settings.allow_private_urls)).url
+        return check_destination(url, allow_private=hub.settings.allow_private_urls).url
     except ValueError as reason:
         raise Invalid(f"url {reason}.", field="url") from None
 

@@ -7,7 +7,6 @@ from relay.actions.action import action
 from relay.auth.callers import READERS, Caller, Tier
 from relay.base.fields import several
 from relay.base.logs import Filter
-from relay.base.settings import if_readable
 from relay.hub import Hub
 from relay.sources.api import RESERVED_SOURCES, identifier
 
@@ -67,5 +66,5 @@ def _is_expected(hub: Hub, who: Caller, name: str) -> bool:
 
 
 def _hooks_by_scheme(hub: Hub, visible: Filter) -> dict[str, str]:
-    hooks = filter(None, map(if_readable, hub.settings.hooks.values()))
+    hooks = hub.settings.hooks.values()
     return {hook.scheme: hook.id for hook in hooks if visible.has_source(hook.id)}

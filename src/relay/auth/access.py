@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from relay.base import jsontext
 from relay.base.errors import Invalid, Unauthorized, Unavailable
 from relay.base.jsontext import Json
-from relay.base.settings import Access
+from relay.base.setting_values import Access
 from relay.base.times import HOUR, MINUTE, SECOND, Clock
 
 MAX_TOKEN = 16_384  # characters

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from relay.base.errors import Forbidden, Unauthorized
-from relay.base.settings import Settings, usable
+from relay.base.settings import Settings
 
 
 class Tier(StrEnum):
@@ -54,7 +54,7 @@ ANONYMOUS = Caller(Tier.ANON)
 
 
 def permits(who: Caller, tiers: frozenset[Tier], settings: Settings) -> bool:
-    return who.tier in tiers and (who.tier is not Tier.ANON or bool(usable(settings.public)))
+    return who.tier in tiers and (who.tier is not Tier.ANON or bool(settings.public))
 
 
 def authorise(who: Caller, tiers: frozenset[Tier], settings: Settings) -> None:

@@ -28,7 +28,7 @@ class HookSources:
     @cached_property
     def clashes(self) -> dict[str, str]:
         """By hook, why it is disabled: its id was in use before it was declared."""
-        found = {hook: self.clash(hook) for hook in sorted(self._settings.hooks)}
+        found = {hook: self.clash(hook) for hook in sorted(self._settings.hook_ids)}
         return {hook: why for hook, why in found.items() if why}
 
     def clash(self, hook: str) -> str | None:
@@ -40,7 +40,7 @@ class HookSources:
 
     @property
     def reserved(self) -> frozenset[str]:
-        return frozenset(self.taken | (self._settings.hooks.keys() - self.clashes.keys()))
+        return frozenset(self.taken | (self._settings.hook_ids - self.clashes.keys()))
 
     def take(self, source: str) -> None:
         """Call it in the transaction that stores the source's first payload."""

@@ -9,7 +9,7 @@ from relay.auth.registry import Registry
 from relay.base.errors import Forbidden
 from relay.base.logs import EVERYTHING, Filter
 from relay.base.records import OWN_SOURCE
-from relay.base.settings import Settings, usable
+from relay.base.settings import Settings
 
 
 class Scopes:
@@ -34,11 +34,11 @@ class Scopes:
     def narrow(self, who: Caller, log: str, asked: Filter = EVERYTHING) -> Filter:
         if who.tier is not Tier.ANON:
             return _within(asked, who.scope, log)
-        public = usable(self._settings.public)
+        public = self._settings.public
         if not public.everything:
             return _within(asked, Scope(sources=public.sources), log)
         # They look like sources that have no events. One that clashes is hidden too, to be safe.
-        private = frozenset({OWN_SOURCE, *self._hooks.taken, *self._settings.hooks})
+        private = frozenset({OWN_SOURCE, *self._hooks.taken, *self._settings.hook_ids})
         return asked._replace(hidden=private - public.sources)
 
     def of_subscription(self, app: str, log: str, asked: Filter) -> Filter:

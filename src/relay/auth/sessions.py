@@ -6,7 +6,7 @@ from random import Random
 from relay.auth import credentials, keys
 from relay.auth.callers import Caller, Session, Tier
 from relay.auth.registry import Registry
-from relay.base.settings import Settings, if_readable
+from relay.base.settings import Settings
 from relay.base.times import Clock
 from relay.base.web import Request
 from relay.store.database import Database
@@ -48,7 +48,7 @@ class Sessions:
     def still_counts(self, name: str, fingerprint: str, session_key: str) -> Caller | None:
         """Whom an open stream is for, unless its credential has stopped counting."""
         if not name:
-            return Caller(Tier.ANON) if self._settings.public else None
+            return Caller(Tier.ANON) if self._settings.if_readable(Settings.public) else None
         if (who := self._holder(name)) is None or who.fingerprint != fingerprint:
             return None
         return self._in_session(who, session_key) if session_key else who
@@ -56,7 +56,7 @@ class Sessions:
     def admitted(self, email: str) -> Caller | None:
         """Who someone is, once Cloudflare Access has vouched for their email."""
         who = self._holder(keys.access_id(email, self._settings))
-        access = if_readable(self._settings.access)
+        access = self._settings.working_access
         return replace(who, tier=Tier.ADMIN) if who and access and email in access.admins else who
 
     def access_admins(self, limit: int) -> dict[str, str]:
@@ -67,7 +67,7 @@ class Sessions:
     def _holder(self, name: str) -> Caller | None:
         if not name.startswith("access:"):
             return self._registry.current(name)
-        if access := if_readable(self._settings.access):
+        if access := self._settings.working_access:
             return Caller(Tier.USER, name, keys.fingerprint(f"{access.issuer} {access.audience}"))
         return None
 

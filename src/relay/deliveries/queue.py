@@ -172,7 +172,8 @@ class Queue:
             woken = self.woken.get(stored.id)
             cursor = max(stored.cursor, woken.seq - 1 if woken else log.latest)
             stored = replace(stored, cursor=cursor, counted=cursor)
-        if log is self._bells and self._settings.retention_sec:
+        retention = self._settings.if_readable(Settings.retention_sec)
+        if log is self._bells and retention:
             return self._without_expired(stored, count)
         return self.counted(stored, count)
 

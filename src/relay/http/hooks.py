@@ -3,7 +3,8 @@
 from relay.actions import hooks as actions
 from relay.base.errors import NotFound, Unavailable
 from relay.base.limits import MAX_PAYLOAD
-from relay.base.settings import Hook, Settings, usable
+from relay.base.setting_values import Hook
+from relay.base.settings import Settings
 from relay.base.web import Response, json_response
 from relay.http.handler import RESTARTING, Forwarded, Handler, InObject, InWorker
 from relay.sources import hooks
@@ -35,5 +36,5 @@ class HookPost(Handler):
 
 
 def _hook_at(in_path: dict[str, str], settings: Settings) -> Hook | None:
-    hook = usable(settings.hooks.get(in_path["id"].lower().replace("_", "-")))
+    hook = settings.hook(in_path["id"].lower().replace("_", "-"))
     return hook if hook and (hook.scheme == "token" or "secret" not in in_path) else None

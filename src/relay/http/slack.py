@@ -10,7 +10,6 @@ from relay.base import jsontext
 from relay.base.bodies import Body
 from relay.base.errors import NotConfigured, TooLarge, Unavailable, failure_named
 from relay.base.records import EDIT
-from relay.base.settings import usable
 from relay.base.web import Request, Response, text_response
 from relay.http.handler import Forwarded, Handler, InObject, InWorker, require_uncompressed
 from relay.sources import slack, slack_live, slack_signature
@@ -45,7 +44,7 @@ class SlackEvents(Handler):
         await slack_signature.check_body(request, body, secret)
         if not _is_form(request, body):
             return await self._answer_event(call, body)
-        if usable(call.settings.slack_live):
+        if call.settings.slack_live:
             return await self._pass_on(call, body)
         if body.start().startswith(b"payload="):
             raise NotConfigured(LIVE_IS_OFF)
@@ -53,11 +52,11 @@ class SlackEvents(Handler):
 
     async def _answer_event(self, call: InWorker, body: Body) -> Response | Forwarded:
         settings = call.settings
-        kinds = usable(settings.slack_bells)
+        kinds = settings.slack_bells
         envelope = await body.json(slack.KEYS + ("text",) * (EDIT in kinds))
         if (challenge := slack.challenge_in(envelope)) is not None:
             return text_response(challenge, "text/plain; charset=utf-8")
-        team_id = usable(settings.slack_team_id)
+        team_id = settings.slack_team_id
         if bell := slack.bell_in(envelope, team_id, kinds):
             if (outcome := await call.exchange.ring(bell)) == RANG:
                 return Response()
@@ -65,8 +64,8 @@ class SlackEvents(Handler):
                 raise failure_named(*outcome.split(" ", 1))
         elif slack.is_rate_limit(envelope, team_id) or (
             slack.is_other_event(envelope, team_id)
-            and settings.slack_live
             and body.size <= LONGEST_LIVE
+            and settings.slack_live
         ):
             return await self._pass_on(call, body)
         return _rang_nothing()
@@ -85,7 +84,7 @@ class SlackEvents(Handler):
                 hub.live.tell(slack_live.EVENT, slack_live.without_messages(envelope))
             return _rang_nothing()
         form = Form.read(request.body)
-        if not form.is_for(usable(hub.settings.slack_team_id)):
+        if not form.is_for(hub.settings.slack_team_id):
             return Response()
         if answer := await hub.live.ask(*form):
             return _shown(answer.body)

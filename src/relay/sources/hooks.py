@@ -10,7 +10,8 @@ from relay.base.bodies import Body, Document
 from relay.base.errors import Invalid, Unauthorized
 from relay.base.limits import MAX_KEPT_HEADERS
 from relay.base.records import Draft, Payload
-from relay.base.settings import Hook, hook_variable
+from relay.base.setting_values import Hook
+from relay.base.settings import hook_variable
 from relay.base.web import Request
 from relay.sources.api import MAX_DEDUPE, MAX_KIND, MAX_LINK, MAX_SUBJECT, MAX_SUMMARY, read_link
 from relay.sources.header_names import is_private

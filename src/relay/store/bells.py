@@ -5,7 +5,7 @@ from itertools import islice
 
 from relay.base.logs import BATCH_BYTES, EVERYTHING, Batch, Count, Entry, Filter
 from relay.base.records import BELL_KINDS, DELETE, Bell
-from relay.base.settings import Settings, if_readable, usable
+from relay.base.settings import Settings
 from relay.base.times import HOUR, MINUTE, SECOND
 from relay.store.database import Database
 from relay.store.slices import SLICE, Oldest, Slices
@@ -40,7 +40,7 @@ class BellLog:
 
     @property
     def retention_sec(self) -> int:
-        return usable(self._settings.retention_sec)
+        return self._settings.retention_sec
 
     def append(self, bell: Bell, now: int) -> Entry | None:
         """None for a repeat, which writes nothing. Call it in no transaction."""
@@ -87,10 +87,8 @@ class BellLog:
 
     def counts_freely(self, wanted: Filter) -> bool:
         """Whether it matches all that rings."""
-        rung = self._settings.slack_bells
-        return wanted.sources is None and (if_readable(rung) or ALL_KINDS) <= (
-            wanted.kinds or ALL_KINDS
-        )
+        rung = self._settings.if_readable(Settings.slack_bells) or ALL_KINDS
+        return wanted.sources is None and rung <= (wanted.kinds or ALL_KINDS)
 
     def _matching(
         self, wanted: Filter, after: int, through: int, at_once: int = 10 * SLICE

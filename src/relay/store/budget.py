@@ -22,7 +22,7 @@ from random import Random
 from relay.base import jsontext
 from relay.base.errors import Failure, TooManyRequests, Unavailable
 from relay.base.records import OWN_SOURCE, SLACK_SOURCE
-from relay.base.settings import Settings, Unreadable, if_readable, usable
+from relay.base.settings import Settings
 from relay.base.times import DAY, SECOND, Clock, next_midnight
 from relay.store.database import Database
 from relay.store.meter import Meter
@@ -122,14 +122,14 @@ class Budget:
         slack = self._written.used[SLACK]
         forecast = slack * DAY // max(self._clock.now % DAY, DAY // 4)
         used = self._written.total - slack + max(0, forecast - SLACK_ROWS)
-        return Usage(used, if_readable(self._settings.daily_rows))
+        return Usage(used, self._settings.if_readable(Settings.daily_rows))
 
     def reads(self) -> Usage:
         self._turn_the_day()
-        return Usage(self._read.total, if_readable(self._settings.daily_reads))
+        return Usage(self._read.total, self._settings.if_readable(Settings.daily_reads))
 
     def storage(self) -> Usage:
-        return Usage(self._db.size(), if_readable(self._settings.max_bytes))
+        return Usage(self._db.size(), self._settings.if_readable(Settings.max_bytes))
 
     # Callers
 
@@ -154,7 +154,7 @@ class Budget:
 
     def take_bytes(self, account: str, size: Callable[[], int]) -> None:
         """Near the limit, each account may add only a little a day, so that others can too."""
-        if not (limit := usable(self._settings.max_bytes)):
+        if not (limit := self._settings.max_bytes):
             return
         used = self._db.size()
         if used < TIGHT_FROM * limit:
@@ -215,6 +215,6 @@ def retries_of(subscription: int) -> str:
     return f"{_RETRIES}{subscription}"
 
 
-def _has_room(usage: Usage, own: int, limit: int | Unreadable, priority: Priority) -> bool:
+def _has_room(usage: Usage, own: int, limit: int, priority: Priority) -> bool:
     much, little = priority.value
-    return bool(usage.share < (much if own >= MUCH * usable(limit) else little))
+    return bool(usage.share < (much if own >= MUCH * limit else little))

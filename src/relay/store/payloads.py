@@ -4,7 +4,7 @@ import json
 
 from relay.base import jsontext
 from relay.base.records import Payload
-from relay.base.settings import Settings, usable
+from relay.base.settings import Settings
 from relay.base.times import DAY, next_hour
 from relay.store.database import Database
 
@@ -48,7 +48,7 @@ class Payloads:
 
     def erase_by(self, received_at: int) -> int:
         """On the hour, so that one wake erases many."""
-        return next_hour(received_at + usable(self._settings.payload_days) * DAY)
+        return next_hour(received_at + self._settings.payload_days * DAY)
 
     def due(self) -> int | None:
         oldest = self._db.query("SELECT received_at FROM payloads ORDER BY event LIMIT 1")
@@ -62,7 +62,7 @@ class Payloads:
             """SELECT max(event)
                FROM (SELECT event, received_at FROM payloads ORDER BY event LIMIT ?)
                WHERE received_at <= ?""",
-            *(ERASED_AT_ONCE, now - usable(self._settings.payload_days) * DAY),
+            *(ERASED_AT_ONCE, now - self._settings.payload_days * DAY),
         )
         self._db.execute("DELETE FROM payloads WHERE event <= ?", through)
         return int(through)

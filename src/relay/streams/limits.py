@@ -8,7 +8,7 @@ in bytes a second too.
 from collections import Counter
 
 from relay.base.errors import Unavailable
-from relay.base.settings import Settings, if_readable, usable
+from relay.base.settings import Settings
 from relay.base.times import SECOND
 from relay.streams.wire import Stream, Transport
 
@@ -22,7 +22,7 @@ BURST = 2 * SECOND
 
 
 def window_bytes(settings: Settings) -> int:
-    clients = (if_readable(settings.max_clients) or 0) + MAX_ANONYMOUS
+    clients = (settings.if_readable(Settings.max_clients) or 0) + MAX_ANONYMOUS
     return max(SMALLEST_WINDOW, min(LARGEST_WINDOW, ALL_WINDOWS_BYTES // clients))
 
 
@@ -57,7 +57,7 @@ class ConnectionLimits:
 
     def require_room(self, stream: Stream) -> None:
         if stream.principal:
-            limits = usable(self._settings.max_clients), MAX_SSE
+            limits = self._settings.max_clients, MAX_SSE
             names = (
                 "streams. Close some, or raise RELAY_MAX_CLIENTS",
                 "SSE streams. Use a WebSocket",

@@ -68,7 +68,7 @@ def _form(
     *,
     wrong_token: bool = False,
 ) -> Response:
-    has_access = bool(page.hub.settings.access)
+    has_access = bool(page.hub.settings.working_access)
     return page.render(
         "signin.html",
         status,
