@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bench.badday.calibration import compare
 from bench.badday.day import BUDGETS, bad_day
+from bench.badday.named import DAYS
 from bench.harness import heading, row
 
 LIFTED_ON = 20  # a day on which Slack posts throughout, and every trouble starts at once
@@ -26,19 +27,33 @@ def calibrate():
 
 def run_days(seeds):
     """Returns whether all went well."""
-    heading("Seed", "Day", "Written", "Read", "MB", "Requests", "Wakes", "Bells sent on", "Faults")
+    heading(
+        "Seed", "Day", "Written", "Read", "MB", "Requests", "Wakes", "Latest bell (s)", "Faults"
+    )
     well, served = True, Counter()
     for seed in seeds:
         day = bad_day(seed)
         figures = (day.rows_written, day.rows_read, day.bytes / 1e6, day.requests)
         faults = "; ".join(day.faults())
-        row(str(seed), day.plot, *figures, day.inputs["wakes"], day.bells_delivered, faults)
+        row(str(seed), day.plot, *figures, day.inputs["wakes"], day.latest_bell // 1000, faults)
         well &= not faults
         for caller, statuses in day.answers.items():
             served[caller] += sum(count for status, count in statuses.items() if status < 300)
     heading("Caller", "Calls served, on all days")
     for caller, count in sorted(served.items()):
         row(caller, f"{count:,}")
+    return well
+
+
+def run_named(names):
+    """Returns whether each came out right."""
+    heading("Day", "Result", "Right")
+    well = True
+    for day in DAYS:
+        if day.__name__ in names or not names:
+            result, is_right = day()
+            row(day.__doc__, result, "yes" if is_right else "NO")
+            well &= is_right
     return well
 
 
@@ -54,9 +69,12 @@ def lift_each_budget():
 parser = argparse.ArgumentParser(prog="python -m bench.badday")
 parser.add_argument("--days", type=int, default=24)
 parser.add_argument("--seed", type=int, default=0, help="of the first day")
+parser.add_argument("--named", nargs="*", help="run only these named days, or all of them")
 options = parser.parse_args()
 
 logging.disable(logging.ERROR)
+if options.named is not None:
+    sys.exit(not run_named(options.named))
 calibrate()
-well = run_days(range(options.seed, options.seed + options.days))
-sys.exit(not (lift_each_budget() and well))
+results = [run_named([]), run_days(range(options.seed, options.seed + options.days))]
+sys.exit(not (lift_each_budget() and all(results)))

@@ -35,15 +35,15 @@ class Callers:
         self.answers[caller][answer.status_code] += 1
         return answer.status_code < 300
 
-    async def _repeat(self, caller, call, every_sec):
+    async def repeat(self, caller, call, every_sec):
         for number in itertools.count():
             served = self._served(caller, call(number))
             await asyncio.sleep(every_sec if served else max(every_sec, KNOCK_SEC))
 
-    async def slack(self, hours):
+    async def slack(self, hours, count=BELLS):
         """It posts each once, and the day ends at the first that is not answered and stored."""
-        first, last = (history.MIDNIGHT + hour * HOUR for hour in SLACK_HOURS[hours])
-        times = sorted(self.random.randrange(first, last - SECOND) for _ in range(BELLS))
+        first, last = (history.MIDNIGHT + hour * HOUR for hour in hours)
+        times = sorted(self.random.randrange(first, last - SECOND) for _ in range(count))
         for number, at in enumerate(times):
             await asyncio.sleep((at - self.relay.ms) / SECOND)
             ts = f"{at // SECOND}.{number:06}"
@@ -53,42 +53,48 @@ class Callers:
                 self.lost_a_bell_at = self.relay.ms
                 return
 
-    async def looping_app(self, app, loop):
+    async def looping_app(self, app, loop="one kind"):
         def post(number):
             if loop == "publish":
                 return self.relay.call("POST", "/api/publish/log.line", b"Again\nand again", by=app)
             kind = f"loop.n{number}" if loop == "new kinds" else "loop"
             return self.relay.call("POST", "/api/events", an_event(source=None, kind=kind), by=app)
 
-        await self._repeat(f"looping app ({loop})", post, 0.5)  # as fast as its rate limit allows
+        await self.repeat(f"{app.id} app ({loop})", post, 0.5)  # as fast as its rate limit allows
 
-    async def quiet_app(self, app):
+    async def quiet_app(self, app, every_sec=300):
         def post(number):
             return self.relay.call("POST", "/api/events", an_event(source=None), by=app)
 
-        await self._repeat("quiet app", post, 300)
+        await self.repeat("quiet app", post, every_sec)
 
-    async def small_hooks(self):
-        await self._repeat("small hooks", lambda _: senders.send(self.relay, "github"), 0.2)
+    async def small_hooks(self, hook="github"):
+        await self.repeat(f"flooded {hook}", lambda _: senders.send(self.relay, hook), 0.2)
+
+    async def quiet_hook(self):
+        """Like GitHub, it never tries one again."""
+        while True:
+            self._served("quiet hook", senders.send(self.relay, "linear"))
+            await asyncio.sleep(180)
 
     async def large_hooks(self):
         def send(number):
             token = senders.HOOK_SECRETS["token"]
             return self.relay.call("POST", "/hooks/token", LARGE_PAYLOAD, by=token)
 
-        await self._repeat("large hooks", send, 1)
+        await self.repeat("large hooks", send, 1)
 
     async def scraper(self):
         def scrape(number):
             return self.relay.call("GET", "/metrics", by="user")
 
-        await self._repeat("scraper", scrape, self.random.choice((15, 60)))
+        await self.repeat("scraper", scrape, self.random.choice((15, 60)))
 
     async def searcher(self, by):
         def search(number):
             return self.relay.call("GET", f"/api/events?{self.random.choice(SEARCHES)}", by=by)
 
-        await self._repeat(f"{by or 'anonymous'} search", search, 20)
+        await self.repeat(f"{by or 'anonymous'} search", search, 20)
 
     async def replayer(self):
         """It comes back every 20 seconds, refused or not."""
@@ -119,7 +125,7 @@ class Callers:
         def retry(number):
             return self.relay.call("POST", f"/api/apps/{self.random.choice(apps)}/deliveries/retry")
 
-        await self._repeat("admin retries", retry, 300)
+        await self.repeat("admin retries", retry, 300)
 
     async def replaying(self, subscriptions):
         def replay(number):
@@ -127,7 +133,7 @@ class Callers:
             path = f"/api/apps/{each['app']}/subscriptions/{each['id']}/replay"
             return self.relay.call("POST", path, {"since": "1h"})
 
-        await self._repeat("admin replays", replay, 1800)
+        await self.repeat("admin replays", replay, 1800)
 
     async def watching(self, subscriptions):
         def look(number):
@@ -135,7 +141,7 @@ class Callers:
             one = f"/api/apps/{each['app']}/subscriptions/{each['id']}"
             return self.relay.call("GET", self.random.choice((one, "/api/deliveries", "/health")))
 
-        await self._repeat("admin looks", look, 300)
+        await self.repeat("admin looks", look, 300)
 
     async def pruning(self):
         after = 0

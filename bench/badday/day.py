@@ -16,6 +16,8 @@ from tests.support.senders import HOOKS
 
 BUDGETS = ("RELAY_DAILY_ROWS", "RELAY_DAILY_READS", "RELAY_MAX_BYTES")
 REQUESTS = 100_000  # a day, on the free plan
+MOST_WRITTEN, MOST_READ = 95_000, 4_500_000  # with 10,000 bells
+LATEST = 10 * MINUTE  # that a healthy receiver may get a bell
 # Anonymous readers and hooks need a setting each. Every limit is the default.
 SETTINGS = DEFAULT_LIMITS | HOOKS | {"RELAY_PUBLIC": True}
 
@@ -24,7 +26,10 @@ SETTINGS = DEFAULT_LIMITS | HOOKS | {"RELAY_PUBLIC": True}
 class Day:
     plot: str
     lost_a_bell_at: int | None
-    bells_delivered: int  # to the healthy receiver, by midnight
+    bells: int
+    # For the worst served of the healthy receivers. The last ten minutes' bells do not count.
+    bells_missed: int
+    latest_bell: int  # ms
     rows_written: int
     rows_read: int
     bytes: int  # the most
@@ -41,10 +46,15 @@ class Day:
     def faults(self):
         if self.lost_a_bell_at:
             yield f"a Slack post was lost at {format_time(self.lost_a_bell_at)[11:16]}"
-        elif self.answers["slack"].total() != BELLS:
+        elif self.answers["slack"].total() != self.bells:
             yield f"Slack posted only {self.answers['slack'].total()} times"
         if self.statements_refused:
             yield f"a quota was spent, and {self.statements_refused} statements failed"
+        if self.bells <= BELLS and (self.rows_written > MOST_WRITTEN or self.rows_read > MOST_READ):
+            yield "it came too close to a quota"
+        if self.bells <= BELLS and (self.bells_missed or self.latest_bell > LATEST):
+            late = self.latest_bell // SECOND
+            yield f"a receiver missed {self.bells_missed} bells, and had one {late} s late"
         if self.requests > REQUESTS:
             yield f"{self.requests} requests do not fit the free plan"
         if self.integrity != "ok":
@@ -55,16 +65,21 @@ class Day:
                 yield f"{caller}: answered {sorted(odd)}"
 
 
-def bad_day(seed, **settings):
+def bad_day(seed, bells=BELLS, *, ten_healthy=False, **settings):
     random = Random(seed)
     weight = random.choice((1, PESSIMISM))
     relay = BusyWorld(history.storage(weight), seed, **SETTINGS | settings)
     relay.ms = history.MIDNIGHT - MINUTE
     # In turn rather than by chance, so that any twelve seeds in a row have every pair.
     hours, loop = list(SLACK_HOURS)[seed % len(SLACK_HOURS)], LOOPS[seed % len(LOOPS)]
-    subscribers, callers = Subscribers(relay, random), Callers(relay, random)
+    subscribers = Subscribers(relay, random, ten_healthy=ten_healthy)
+    callers = Callers(relay, random)
     looping, quiet = relay.register("looping"), relay.register("quiet")
-    all_day = (callers.slack(hours), callers.quiet_app(quiet), callers.scraper())
+    all_day = (
+        callers.slack(SLACK_HOURS[hours], bells),
+        callers.quiet_app(quiet),
+        callers.scraper(),
+    )
     troubles = [
         callers.looping_app(looping, loop),
         callers.small_hooks(),
@@ -80,15 +95,19 @@ def bad_day(seed, **settings):
     ]
     random.shuffle(troubles)  # Whoever comes first gets the most of the budget.
     gap = random.choice((1, 20, 80)) * MINUTE
-    parts = [*all_day, *(_later(place * gap, each) for place, each in enumerate(troubles))]
+    parts = [*all_day, *(later(place * gap, each) for place, each in enumerate(troubles))]
     relay.ms = history.MIDNIGHT
     relay.inputs.clear()
     relay.db.begin_day()
-    most_bytes = relay.run(_until_midnight(relay, callers, parts))
+    most_bytes = relay.run(until_midnight(relay, callers, parts))
+    owed = bells - sum(bell.at > relay.ms - LATEST for bell in relay.stored_bells())
+    arrivals = subscribers.arrivals.values()
     return Day(
         plot=f"Slack: {hours}. Loop: {loop}. First: {troubles[0].__name__}. Reads × {weight}",
         lost_a_bell_at=callers.lost_a_bell_at,
-        bells_delivered=len(subscribers.bells_delivered),
+        bells=bells,
+        bells_missed=max(len(set(range(1, owed + 1)) - each.keys()) for each in arrivals),
+        latest_bell=max(max(each.values(), default=0) for each in arrivals),
         rows_written=relay.db.rows_written,
         rows_read=relay.db.rows_read,
         bytes=most_bytes,
@@ -99,12 +118,12 @@ def bad_day(seed, **settings):
     )
 
 
-async def _later(wait, work):
+async def later(wait, work):
     await asyncio.sleep(wait / SECOND)
     await work
 
 
-async def _until_midnight(relay, callers, parts):
+async def until_midnight(relay, callers, parts):
     """Returns the most bytes that were stored."""
     tasks, most_bytes = [asyncio.create_task(each) for each in parts], 0
     while (left := history.MIDNIGHT + DAY - 1 - relay.ms) > 0 and not callers.lost_a_bell_at:

@@ -118,12 +118,13 @@ class Scene:
 
     def _received(self, path):
         dead = self._dead(path[1:]) if path in self.subscriptions else []
+        ids = [row["event_id"] for row in dead]
         return {
             "log": "bell" if PATHS[path].source == "slack" else "event",
             "owed": PATHS[path].owed,
             "accepted": self.receivers.accepted[path],
-            "dead": [self.relay.get(f"/api/events/{id}")["dedupe"] for id in dead if id],
-            "dead_bells": dead.count(None),
+            "dead": [self.relay.get(f"/api/events/{id}")["dedupe"] for id in ids if id],
+            "dead_bells": sum(row["count"] for row in dead if not row["event_id"]),
             "may_die": len(PATHS[path].answers) > 1,
         }
 
@@ -133,7 +134,7 @@ class Scene:
             page = self.relay.get(
                 f"/api/deliveries?status=dead&app={app}&limit=200&before={before}"
             )
-            dead, before = dead + [row["event_id"] for row in page["deliveries"]], page["next"]
+            dead, before = dead + page["deliveries"], page["next"]
         return dead
 
 

@@ -15,8 +15,8 @@ BREAKAGES = {
     ),
     "a replay skips its first entry": (
         "relay/streams/manager.py",
-        "log.read(form.wanted, cursor.sent, ",
-        "log.read(form.wanted, cursor.sent + 1, ",
+        "framing.wanted, cursor.sent, cursor.room()",
+        "framing.wanted, cursor.sent + 1, cursor.room()",
         "came after",
     ),
     "a 503 counts as delivered": (
@@ -25,11 +25,12 @@ BREAKAGES = {
         "answer.status in (200, 503)",
         "neither came nor died",
     ),
-    "a cursor is checkpointed before its turn is sent": (
-        "relay/actions/run.py",
-        "self._retries_left -= turn.retries\n",
-        "self._retries_left -= turn.retries\n"
-        "        hub.queue.save(stored, turn._moved(turn.subscription, turn._through))\n",
+    "a cursor is saved before its batch is sent": (
+        "relay/deliveries/sender.py",
+        "self._requests_left -= max(1, len(batch.items))\n",
+        "self._requests_left -= max(1, len(batch.items))\n"
+        "        last = max((item.entry.seq for item in batch.items), default=0)\n"
+        "        self._queue.change(stored.id, lambda ledger: ledger.move_cursor(last))\n",
         "neither came nor died",
     ),
 }

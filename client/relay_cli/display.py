@@ -49,6 +49,32 @@ def counted(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or f'{one}s'}"
 
 
+def at_least(record: Record, count: str) -> str:
+    """With a plus where counting stopped."""
+    return f"{record[count]:,}+" if record[f"{count}_more"] else str(record[count])
+
+
+def totals(record: Record) -> str:
+    return f"{at_least(record, 'pending')} pending, {at_least(record, 'dead')} dead"
+
+
+def retried(delivery: Record) -> str:
+    if delivery["next_at"]:
+        return f"Delivery {delivery['id']} is due now."
+    return f"Delivery {delivery['id']} waits for its subscription to be resumed."
+
+
+def _subscription_state(subscription: Record) -> str:
+    state = subscription["state"]
+    return "blocked" if subscription["blocked"] and state == "active" else str(state)
+
+
+def _delivered(delivery: Record) -> object:
+    if delivery["range"]:
+        return f"{at_least(delivery, 'count')} in a range"
+    return delivery["event_id"] or "bell"
+
+
 def _state(principal: Record) -> str:
     return "revoked" if principal["revoked_at"] else "active"
 
@@ -64,6 +90,8 @@ def scope(principal: Record) -> str:
 def _hook_state(hook: Record) -> str:
     if hook["problem"] or not hook["scheme"]:
         return str(hook["problem"] or "removed")
+    if refused := hook["refused"]:
+        return f"refused a webhook at {local_time(refused['at'])} ({refused['status']})"
     return "rotating" if hook["rotating"] else "active"
 
 
@@ -111,14 +139,15 @@ SUBSCRIPTIONS: Columns = {
     "App": lambda subscription: subscription["app"],
     "Source": lambda subscription: subscription["source"] or "any",
     "Kind": lambda subscription: subscription["kind"] or "any",
-    "State": lambda subscription: subscription["state"],
-    "Pending": lambda subscription: subscription["pending"],
-    "Dead": lambda subscription: subscription["dead"],
+    "State": _subscription_state,
+    "Pending": lambda subscription: at_least(subscription, "pending"),
+    "Dead": lambda subscription: at_least(subscription, "dead"),
     "Format": lambda subscription: subscription["format"],
     "URL": lambda subscription: subscription["url"],
 }
 SUBSCRIPTION: Columns = {
     **SUBSCRIPTIONS,
+    "Headers": lambda subscription: ", ".join(subscription["headers"]) or "none",
     "Last success": lambda subscription: local_time(subscription["last_success_at"]) or "none",
     "Last error": lambda subscription: subscription["last_error"] or "none",
 }
@@ -133,7 +162,8 @@ ATTEMPTS: Columns = {
 DELIVERIES: Columns = {
     "Id": lambda delivery: delivery["id"],
     "App": lambda delivery: delivery["app"],
-    "Event": lambda delivery: delivery["event_id"] or "bell",
+    "Event": _delivered,
+    "Time": lambda delivery: local_time(delivery["at"]),
     "Status": lambda delivery: delivery["status"],
     "Tries": lambda delivery: delivery["attempt"],
     "Error": lambda delivery: delivery["last_error"],

@@ -9,6 +9,7 @@ from typing import Literal, TypeVar
 from relay_cli.output import say
 from relay_cli.target import Target
 from relay_client import Misconfigured, Refused, Relay, RelayError
+from relay_client.types import Subscription
 
 T = TypeVar("T")
 # When RELAY_APP and RELAY_KEY are used: ahead of every token but --token, or for want of a token.
@@ -89,3 +90,9 @@ class _Waits:
             until = datetime.now() + timedelta(milliseconds=error.retry_after_ms or 0, seconds=30)
             self._announced_until = until
             say(f"{error}\nWaiting until {until:%H:%M} local time. Or run this again then.")
+
+
+async def find_subscription(relay: Relay, sid: int) -> Subscription:
+    if found := await relay.find_subscription(sid):
+        return found
+    raise RelayError(f"There is no subscription {sid}. `relay subscriptions` lists them.")

@@ -392,6 +392,14 @@ class Relay:
         changed = await self._api("PATCH", "apps", app, sources=sources, channels=channels)
         return cast(types.App, changed)
 
+    async def preview_app_scope(
+        self, app: str, *, sources: Names = None, channels: Names = None
+    ) -> types.ScopePreview:
+        """Count the waiting deliveries that `scope_app` would make dead, and change nothing."""
+        path = "apps", app, "scope", "preview"
+        counted = await self._api("POST", *path, sources=sources, channels=channels)
+        return cast(types.ScopePreview, counted)
+
     async def unscope_app(self, app: str) -> types.App:
         """Let an app read every event, and return it."""
         return cast(types.App, await self._api("PATCH", "apps", app, unscoped=True))
@@ -479,13 +487,16 @@ class Relay:
         after: int | None = None,
         since: str | None = None,
         format: Literal["relay", "original"] | None = None,
+        headers: dict[str, str] | None = None,
     ) -> types.Subscription:
         """Have the relay post what matches to `url`, from now or from `after` or `since`.
 
         Give a source, a kind or both. Returns the subscription, also if it was there already.
         """
         fields = {"url": url, "source": source, "kind": kind, "after": after, "since": since}
-        made = await self._api("POST", "apps", app, "subscriptions", **fields, format=format)
+        made = await self._api(
+            "POST", "apps", app, "subscriptions", **fields, format=format, headers=headers
+        )
         return cast(types.Subscription, made)
 
     async def get_subscription(
@@ -496,11 +507,18 @@ class Relay:
         return cast(types.SubscriptionWithAttempts, found)
 
     async def update_subscription(
-        self, app: str, subscription_id: int, *, url: str | None = None, paused: bool | None = None
+        self,
+        app: str,
+        subscription_id: int,
+        *,
+        url: str | None = None,
+        headers: dict[str, str] | None = None,
+        paused: bool | None = None,
     ) -> types.Subscription:
-        """Change a subscription's URL, or pause or resume it, and return it."""
+        """Change a subscription's URL, replace its headers, or pause or resume it."""
         path = "apps", app, "subscriptions", subscription_id
-        return cast(types.Subscription, await self._api("PATCH", *path, url=url, paused=paused))
+        changed = await self._api("PATCH", *path, url=url, headers=headers, paused=paused)
+        return cast(types.Subscription, changed)
 
     async def test_subscription(self, app: str, subscription_id: int) -> types.Attempt:
         """Send a signed test now, and return the attempt. A failure is its `error`, not raised."""
@@ -508,11 +526,18 @@ class Relay:
         return cast(types.Attempt, made)
 
     async def replay_subscription(
-        self, app: str, subscription_id: int, *, after: int | None = None, since: str | None = None
+        self,
+        app: str,
+        subscription_id: int,
+        *,
+        after: int | None = None,
+        since: str | None = None,
+        until: str | None = None,
     ) -> types.Subscription:
         """Have what matches sent again, from an id or a time, and return the subscription."""
         path = "apps", app, "subscriptions", subscription_id, "replay"
-        return cast(types.Subscription, await self._api("POST", *path, after=after, since=since))
+        replaying = await self._api("POST", *path, after=after, since=since, until=until)
+        return cast(types.Subscription, replaying)
 
     async def unsubscribe(self, app: str, subscription_id: int) -> None:
         """Remove a subscription, and its deliveries with it."""
@@ -525,12 +550,19 @@ class Relay:
         *,
         status: str | None = None,
         app: str | None = None,
+        subscription_id: int | None = None,
         limit: int | None = None,
         before: str | None = None,
     ) -> types.DeliveryPage:
         """Return a page of the deliveries that have failed, and count those not yet tried."""
         page = await self._api(
-            "GET", "deliveries", status=status, app=app, limit=limit, before=before
+            "GET",
+            "deliveries",
+            status=status,
+            app=app,
+            subscription=subscription_id,
+            limit=limit,
+            before=before,
         )
         return cast(types.DeliveryPage, page)
 
@@ -545,9 +577,12 @@ class Relay:
         path = "apps", app, "deliveries", "retry"
         return cast(types.Retried, await self._api("POST", *path, subscription=subscription_id))
 
-    async def clear_dead_deliveries(self, app: str) -> types.Cleared:
-        """Forget an app's dead deliveries, which can then not be retried, and count them."""
-        return cast(types.Cleared, await self._api("POST", "apps", app, "deliveries", "clear"))
+    async def clear_dead_deliveries(
+        self, app: str, *, subscription_id: int | None = None
+    ) -> types.Cleared:
+        """Forget an app's dead deliveries, or one subscription's, for good, and count them."""
+        path = "apps", app, "deliveries", "clear"
+        return cast(types.Cleared, await self._api("POST", *path, subscription=subscription_id))
 
 
 def _path(*segments: object) -> str:

@@ -151,6 +151,14 @@ class Gap:
 # Hooks
 
 
+class RefusedWebhook(TypedDict):
+    """The last webhook that a hook refused."""
+
+    status: int
+    reason: str
+    at: str
+
+
 class Hook(TypedDict):
     """A URL that takes a sender's webhooks. `scheme` is None while its secret is not set, and
     `problem` says why it is disabled.
@@ -163,6 +171,7 @@ class Hook(TypedDict):
     problem: str | None
     last_event_id: int | None
     last_event_at: str | None
+    refused: RefusedWebhook | None
 
 
 class HookList(TypedDict):
@@ -217,6 +226,13 @@ class AppWithKey(App):
     key: str
 
 
+class ScopePreview(TypedDict):
+    """How many waiting deliveries a new scope would make dead."""
+
+    dying: int
+    dying_more: bool
+
+
 class AppList(TypedDict):
     """Every app, newest first."""
 
@@ -244,8 +260,21 @@ class PersonList(TypedDict):
 # Subscriptions and deliveries
 
 
-class Subscription(TypedDict):
-    """Has the relay post matching events to a URL. `pending` and `dead` count its deliveries."""
+class Totals(TypedDict):
+    """How many deliveries wait, and how many are dead. With `…_more`, counting stopped there."""
+
+    pending: int
+    pending_more: bool
+    dead: int
+    dead_more: bool
+
+
+class Subscription(Totals):
+    """Has the relay post matching events to a URL. `headers` has the names of its own.
+
+    `blocked` says that its app's scope shuts it out. `notice` is a sentence for a person, where
+    it or the call does not do what they would expect.
+    """
 
     id: int
     app: str
@@ -254,11 +283,12 @@ class Subscription(TypedDict):
     url: str
     format: Literal["relay", "original"]
     created_at: str
+    headers: list[str]
     state: Literal["active", "failing", "paused", "disabled"]
-    pending: int
-    dead: int
+    blocked: bool
     last_success_at: str | None
     last_error: str | None
+    notice: str | None
 
 
 class Attempt(TypedDict):
@@ -285,26 +315,39 @@ class SubscriptionPage(TypedDict):
     next: int | None
 
 
+class SeqRange(TypedDict):
+    """The ids or seqs from just past `after` as far as `through`."""
+
+    after: int
+    through: int
+
+
 class Delivery(TypedDict):
-    """One event or bell on its way to one subscription. A dead one has been given up on."""
+    """An event or a bell on its way to one subscription, or `count` of them in a `range`.
+
+    A dead one has been given up on. `at` is the time of its last outcome.
+    """
 
     id: int | None
     app: str
     subscription_id: int
     url: str
     event_id: int | None
+    subject: str | None
+    range: SeqRange | None
+    count: int
+    count_more: bool
     status: Literal["pending", "done", "dead"]
     attempt: int
+    at: str
     next_at: str | None
     last_error: str | None
     retryable: bool
 
 
-class DeliveryPage(TypedDict):
+class DeliveryPage(Totals):
     """Some deliveries, and the counts of all. Unless `next` is None, pass it as `before`."""
 
-    pending: int
-    dead: int
     deliveries: list[Delivery]
     next: str | None
 
@@ -313,6 +356,7 @@ class Retried(TypedDict):
     """How many deliveries were made due now."""
 
     retried: int
+    notice: str | None  # why some are not sent now
 
 
 class Cleared(TypedDict):
@@ -325,10 +369,10 @@ class Cleared(TypedDict):
 
 
 class Usage(TypedDict):
-    """One budget. `limit` is 0 where it is lifted, and None where its setting is unreadable."""
+    """One budget. `limit` is 0 where it is lifted."""
 
     used: int
-    limit: int | None
+    limit: int
 
 
 class Endpoints(TypedDict):
@@ -344,6 +388,24 @@ class PublicEvents(TypedDict):
 
     everything: bool
     sources: list[str]
+
+
+class AccountUsage(TypedDict):
+    """What one account has used today. Only admins are told other accounts' names."""
+
+    account: str | None
+    rows_written: int
+    rows_read: int
+
+
+class Held(TypedDict):
+    """An account that the budget is holding back. `message` says why, and what to do."""
+
+    account: str | None
+    effect: Literal["refused", "slowed", "postponed"]
+    setting: Literal["RELAY_DAILY_ROWS", "RELAY_DAILY_READS", "RELAY_MAX_BYTES"]
+    until: str | None
+    message: str
 
 
 class Health(TypedDict):
@@ -364,6 +426,8 @@ class Health(TypedDict):
     daily_rows: Usage
     daily_reads: Usage
     storage: Usage
+    accounts: list[AccountUsage]
+    held: list[Held]
     problems: dict[str, str]
     warnings: list[str]
 

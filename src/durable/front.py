@@ -1,6 +1,7 @@
 """The Worker's side of a request."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -55,6 +56,10 @@ class _Exchange:
     async def ring(self, bell: Bell) -> str:
         outcome: str = await self._call(lambda stub: stub.ring(*bell), idempotent=True)
         return outcome
+
+    async def tell_of_refusal(self, hook: str, status: int, reason: str) -> None:
+        with suppress(Unavailable):
+            await self._call(lambda stub: stub.refused(hook, status, reason), idempotent=False)
 
     async def _call(self, call: Callable[[Any], Awaitable[Any]], *, idempotent: bool) -> Any:
         """An object can be reset in mid-call, as by a deploy. One that is overloaded is let be."""

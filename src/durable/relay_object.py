@@ -70,6 +70,9 @@ class Relay(DurableObject):  # type: ignore[no-untyped-call]
     async def ring(self, channel: str, key: str, json: str) -> str:
         return await _services[self._id].ring(Bell(channel, key, json))
 
+    async def refused(self, hook: str, status: int, reason: str) -> None:
+        await _services[self._id].refused(hook, status, reason)
+
     async def fetch(self, sdk_request: Any) -> Any:
         raw, service = sdk_request.js_object, _services[self._id]
         request = bridge.read_head(raw)
@@ -79,7 +82,7 @@ class Relay(DurableObject):  # type: ignore[no-untyped-call]
         if not isinstance(answer, Opening):
             return bridge.js_response(answer)
         streams = service.hub().streams
-        if answer.admission.stream.form.transport is wire.Transport.SSE:
+        if answer.admission.stream.framing.transport is wire.Transport.SSE:
             streams.connect(connection := SseConnection(streams), answer.admission)
             return bridge.js_response(answer.response, stream=connection.readable)
         client, server = js.WebSocketPair.new().object_values()

@@ -5,21 +5,22 @@ that a failure is tried again.
 """
 
 from collections.abc import Awaitable, Hashable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 
-from relay.actions import bells
-from relay.actions.alarm import run_alarm
-from relay.actions.announcing import announce_alerts, announce_deploy
+from relay.actions import bells, hooks
+from relay.actions.alarm import plan, run_alarm
+from relay.actions.announcing import announce_deploy
 from relay.actions.streams import recheck
 from relay.base.errors import Failure, MethodNotAllowed, as_failure
 from relay.base.records import Bell
 from relay.base.times import SECOND, Clock
 from relay.base.web import Request, Response, failure_response
+from relay.budget.rule import ANONYMOUS, ITSELF, SLACK
 from relay.http import cors, routes, slack
 from relay.http.handler import InObject, Opening
 from relay.hub import Hub, Runtime
-from relay.store import budget
+from relay.store.tabs import Tab, opening
 
 # Cloudflare retries an alarm that raises only six times, so relay sets its own next try.
 AFTER_A_FAULT = 30 * SECOND
@@ -40,9 +41,6 @@ class Service:
         if self._hub is None:
             hub = Hub(self._runtime, self._clock)
             hub.streams.restore(self._runtime.sockets(), partial(recheck, hub))
-            hub.queue.recover()
-            hub.checkpoint()
-            hub.budget.charge(budget.ITSELF)
             self._hub = hub
         return self._hub
 
@@ -63,25 +61,38 @@ class Service:
         if not self._knows_alarm:
             hub = self.hub()
             hub.schedule.found(armed)
-            hub.plan()
+            plan(hub)
             self._knows_alarm = True
 
     # Inputs
 
+    def _input(self, account: str) -> AbstractContextManager[None]:
+        """Every input is charged here, with the wake that it causes."""
+        return opening(Tab(account), self._charge)
+
+    def _charge(self) -> None:
+        if self._hub:
+            self._hub.budget.charge()
+
     async def ring(self, bell: Bell) -> str:
         """One string, which is the cheapest thing to hand back to the Worker."""
         try:
-            hub = await self._awake()
-            rang = bells.ring(hub, bell)
+            with self._input(SLACK):
+                rang = bells.ring(await self._awake(), bell)
         except Exception as error:
             failure = as_failure(error)
             return f"{failure.code} {failure.message}"
-        hub.budget.charge(budget.SLACK)
         return slack.RANG if rang else slack.REPEAT
+
+    async def refused(self, hook: str, status: int, reason: str) -> None:
+        """The Worker has refused a webhook that it could not verify."""
+        with suppress(Failure), self._input(ANONYMOUS):
+            hooks.note_unverified(await self._awake(), hook, status, reason)
 
     async def fetch(self, request: Request) -> Response | Opening:
         try:
-            answer = await self._serve(request)
+            with self._input(ANONYMOUS):  # until its handler knows who it is
+                answer = await self._serve(request)
         except Exception as error:
             answer = failure_response(as_failure(error))
         cors.share(request, answer.response if isinstance(answer, Opening) else answer)
@@ -91,34 +102,43 @@ class Service:
         methods, in_path = routes.match(request)
         if (handler := routes.handler_for(request.method, methods)) is None:
             raise MethodNotAllowed(methods)
-        call = InObject(await self._awake(), request, in_path)
-        try:
-            return await handler.serve(call)
-        finally:
-            announce_alerts(call.hub)
-            call.hub.budget.charge(call.account)
+        return await handler.serve(InObject(await self._awake(), request, in_path))
 
     async def alarm(self) -> None:
         self._knows_alarm = True  # It sets the next one itself.
-        try:
-            await run_alarm(self.hub())
-        except Exception as error:
-            as_failure(error)
-            at = self._clock.tick() + AFTER_A_FAULT
-            if self._hub:
-                self._hub.schedule.need(at)
-            else:  # Reads are failing too, as they do past a quota.
-                self._knows_alarm = False
-                self._runtime.set_alarm(at)
+        with self._input(ITSELF):
+            try:
+                await run_alarm(self.hub())
+            except Exception as error:
+                as_failure(error)
+                self._try_again_later()
+
+    def _try_again_later(self) -> None:
+        at = self._clock.tick() + AFTER_A_FAULT
+        if self._hub:
+            self._hub.schedule.need(at)
+        else:  # Reads are failing too, as they do past a quota.
+            self._knows_alarm = False
+            self._runtime.set_alarm(at)
 
     def receive(self, key: Hashable, message: object) -> Awaitable[None] | None:
         """A plain function: a task for each ack would cost half as much again."""
-        hub = self._hub or self.hub()
+        hub = self._hub or self._woken_by_a_socket()
         hub.streams.receive(key, message)
         if hub.live.awaited:
             hub.live.receive(key, message)
-        return None if self._knows_alarm else self._check_alarm()
+        return None if self._knows_alarm else self._check_alarm_for_a_socket()
 
     def left(self, key: Hashable) -> Awaitable[None] | None:
-        self.hub().streams.left(key)
-        return None if self._knows_alarm else self._check_alarm()
+        self._woken_by_a_socket().streams.left(key)
+        return None if self._knows_alarm else self._check_alarm_for_a_socket()
+
+    # A stream is charged for what it reads. The wake is relay's own.
+
+    def _woken_by_a_socket(self) -> Hub:
+        with self._input(ITSELF):
+            return self.hub()
+
+    async def _check_alarm_for_a_socket(self) -> None:
+        with self._input(ITSELF):
+            await self._check_alarm()

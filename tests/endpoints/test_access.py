@@ -52,6 +52,7 @@ ACCESS = {
     "GET /api/hooks/{id}": ADMIN,
     "GET /api/sources/unknown": READERS,
     "PATCH /api/apps/{id}": ADMIN,
+    "POST /api/apps/{id}/scope/preview": ADMIN,
     "PATCH /api/people/{id}": ADMIN,
     "GET /api/sources": READERS,
     "GET /api/me": READERS,
@@ -105,6 +106,7 @@ ACCESS = {
             *("apps/{id}/scope", "people/{id}/scope", "apps/{id}/subscriptions"),
             *("apps/{id}/subscriptions/{sid}/test", "apps/{id}/subscriptions/{sid}/replay"),
             *("deliveries/{id}/retry", "apps/{id}/deliveries/retry"),
+            "apps/{id}/subscriptions/{sid}/headers",
         )
     },
     **{
@@ -205,6 +207,7 @@ class Stage:
             "records": {"file": "a", "start": 0, "records": []},
             "replay": {"since": "1h"},
             "{id}": {"unscoped": True},
+            "preview": {"sources": []},
             "mcp": {"jsonrpc": "2.0", "id": 1, "method": "ping"},
             "signin": {"token": self.relay.token("user")},
         }.get(path.rpartition("/")[2], {})

@@ -274,4 +274,5 @@ def test_hooks_are_listed_with_their_last_event(api):
         "problem": None,
         "last_event_id": event["id"],
         "last_event_at": event["received_at"],
+        "refused": None,
     }

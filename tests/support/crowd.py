@@ -54,14 +54,15 @@ def _simulate(receiver_url):
 def multiply(relay, times):
     """Its events and its dead deliveries."""
     relay.sql("UPDATE subscriptions SET dead = dead * ?", times)
-    relay.sql("UPDATE subscriptions SET (cursor, counted, reached) = (?1, ?1, ?1)", 1000 * times)
-    others = "subscription, app, log, status, attempt, next_at, spared, named_by_id, outcome_at"
+    relay.sql("UPDATE subscriptions SET cursor = ?", 1000 * times)
+    others = "subscription, app, log, status, attempt, next_at, free_attempts, unused, outcome_at"
     for copy in range(1, times):
         relay.sql(
             f"""INSERT INTO deliveries (id, seq, {others})
                 SELECT id + ?1, seq + ?1, {others} FROM deliveries WHERE id < 1000""",
             1000 * copy,
         )
+    relay.sql("UPDATE dispatch SET state = json_set(state, '$.through', ?)", 1000 * times)
     seeding.multiply_events(relay, times)
 
 

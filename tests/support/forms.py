@@ -5,7 +5,7 @@ import re
 from urllib.parse import urlencode
 
 
-def submit(api, path, headers, **fields):
+def submit(api, path, headers, /, **fields):
     return api.call("POST", path, urlencode(fields).encode(), by=None, headers=headers)
 
 

@@ -39,7 +39,11 @@ class Handler(BaseHTTPRequestHandler):
                     self._answer(200)
                 case ["echo", status]:
                     echo = {"signature": headers["webhook-signature"], "body": body.decode()}
+                    echo = {"token": headers.get("authorization")} | echo
                     self._answer(int(status), body=json.dumps(echo).replace("/", "\\/").encode())
+                case ["late", status]:
+                    receiver.answer_now.wait(20)
+                    self._answer(int(status))
                 case ["status", status]:
                     self._answer(int(status), parse_qsl(url.query))
                 case _:
@@ -72,6 +76,7 @@ class Receiver(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.received = []
         self.instead = {}  # path → the path whose behaviour it now has
+        self.answer_now = threading.Event()  # for /late/…
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
 

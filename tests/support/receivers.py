@@ -30,6 +30,9 @@ class ByPath:
             self.accepted.append((self.world.ms, path, frame))
         return Answer(status, retry_after, b"" if status < 300 else webhook.body.encode())
 
+    def url(self, path):
+        return f"{HOOKS}/{path}"
+
     def seqs(self, path):
         return [frame["seq"] for _, to, frame in self.accepted if to == path]
 

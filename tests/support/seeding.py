@@ -36,7 +36,7 @@ def multiply_events(relay, times):
         times,
         span * (times - 1),
     )
-    relay.sql("UPDATE meta SET counted_through = ?1, dispatched_through = ?1", span * times)
+    relay.sql("UPDATE meta SET counted_through = ?", span * times)
     relay.evict()
     assert relay.check()["integrity"] == "ok"
 

@@ -24,6 +24,7 @@ from relay.service import Service
 from relay.store.database import Database
 from relay.store.epochs import new_epoch
 from relay.store.schema import open_storage
+from relay.store.tabs import current_tab
 from relay.streams.wire import Transport
 from tests.support.access import Jwks
 from tests.support.callers import SECRETS, UNLIMITED, Caller, an_event
@@ -145,7 +146,7 @@ class Exchange:
         self.request.content = await self.read_body(body_limit)
         answer = await self.world.service.fetch(self.request)
         if isinstance(answer, Opening):
-            connection = Connection(self.world, answer.admission.stream.form.transport)
+            connection = Connection(self.world, answer.admission.stream.framing.transport)
             self.world.connections.append(connection)
             self.world.hub.streams.connect(connection, answer.admission)
             return answer.response
@@ -153,6 +154,9 @@ class Exchange:
 
     async def ring(self, bell):
         return await self.world.service.ring(bell)
+
+    async def tell_of_refusal(self, *refusal):
+        await self.world.service.refused(*refusal)
 
 
 @cache
@@ -292,8 +296,14 @@ class World(Caller):
     def post_many(self, count, **fields):
         """Far quicker than by HTTP."""
         for _ in range(count):
-            post_event(self.hub, ADMIN, an_event(**fields))
-            self.hub.budget.charge(ADMIN.name)
+            with self.hub.budget.charging(ADMIN.name):
+                post_event(self.hub, ADMIN, an_event(**fields))
+
+    def spend(self, account, *, written=0, read=0, pool=""):
+        """As if that account had used so many rows."""
+        with self.hub.budget.charging(account):
+            tab = current_tab()
+            tab.written, tab.read, tab.pool = written, read, pool
 
     def stored_bells(self):
         return stored_bells(self.db.rows)

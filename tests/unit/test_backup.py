@@ -142,4 +142,5 @@ def test_an_import_waits_for_the_budget():
             days += 1
         else:
             done = answer.json()["imported"]
-    assert (days, export(new)[1:]) == (2, records[1:])
+    assert days == 2
+    assert export(new)[1:-2] == records[1:-1], "and then the alert about the refusal"

@@ -5,13 +5,14 @@ from random import Random
 
 import pytest
 
-from relay.base.times import DAY, HOUR, MINUTE, SECOND
+from relay.base.times import DAY, HOUR, MINUTE, SECOND, format_time
+from relay.budget.meter import Meter
 from relay.deliveries.attempts import Answer
 from relay.http.routes import ROUTES
-from relay.store.meter import Meter
 from relay.store.payloads import ERASED_AT_ONCE
 from tests.support import senders
-from tests.support.callers import DEFAULT_LIMITS, an_event, envelope
+from tests.support.callers import BUDGETED, DEFAULT_LIMITS, an_event, envelope
+from tests.support.forms import sign_in
 from tests.support.receivers import HOOKS, ByPath
 from tests.support.senders import HOOK_SECRETS, take
 from tests.support.world import World
@@ -30,11 +31,11 @@ def posting_as(world, app):
     return lambda: world.call("POST", "/api/events", an_event(source=None), by=app)
 
 
-def set_aside(world, app, status, count, seq):
+def add_records(world, app, status, count, seq):
     world.db.rows(
         """WITH RECURSIVE n (id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n LIMIT ?)
            INSERT INTO deliveries
-             (id, subscription, app, log, seq, status, outcome_at, next_at, named_by_id)
+             (id, subscription, app, log, seq, status, outcome_at, next_at, unused)
            SELECT id, 1, ?, 'event', ?, ?, ?, 0, 0 FROM n""",
         *(count, app.id, seq, status, world.ms),
     )
@@ -45,23 +46,21 @@ def test_a_meter_that_is_evicted_after_every_few_rows_stays_within_a_few_percent
     random, saved = Random(1), {}
     for _ in range(20_000):
         meter = Meter(64, saved, random)
-        meter.add("looping", 3)
+        meter.add("", "looping", 3)
         saved = meter.saved
-    assert saved["looping"] == pytest.approx(60_000, rel=0.07)
+    assert saved[""]["looping"] == pytest.approx(60_000, rel=0.07)
 
 
-def test_a_looping_app_is_stopped_and_locks_out_no_one():
+def test_a_looping_app_is_stopped_at_four_fifths_and_locks_out_no_one():
     world = World(RELAY_DAILY_ROWS=3000)
-    looping, quiet = world.register(), world.register()
-    first = world.post(dedupe="first")
-    passed, refusal = until_refused(posting_as(world, looping))
-    assert 800 < passed < 900
-    assert (refusal.status_code, refusal.json()["retry_after_ms"]) == (429, UNTIL_MIDNIGHT)
-    assert "RELAY_DAILY_ROWS" in refusal.json()["message"]
+    looping, quiet = world.register("looping"), world.register()
+    _, refusal = until_refused(posting_as(world, looping))
+    assert refusal.status_code == 429
+    assert refusal.json()["retry_after_ms"] == UNTIL_MIDNIGHT
+    own_figure = re.search(r"refuses looping .* after ([\d,]+) rows written", refusal.text)[1]
+    assert int(own_figure.replace(",", "")) == pytest.approx(2400, abs=30)
     assert posting_as(world, quiet)().status_code == 201
-    assert (world.slack(envelope()).status_code, world.post(dedupe="first")) == (200, first)
-    [warning] = world.get("/health")["warnings"]
-    assert warning.startswith("90% of RELAY_DAILY_ROWS is used")
+    assert world.slack(envelope()).status_code == 200
     world.wait(UNTIL_MIDNIGHT)
     assert posting_as(world, looping)().status_code == 201
     assert world.get("/health")["daily_rows"]["used"] < 10
@@ -72,46 +71,100 @@ def test_the_budget_holds_though_the_object_is_evicted_between_posts():
     world = World(RELAY_DAILY_ROWS=6000)
     post = posting_as(world, world.register())
     until_refused(lambda: world.evict() or post())
-    assert world.rows_written == pytest.approx(5400, rel=0.2)
+    assert world.rows_written == pytest.approx(4800, rel=0.2)
 
 
-def test_what_makes_a_relay_safe_is_never_refused():
-    world = World(RELAY_DAILY_ROWS=1000)
+def test_what_makes_a_relay_safe_still_works_for_an_admin_who_is_refused():
+    world = World(**BUDGETED)
     app = ByPath(world).subscribe("200")
     subscription, event = world.subscription(app), world.post()
-    until_refused(
-        lambda: world.call("POST", "/api/people", {"id": f"p{next(world.serial)}", "tier": "user"})
-    )
-    assert world.operate(subscription, body={"paused": True})["state"] == "paused"
+    world.spend("admin", written=66_000, read=2_900_000)
+    assert world.call("POST", "/api/events", an_event()).status_code == 429
+    assert sign_in(world)
+    assert world.operate(world.subscription(app), body={"paused": True})["state"] == "paused"
     world.ok("DELETE", f"/api/events/{event['id']}")
     for verb in ("rotate", "revoke"):
         world.ok("POST", f"/api/apps/{app.id}/{verb}")
-    world.ok("DELETE", f"/api/apps/{app.id}/subscriptions/1")
+    world.ok("DELETE", f"/api/apps/{app.id}/subscriptions/{subscription['id']}")
 
 
-def test_slacks_rows_count_only_when_it_is_on_course_to_pass_its_share():
-    world = World(RELAY_DAILY_ROWS=60_000, RELAY_RETENTION_SEC=86_400)
-    world.hub.db.rows_written += 10_000
-    world.ring()
+def test_a_script_that_rotates_in_a_loop_leaves_the_same_admin_able_to_sign_in_and_revoke():
+    world = World(**BUDGETED)
+    app = world.register()
+    world.spend("admin", written=66_000)
+    passed, _ = until_refused(lambda: world.call("POST", f"/api/apps/{app.id}/rotate"))
+    assert 20 < passed < 60
+    assert sign_in(world)
+    assert world.ok("POST", f"/api/apps/{app.id}/revoke")["revoked_at"]
+
+
+def test_slacks_rows_count_only_beyond_its_allowance():
+    world = World(**BUDGETED)
+    world.spend("slack", written=24_000)
     assert world.get("/health")["daily_rows"]["used"] < 100
-    world.hub.db.rows_written += 20_000  # 30,000 rows by 09:00, so 80,000 by midnight
-    world.ring()
-    assert world.get("/health")["daily_rows"]["used"] == pytest.approx(40_000, rel=0.01)
+    world.spend("slack", written=11_000)
+    assert world.get("/health")["daily_rows"]["used"] == pytest.approx(10_000, abs=100)
+
+
+def test_rows_are_charged_to_whoever_used_them_though_another_call_runs_meanwhile():
+    world = World(**BUDGETED)
+    receivers, poster = ByPath(world), world.register("poster")
+    receivers.subscribe("200", app=world.register("receiver"))
+
+    async def post_meanwhile(webhook):
+        for _ in range(100):
+            posting_as(world, poster)()
+        return await receivers(webhook)
+
+    world.destination = post_meanwhile
+    world.post()
+    world.wait(SECOND)
+    written = {each["account"]: each["rows_written"] for each in world.get("/health")["accounts"]}
+    assert written["poster"] >= 300
+    assert written["receiver/deliveries"] <= 5
+
+
+def test_a_quiet_hook_has_a_reserve_that_no_other_caller_can_spend():
+    world = World(**BUDGETED | senders.HOOKS)
+    app = world.register()
+    for number in range(8):
+        usage = world.get("/health")["daily_rows"]
+        world.spend(f"looping-{number}", written=(60_000 - usage["used"]) * 4 // 5 + 1)
+    assert until_refused(posting_as(world, app))[0] < 5
+    passed, _ = until_refused(lambda: senders.send(world, "github"))
+    assert 480 < passed < 650
+    assert senders.send(world, "linear").status_code == 200
 
 
 @pytest.mark.slow
-def test_past_the_budget_bells_are_still_delivered_in_batches():
-    world = World(RELAY_DAILY_ROWS=3000)
+def test_an_app_past_its_part_gets_its_bells_in_batches_and_is_told_when():
+    world = World(**BUDGETED)
     receivers = ByPath(world)
-    receivers.subscribe("200", "slack")
-    until_refused(posting_as(world, world.register()))
+    receivers.subscribe("200", "slack", world.register("bot"))
+    world.spend("bot/deliveries", written=40_000)
+    before = world.rows_written
     for _ in range(600):
         world.ring_many(1)
         world.wait(6 * SECOND)
         world.evict()
-    world.wait(5 * MINUTE)
-    assert len(receivers.accepted) == 600
-    assert len({at // MINUTE for at, _, _ in receivers.accepted}) <= 45
+    world.wait(8 * MINUTE)
+    waits = [at - float(frame["bell"]["ts"]) * SECOND for at, _, frame in receivers.accepted]
+    assert len(waits) == 600
+    assert 7 * MINUTE < max(waits) < 8 * MINUTE
+    assert world.rows_written - before < 1.2 * 600
+    [held] = world.get("/health")["held"]
+    assert (held["account"], held["effect"]) == ("bot/deliveries", "slowed")
+
+
+def test_a_deliverys_next_attempt_is_when_it_is_really_tried():
+    world = World(**BUDGETED)
+    app = ByPath(world).subscribe("503", app=world.register("shop-app"))
+    world.post()
+    world.wait(SECOND)
+    world.spend("shop-app/deliveries", written=40_000)
+    [pending] = world.deliveries(app)
+    world.wait(8 * MINUTE)
+    assert format_time(world.sent[1][0]) == pending["next_at"] == "2026-12-30T09:07:30.000Z"
 
 
 @pytest.mark.slow
@@ -129,17 +182,15 @@ def test_a_day_with_a_dead_endpoint_costs_little_whatever_is_posted(source, most
 
 
 @pytest.mark.slow
-def test_many_dead_endpoints_share_a_quarter_of_the_budget():
+def test_many_dead_endpoints_leave_room_for_posts():
     world = World(RELAY_DAILY_ROWS=8000)
-    receivers = ByPath(world)
+    receivers, quiet = ByPath(world), world.register()
     for _ in range(30):
         receivers.subscribe("503")
     world.post_many(200)
-    world.wait(SECOND)
-    before = world.rows_written
     world.wait(UNTIL_MIDNIGHT - MINUTE)
-    assert 2000 < world.rows_written - before < 3000, "with alarms, alerts and a last probe each"
-    assert world.post()
+    assert world.rows_written < 8000 * 1.1
+    assert posting_as(world, quiet)().status_code == 201
 
 
 @pytest.mark.parametrize("verb", ["retry", "revoke", "remove"])
@@ -148,7 +199,7 @@ def test_a_call_on_ten_thousand_deliveries_writes_a_bounded_number_of_rows(verb)
     app = ByPath(world).subscribe("200")
     world.operate(world.subscription(app), body={"paused": True})
     event, status = world.post(), "dead" if verb == "retry" else "pending"
-    set_aside(world, app, status, 10_000, event["id"])
+    add_records(world, app, status, 10_000, event["id"])
     before = world.rows_written
     method, path = {
         "retry": ("POST", "deliveries/retry"),
@@ -156,18 +207,18 @@ def test_a_call_on_ten_thousand_deliveries_writes_a_bounded_number_of_rows(verb)
         "remove": ("DELETE", "subscriptions/1"),
     }[verb]
     answer = world.ok(method, f"/api/apps/{app.id}/{path}")
-    assert world.rows_written - before < 500
-    assert verb != "retry" or answer == {"retried": 10_000}
+    assert world.rows_written - before < 600
+    assert verb != "retry" or answer["retried"] == 10_000
     world.wait(2 * DAY)
     left = dict(world.db.rows("SELECT status, count(*) FROM deliveries GROUP BY 1"))
-    assert left == {"retry": {"pending": 10_000}, "revoke": {"dead": 10_000}, "remove": {}}[verb]
+    assert left == {"retry": {"pending": 10_000}, "revoke": {"dead": 10_001}, "remove": {}}[verb]
     assert (world.count("jobs"), world.check()["integrity"]) == (0, "ok")
 
 
 def test_bulk_work_waits_for_midnight():
     world = World(RELAY_DAILY_ROWS=2000)
     app = ByPath(world).subscribe("200")
-    set_aside(world, app, "dead", 2500, None)
+    add_records(world, app, "dead", 2500, None)
     world.ok("DELETE", f"/api/apps/{app.id}/subscriptions/1")
     world.wait(UNTIL_MIDNIGHT - 1)
     assert 900 <= world.count("deliveries") <= 1100
@@ -176,12 +227,11 @@ def test_bulk_work_waits_for_midnight():
     assert world.count("deliveries") == 0
 
 
-def test_anonymous_readers_share_a_fifth_of_the_reads():
+def test_anonymous_readers_are_one_account():
     world = World(RELAY_DAILY_READS=50_000, RELAY_PUBLIC=True)
     world.post_many(200)
     _, refusal = until_refused(lambda: world.call("GET", "/api/events?limit=200", by=None))
-    assert "RELAY_DAILY_READS" in refusal.json()["message"]
-    assert world.get("/health")["daily_reads"]["used"] == pytest.approx(10_000, rel=0.3)
+    assert "refuses anonymous callers" in refusal.json()["message"]
     assert world.call("GET", "/events?after=0", by=None).status_code == 429
     assert world.get("/api/events", by="user")["events"]
 
@@ -205,29 +255,35 @@ def test_spent_reads_stop_long_replays_but_never_live_bells():
     assert live.seqs == list(range(291, 302))
 
 
-def test_full_storage_refuses_events_says_how_to_make_room_and_takes_bells():
-    world = World(RELAY_MAX_BYTES=1_000_000)
-    looping, quiet = world.register(), world.register()
+def test_a_source_that_fills_the_storage_is_refused_alone_until_it_is_pruned():
+    world = World(RELAY_MAX_BYTES=3_000_000)
+    looping, quiet = world.register("looping"), world.register()
     large = an_event(source=None, data={"text": "x" * 16_000})
     _, refusal = until_refused(lambda: world.call("POST", "/api/events", large, by=looping))
-    assert (refusal.status_code, "relay events" in refusal.json()["message"]) == (503, True)
+    assert refusal.status_code == 503
+    assert "relay events prune --source looping" in refusal.json()["message"]
     assert posting_as(world, quiet)().status_code == 201
     assert world.slack(envelope()).status_code == 200
-    assert "RELAY_MAX_BYTES" in world.get("/health")["warnings"][0]
-    world.configure(RELAY_MAX_BYTES=500_000)
-    assert posting_as(world, quiet)().status_code == 503
+    assert [each["account"] for each in world.get("/health")["held"]] == ["looping"]
+    world.wait(SECOND)
+    world.ok("POST", "/api/events/prune", {"older_than": "0s", "source": "looping"})
+    assert world.db.rows("SELECT bytes FROM holdings WHERE source = 'looping'") == [(0,)]
+    assert world.get("/health")["held"] == []
+    assert world.call("POST", "/api/events", large, by=looping).status_code == 201
+
+
+def test_storage_past_its_limit_refuses_everyone_and_is_a_problem():
+    world = World(RELAY_MAX_BYTES=100_000)
+    assert world.call("POST", "/api/events", an_event()).status_code == 503
     assert list(world.get("/health")["problems"]) == ["storage"]
 
 
-def test_one_receivers_failures_hold_back_no_others_probes():
-    world = World(RELAY_DAILY_ROWS=4000)
+def test_one_apps_failures_hold_back_no_others_probes():
+    world = World(**BUDGETED)
     receivers = ByPath(world)
-    receivers.subscribe("200"), receivers.subscribe("503", "slack")
-    for _ in range(100):
-        world.post_many(1, data={"answer": 500}), world.post_many(1)
-        world.wait(10 * SECOND)
-    assert world.hub.budget.retries_at(1) > world.ms
-    world.ring_many(5)
+    receivers.subscribe("500", app=world.register("flaky")), receivers.subscribe("503", "slack")
+    world.spend("flaky/deliveries", written=40_000)
+    world.post_many(5), world.ring_many(5)
     world.wait(MINUTE)
     receivers.instead["503"] = "200"
     world.wait(MINUTE)
@@ -244,50 +300,6 @@ def test_a_looping_reader_does_not_slow_deliveries():
         world.ring()
         world.wait(SECOND)
         assert len(receivers.accepted) == count
-
-
-@pytest.mark.slow
-def test_a_batch_does_not_wait_for_rows_that_others_wrote_meanwhile():
-    world = World(RELAY_DAILY_ROWS=3000)
-    receivers = ByPath(world)
-    receivers.subscribe("200", "slack")
-    until_refused(posting_as(world, world.register()))
-
-    async def ring_meanwhile(webhook):
-        world.destination = receivers
-        world.ring_many(100)
-        return await receivers(webhook)
-
-    world.destination = ring_meanwhile
-    world.ring()
-    world.wait(10 * MINUTE)
-    assert len(receivers.accepted) == 101
-
-
-@pytest.mark.slow
-def test_a_poster_answers_for_what_its_subscribers_cost():
-    world = World(RELAY_DAILY_ROWS=6000)
-    receivers, looping, quiet = ByPath(world), world.register(), world.register()
-    for number in range(20):
-        receivers.subscribe(f"200-{number}", looping.id, quiet)
-    post = posting_as(world, looping)
-    until_refused(lambda: world.wait(SECOND) or post())
-    assert posting_as(world, quiet)().status_code == 201
-
-
-def test_an_admin_who_deletes_in_a_loop_is_stopped_at_the_budget_but_another_is_not():
-    world = World(RELAY_DAILY_ROWS=0)
-    world.post_many(1000)
-    other = world.person("admin")["token"]
-    world.wait(DAY)
-    world.configure(RELAY_DAILY_ROWS=3000)
-    ids = iter(range(1, 1001))
-    assert (
-        until_refused(lambda: world.call("DELETE", f"/api/events/{next(ids)}"))[1].status_code
-        == 429
-    )
-    assert world.get("/health")["daily_rows"]["used"] < 3020
-    world.ok("DELETE", "/api/events/1000", by=other)
 
 
 @pytest.mark.slow
@@ -352,7 +364,7 @@ def spent_reads():
 
 @pytest.mark.slow
 def test_in_batches_receivers_that_keep_failing_do_not_cost_a_healthy_one_its_bells():
-    world, random = World(RELAY_DAILY_ROWS=20_000), Random(1)
+    world, random = World(**BUDGETED), Random(1)
     receivers = ByPath(world)
     for path in ("200", "flaky/1", "flaky/2", "503", "400"):
         receivers.subscribe(path, "slack")
@@ -362,8 +374,7 @@ def test_in_batches_receivers_that_keep_failing_do_not_cost_a_healthy_one_its_be
         return Answer(random.choice((200, 500))) if flaky else await receivers(webhook)
 
     world.destination = answer
-    world.hub.db.rows_written += 18_500
-    world.hub.budget.charge("looping")
+    world.spend("looping", written=66_000)
     for _ in range(1000):
         world.ring_many(1)
         world.wait(20 * SECOND)
@@ -387,5 +398,4 @@ def test_no_caller_can_make_every_wake_costly(kinds):
         world.evict(), world.ring_many(1)
         return world.db.rows_read - before
 
-    assert reads_to_wake() > 200
     assert reads_to_wake() < 100

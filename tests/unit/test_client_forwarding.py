@@ -13,7 +13,7 @@ import pytest
 from relay_cli.forwarding import forwarder
 from relay_cli.forwarding.cursors import own_cursor
 from relay_cli.forwarding.paced import PacedStream
-from relay_cli.forwarding.target import Target
+from relay_cli.forwarding.target import LocalServer
 from relay_cli.forwarding.webhooks import Webhooks
 from relay_client import Misconfigured, Relay, Unreachable, Webhook, retrying
 from relay_client.network import http_url
@@ -80,7 +80,7 @@ def test_a_retry_is_signed_again_only_once_its_signature_has_aged(
     monkeypatch.setattr(forwarder, "SIGN_AGAIN_SEC", sign_again_sec)
 
     async def send(relay_url, url):
-        async with Relay(relay_url) as relay, aclosing(Target(httpx.URL(url))) as target:
+        async with Relay(relay_url) as relay, aclosing(LocalServer(httpx.URL(url))) as target:
             sender = forwarder.Forwarder(relay, target, print, print)
             await sender.send(an_event(1, payload={"bytes": 6}))
 
@@ -140,7 +140,10 @@ def forwarded(answers, give_up_after=None, url="{}"):
     said = []
 
     async def send(relay_url, target_url):
-        async with Relay(relay_url) as relay, aclosing(Target(httpx.URL(target_url))) as target:
+        async with (
+            Relay(relay_url) as relay,
+            aclosing(LocalServer(httpx.URL(target_url))) as target,
+        ):
             sender = forwarder.Forwarder(relay, target, said.append, print, give_up_after)
             for event_id in (1, 2):
                 await sender.send(an_event(event_id))
@@ -176,7 +179,7 @@ def test_a_name_under_localhost_is_this_machine():
 
 def test_a_certificate_of_ones_own_is_named_and_insecure_accepts_it(tmp_path):
     async def post(url, **options):
-        async with aclosing(Target(httpx.URL(url), **options)) as target:
+        async with aclosing(LocalServer(httpx.URL(url), **options)) as target:
             return (await target.post(Webhook({}, b""))).status
 
     with Receiver() as server, https_proxy(server.server_port, tmp_path) as url:
@@ -184,7 +187,7 @@ def test_a_certificate_of_ones_own_is_named_and_insecure_accepts_it(tmp_path):
             asyncio.run(post(url))
         assert asyncio.run(post(url, insecure=True)) == 200
     with pytest.raises(Misconfigured, match="only for a server on this machine"):
-        Target(httpx.URL("https://localhost.invalid"), insecure=True)
+        LocalServer(httpx.URL("https://localhost.invalid"), insecure=True)
 
 
 def test_spellings_of_loopback_share_a_cursor_and_an_earlier_one_is_found(monkeypatch, tmp_path):

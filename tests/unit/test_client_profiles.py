@@ -195,6 +195,7 @@ def test_profiles_are_listed_without_their_tokens(run, file):
 CHANGES = [
     *("publish a b", "post --kind a --subject a --summary a", "ring", "hooks send gh"),
     *("events delete 1", "events prune --older-than 1d", "deliveries retry 1", "import backup"),
+    "deliveries clear --app a",
     *(f"{group} {verb} a" for group in ("apps", "people") for verb in ("register", "rotate")),
     *(
         "apps revoke a",

@@ -255,7 +255,20 @@ def test_a_backup_of_version_1_keeps_its_digest_and_its_cursors_their_place():
     new = World(seed=1)
     new.ms = was["written_at"] + HOUR
     restore(new, records, **contents.reservation())
-    assert export(new)[1:] == records[1:]
+    for exported, record in zip(export(new)[1:], records[1:], strict=True):
+        assert exported.items() >= record.items()
     client = everything(new, f"after={was['cursors']['events']}")
     assert (client.hello["gap"], client.seqs) == (False, [7])
     assert new.post()["id"] > 3600 * 1000
+
+
+def test_a_backup_of_version_2_keeps_its_digest_and_what_was_undelivered():
+    was = json.loads((FORMATS / "5-in-use.json").read_text(encoding="utf-8"))
+    with open_backup(FORMATS / "5-backup.jsonl") as file:
+        (digest, contents), records = file.check(), [record for _, record in file.records()]
+    assert digest == was["backup_digest"]
+    new = World(seed=1)
+    new.ms = was["written_at"] + HOUR
+    restore(new, records, **contents.reservation())
+    shown = new.get("/api/subscriptions")["subscriptions"]
+    assert {each["id"]: each["dead"] for each in shown if each["dead"]} == contents.undelivered

@@ -128,7 +128,7 @@ def test_a_retry_keeps_its_count_and_gets_a_fresh_schedule(world, receivers):
     world.wait(2 * DAY)
     assert states(world, app) == [("dead", 16, "HTTP 500")]
     receivers.instead["500"] = "200"
-    assert world.ok("POST", f"/api/apps/{app.id}/deliveries/retry") == {"retried": 1}
+    assert world.ok("POST", f"/api/apps/{app.id}/deliveries/retry")["retried"] == 1
     world.wait(SECOND)
     assert states(world, app) == [("done", 17, None)]
     assert len(set(message_ids(world))) == 1
@@ -167,7 +167,9 @@ def test_revoking_kills_an_apps_waiting_deliveries_for_good(world, receivers):
     world.ok("POST", f"/api/apps/{app.id}/revoke")
     world.ring(), world.post()
     world.wait(2 * HOUR)
-    assert (states(world, app), len(world.sent)) == ([("dead", 1, "revoked (HTTP 503)")], 1)
+    untried = [("dead", 0, "revoked"), ("dead", 0, "revoked (HTTP 503)")]
+    assert states(world, app) == [*untried, ("dead", 1, "revoked (HTTP 503)")]
+    assert len(world.sent) == 1
     page = world.get("/api/deliveries")
     assert (page["pending"], page["dead"], world.get("/health")["warnings"]) == (0, 3, [])
     for path in ("/api/deliveries/1/retry", f"/api/apps/{app.id}/deliveries/retry"):
@@ -200,7 +202,7 @@ def test_a_bell_gets_a_last_try_and_then_keeps_its_error_beside_expired(world, r
     assert states(world, without_source) == []
     assert ts.encode() not in b"".join(map(str.encode, world.db.connection.iterdump()))
     assert world.call("POST", "/api/deliveries/1/retry").status_code == 409
-    assert world.ok("POST", f"/api/apps/{app.id}/deliveries/retry") == {"retried": 0}
+    assert world.ok("POST", f"/api/apps/{app.id}/deliveries/retry")["retried"] == 0
 
 
 def test_old_keys_sign_deliveries_for_a_day_after_each_rotation(world, receivers):
@@ -285,7 +287,10 @@ def test_a_filter_over_too_many_kinds_still_gets_everything(world, receivers):
     wanted = [world.post(kind=f"wanted.{number}")["id"] for number in range(120)]
     world.post_many(2500, source="other")
     wanted.append(world.post(kind="wanted")["id"])
-    assert world.subscription(app)["pending"] == 121
+    assert (world.subscription(app)["pending"], world.subscription(app)["pending_more"]) == (
+        120,
+        True,
+    )
     world.operate(world.subscription(app), body={"paused": False})
     world.wait(MINUTE)
     assert sorted(receivers.seqs("200")) == wanted

@@ -70,11 +70,11 @@ def remembered(world):
         "sources": hub.directory.sources(Filter()),
         "hooks": (hub.hook_sources.reserved, hub.hook_sources.clashes),
         "scopes": [hub.registry.scope_of(app) for app in ("app", "new")],
-        "listeners": [
-            [each.id for each in hub.queue.listeners(*topic)]
-            for topic in (("event", "shop", "rare"), ("bell", "C0TEST", "message"))
+        "due": [
+            (max(at, world.ms), each.id)
+            for at, each in sorted(hub.queue.in_order(), key=lambda timed: timed[1].id)
         ],
-        "owed": [(each.id, hub.queue.current(each).tally) for each in subscriptions],
+        "owed": hub.queue.count(subscriptions),
     }
 
 

@@ -157,7 +157,9 @@ def test_the_original_request_is_what_the_sender_would_send_now(world, scheme):
     assert HOOK_SECRETS[scheme].encode() not in world.db.connection.serialize()
 
 
-@pytest.mark.parametrize(("lost", "reason"), [("payload", "was erased"), ("secret", "is not set")])
+@pytest.mark.parametrize(
+    ("lost", "reason"), [("payload", "payload erased"), ("secret", "is not set")]
+)
 def test_without_its_payload_or_its_secret_a_delivery_is_dead_with_that_reason(world, lost, reason):
     app = original_subscriber(world, "github")
     world.operate(world.subscription(app), body={"paused": True})
@@ -166,7 +168,10 @@ def test_without_its_payload_or_its_secret_a_delivery_is_dead_with_that_reason(w
     world.wait(15 * DAY) if lost == "payload" else world.configure(RELAY_HOOK_GITHUB=None)
     world.operate(world.subscription(app), body={"paused": False})
     world.wait(SECOND)
-    assert [reason in row["last_error"] for row in world.deliveries(app, "dead")] == [True] * 4
+    assert (
+        sum(row["count"] for row in world.deliveries(app, "dead") if reason in row["last_error"])
+        == 4
+    )
     assert (world.subscription(app)["state"], world.sent) == ("active", [])
 
 

@@ -35,6 +35,7 @@ from tests.support.world import World
 
 SUBSCRIPTION = "/api/apps/{id}/subscriptions/{sid}"
 CALLS = {
+    "preview_app_scope": "post /api/apps/{id}/scope/preview",
     "post_event": "post /api/events",
     "publish": "post /api/publish/{kind}",
     "list_events": "get /api/events",

@@ -141,6 +141,7 @@ def test_alerts_hold_no_url_and_go_only_to_those_who_name_relay(world, receivers
     world.wait(SECOND)
     [alert] = alerts(world)
     assert alert["data"] == {
+        "alert": True,
         "app": app.id,
         "subscription_id": 4,
         "state": "failing",

@@ -111,7 +111,8 @@ def test_pruning_stops_short_of_the_budget_and_goes_on_the_next_day():
     world.wait(HOUR)
     assert 0 < world.count("events") < 3000
     assert world.rows_written - before < 5400
-    assert world.call("POST", "/api/events/prune", {"older_than": "1d"}).status_code == 429
+    [held] = world.get("/health")["held"]
+    assert (held["account"], held["effect"]) == ("relay/background", "postponed")
     assert world.post()
     world.wait(3 * DAY)
     assert world.count("events") == 0
@@ -120,7 +121,6 @@ def test_pruning_stops_short_of_the_budget_and_goes_on_the_next_day():
 def test_a_refused_prune_names_the_budget_that_is_spent():
     world = World(RELAY_DAILY_READS=1000)
     world.post()
-    world.hub.db.rows_read += 990
-    world.hub.budget.charge("someone")
+    world.spend("admin", read=990)
     refusal = world.call("POST", "/api/events/prune", {"older_than": "0s"})
-    assert "of today's 1,000 rows read (RELAY_DAILY_READS)" in refusal.json()["message"]
+    assert "of RELAY_DAILY_READS left for others" in refusal.json()["message"]

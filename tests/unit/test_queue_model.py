@@ -1,89 +1,94 @@
-"""Random histories of the queue, with default limits and the budget on, against a plain model."""
+"""The law, over random histories under the default limits: every entry that a subscription
+matched is exactly one of delivered, waiting, or dead with its reason.
+"""
 
 import asyncio
 import json
-from collections import Counter, defaultdict
+import logging
+from collections import Counter
 from random import Random
 
 import pytest
 
 from relay.base.times import DAY, HOUR, SECOND
 from relay.deliveries.attempts import Answer, NoAnswer
-from tests.support.callers import DEFAULT_LIMITS, an_event
+from relay.deliveries.batch import DeliveryBatch
+from relay.deliveries.dispatcher import Dispatcher
+from relay.deliveries.ledger import Ledger
+from tests.support import backups, senders
+from tests.support.callers import BUDGETED, an_event
+from tests.support.oracle import Account, Entry, Oracle
 from tests.support.world import World
 
 MOODS = {
     "healthy": [200],
     "flaky": [200, 200, 500, 429, 302, "refuse"],
     "down": ["refuse"],
-    "deploying": [404],
     "hanging": ["hang"],
     "picky": [200, 200, 400],
     "gone": [410],
 }
-FILTERS = [("a", None), ("b", None), (None, "x"), ("a", "x.y"), ("slack", None)]
+FILTERS = [("a", None), ("b", None), (None, "x"), (None, "x"), ("a", "x.y")]
+FILTERS += [("slack", None), ("github", None)]
 KINDS = ("x", "x.y", "x.y.z", "xy", "w")
+CHANNELS = ("C0ONE", "C0TWO")
+SETTINGS = BUDGETED | {"RELAY_HOOK_GITHUB": senders.HOOKS["RELAY_HOOK_GITHUB"]}
+SETTINGS |= {"RELAY_PAYLOAD_DAYS": 1}
+FAILING_WRITES = ("^(INSERT|UPDATE|DELETE)", "^UPDATE subs", "^INSERT INTO (deliv|disp)")
 
 
-def matches(wanted, entry):
-    (source, kind), (from_source, of_kind) = wanted, entry
-    if "slack" in (source, from_source):
-        return source == from_source
-    return source in (None, from_source) and (not kind or f"{of_kind}.".startswith(f"{kind}."))
+@pytest.fixture(autouse=True)
+def _quiet(caplog):
+    caplog.set_level(logging.CRITICAL, "relay")
 
 
 class History:
-    def __init__(self, seed, **settings):
+    def __init__(self, seed):
         self.random = Random(seed)
-        self.world = World(seed=seed, restless=True, **DEFAULT_LIMITS | settings)
+        self.world = World(seed=seed, restless=True, **SETTINGS)
         self.world.destination = self.receive
-        self.entries = {}  # (log, seq) → (source, kind)
-        self.owed = defaultdict(set)  # by subscription: seqs
-        self.accepted = defaultdict(set)
-        self.message_ids = {}
-        self.flying = Counter()
-        self.broken = []
-        self.written_by_day = Counter()
-        self.apps = [self.world.register() for _ in range(3)]
-        self.subscriptions, self.moods = {}, {}
-        for number in range(1, 8):
-            source, kind = self.random.choice(FILTERS)
-            url = f"https://hooks.example.com/{number}"
-            app = self.apps[number % 3]
-            self.subscriptions[number] = self.world.subscribe(app, url, source=source, kind=kind)
-            self.moods[number] = self.random.choice(["healthy", "healthy", "flaky", "picky"])
-        self.requests = Counter()  # by run
+        self.oracle = Oracle(hooks=["github"])
+        self.moods, self.webhook_ids = {}, {}
+        self.flying, self.requests = Counter(), Counter()  # by subscription, and by run
+        self.in_this_run, self.disturbed, self.ringing = [], False, False
+        self.broken, self.arrived = [], 0
+        self.apps = [self.world.register().id for _ in range(3)]
+        for number, chosen in enumerate(FILTERS):
+            self.subscribe(self.apps[number % 3], *chosen)
 
     def check(self, holds, what):
         if not holds:  # Raising here would only look to relay like a fault of its own.
             self.broken.append(what)
 
-    def wanted_by(self, number):
-        return self.subscriptions[number]["source"], self.subscriptions[number]["kind"]
-
     # The receivers
 
     async def receive(self, webhook):
-        number, frame = int(webhook.url.rpartition("/")[2]), json.loads(webhook.body)
-        seq, message_id = frame["seq"], webhook.headers["webhook-id"]
-        entry = self.entries.get((frame["type"], seq))
-        self.check(entry and matches(self.wanted_by(number), entry), "only what matches is sent")
-        self.check(self.message_ids.setdefault((number, seq), message_id) == message_id, "one id")
-        self.flying[number] += 1
-        self.check(self.flying.total() <= 5 and self.flying[number] <= 2, "requests in flight")
+        account = self.oracle.accounts[int(webhook.url.split("/")[3])]
+        if account.original:
+            entry = self.oracle.find(False, int(webhook.headers["relay-event-id"]))
+        else:
+            frame = json.loads(webhook.body)
+            entry = self.oracle.find(frame["type"] == "bell", frame["seq"])
+            given = webhook.headers["webhook-id"]
+            self.check(self.webhook_ids.setdefault((account.id, entry), given) == given, "one id")
+        self.check(self.oracle.matches(account, entry), "only what matches is sent")
+        self.check(entry.stored, "nothing is sent that was deleted")
+        self.check(entry in account.owed | account.doubtful, "only what is owed is sent")
+        self.flying[account.id] += 1
+        self.check(self.flying.total() <= 5 and self.flying[account.id] <= 2, "requests in flight")
         self.requests[self.world.alarms_run] += 1
         self.check(self.requests[self.world.alarms_run] <= 50, "fifty in a run")
-        behaviour = self.random.choice(MOODS[self.moods[number]])
-        if (frame.get("event", {}).get("data") or {}).get("poison"):
-            behaviour = 500
+        behaviour = 500 if entry.poison else self.random.choice(MOODS[self.moods[account.id]])
         try:
             await asyncio.sleep(15 if behaviour == "hang" else self.random.random() / 2)
         finally:
-            self.flying[number] -= 1
+            self.flying[account.id] -= 1
         if behaviour == 200:
-            self.accepted[number].add(seq)
+            account.settle({entry}, for_certain=False)
+            self.in_this_run.append((account, entry))
+            self.arrived += 1
         silence = {"hang": NoAnswer.TIMEOUT, "refuse": NoAnswer.UNREACHABLE}
-        return silence.get(behaviour) or Answer(behaviour, body=webhook.body.encode())
+        return silence.get(behaviour) or Answer(behaviour, body=b"It said no.")
 
     # Cloudflare
 
@@ -98,11 +103,18 @@ class History:
                 await self.changed.wait()
                 timer.cancel()
             else:
-                self.ringing, began = True, world.ms
-                await world.ring_alarm()
-                self.ringing = False
-                self.check(world.ms - began <= 46 * SECOND, "a run ends")
-                await asyncio.sleep(0.001)
+                await self.run_the_alarm()
+
+    async def run_the_alarm(self):
+        self.in_this_run, self.disturbed = [], self.world.db.fail_on is not None
+        self.ringing, began = True, self.world.ms
+        await self.world.ring_alarm()
+        self.ringing = False
+        self.check(self.world.ms - began <= 46 * SECOND, "a run ends")
+        for account, entry in [] if self.disturbed else self.in_this_run:
+            account.settle({entry}, for_certain=not self.may_have_expired(account, entry))
+        self.in_this_run = []
+        await asyncio.sleep(0.001)
 
     def start(self):
         self.ringing, self.changed = False, asyncio.Event()
@@ -120,74 +132,38 @@ class History:
         world.alarm = world.ms if self.ringing else world.alarm
         world.evict()
 
-    # What happens
-
-    def appended(self, log, seq, entry):
-        self.entries[log, seq] = entry
-        for number in self.subscriptions:
-            if matches(self.wanted_by(number), entry):
-                self.owed[number].add(seq)
+    # What callers do
 
     def post(self):
-        entry = self.random.choice("ab"), self.random.choice(KINDS)
-        data = {"poison": True} if self.random.random() < 0.05 else None
-        answer = self.world.call(
-            "POST", "/api/events", an_event(source=entry[0], kind=entry[1], data=data)
-        )
-        self.check(answer.status_code in (201, 429), "a post is stored or rate limited")
-        if answer.is_success:
-            self.appended("event", answer.json()["id"], entry)
+        source, kind = self.random.choice("ab"), self.random.choice(KINDS)
+        seq = self.world.ok("POST", "/api/events", an_event(source=source, kind=kind))["id"]
+        poison = self.random.random() < 0.04
+        self.oracle.append(Entry(source, kind, seq, self.world.ms, poison=poison))
 
     def burst(self):
         for _ in range(18):
             self.post()
 
     def ring(self):
-        for _ in range(self.random.choice([1, 20])):
-            self.world.ring()
-            self.appended("bell", self.world.hub.bells.latest, ("slack", "message"))
+        for _ in range(self.random.choice([1, 12])):
+            self.world.ring(channel=(channel := self.random.choice(CHANNELS)))
+            seq = self.world.stored_bells()[-1].seq
+            self.oracle.append(Entry("slack", "message", seq, self.world.ms, channel))
+
+    def send_webhooks(self):
+        for _ in range(self.random.choice([1, 6])):
+            seq = senders.send(self.world, "github").json()["id"]
+            self.oracle.append(Entry("github", "pull_request", seq, self.world.ms))
 
     def change_mood(self):
         self.moods[self.random.choice(list(self.moods))] = self.random.choice([*MOODS, "healthy"])
-
-    def admin(self, method, path, body=None):
-        answer = self.world.call(method, path, body)
-        self.check(answer.is_success or answer.status_code in (404, 409, 429), answer.text)
-        return answer.is_success
-
-    def path_of_one(self):
-        chosen = self.random.choice(list(self.subscriptions.values()))
-        return f"/api/apps/{chosen['app']}/subscriptions/{chosen['id']}"
-
-    def pause_or_resume(self):
-        self.admin("PATCH", self.path_of_one(), {"paused": self.random.random() < 0.4})
-
-    def replay(self):
-        self.admin(
-            "POST", f"{self.path_of_one()}/replay", {"since": self.random.choice(["1m", "2h"])}
-        )
-
-    def retry(self):
-        self.admin("POST", f"/api/apps/{self.random.choice(self.apps).id}/deliveries/retry")
-
-    def retry_one(self):
-        self.admin("POST", f"/api/deliveries/{self.random.randrange(20)}/retry")
-
-    def delete(self):
-        if events := [seq for log, seq in self.entries if log == "event"]:
-            seq = self.random.choice(events[-30:])
-            if self.admin("DELETE", f"/api/events/{seq}"):
-                for number, owed in self.owed.items():
-                    owed -= {seq} if self.wanted_by(number)[0] != "slack" else set()
 
     def evict(self):
         if not self.ringing:
             self.world.evict()
 
     async def storage_fails(self):
-        self.world.db.fail_on = self.random.choice(
-            ["", "^UPDATE subscriptions", "^INSERT INTO deliv"]
-        )
+        self.world.db.fail_on, self.disturbed = self.random.choice(FAILING_WRITES), True
         await asyncio.sleep(self.random.choice([1, 100]))
         self.world.db.fail_on = None
 
@@ -195,72 +171,241 @@ class History:
         await self.crash()
         self.start()
 
-    async def play(self, steps):
-        happenings = [self.post, self.burst, self.ring] * 3 + [self.change_mood, self.evict] * 2
-        happenings += [self.pause_or_resume, self.replay, self.retry, self.retry_one, self.delete]
-        happenings += [self.storage_fails, self.crash_and_restart]
-        self.start()
-        for step in range(steps):
-            await self.pass_time(self.random.choice([0, 0, 0.1, 0.3, 1, 8, 40, 1500]))
-            await (self.random.choice(happenings)() or asyncio.sleep(0))
-            self.changed.set()
-            if step % 10 == 0:
-                self.audit()
-        await self.crash()
+    async def a_day_passes(self):
+        await asyncio.sleep(26 * 3600)
 
-    async def pass_time(self, seconds):
-        await asyncio.sleep(seconds)
-        world = self.world
-        self.written_by_day[world.ms // DAY] += world.rows_written - self.written_by_day.total()
+    # What an admin does
+
+    def admin(self, method, path, body=None):
+        self.disturbed = True
+        answer = self.world.call(method, path, body)
+        assert answer.is_success or answer.status_code in (403, 404, 409), answer.text
+        return answer if answer.is_success else None
+
+    def any_account(self):
+        account = self.random.choice(list(self.oracle.accounts.values()))
+        return account, f"/api/apps/{account.app}/subscriptions/{account.id}"
+
+    def subscribe(self, app, source, kind):
+        number, original = len(self.moods) + 1, source == "github"
+        body = {"url": f"https://hooks.example.com/{number}", "source": source, "kind": kind}
+        body["format"] = "original" if original else "relay"
+        if self.admin("POST", f"/api/apps/{app}/subscriptions", body):
+            self.oracle.accounts[number] = Account(number, app, source, kind, original)
+            self.moods[number] = self.random.choice(["healthy", "healthy", "flaky", "picky"])
+
+    def pause_or_resume(self):
+        self.admin("PATCH", self.any_account()[1], {"paused": self.random.random() < 0.6})
+
+    def edit(self):
+        account, path = self.any_account()
+        url = f"https://hooks.example.com/{account.id}/{self.random.randrange(1000)}"
+        self.admin("PATCH", path, {"url": url})
+
+    def rescope(self):
+        app = self.random.choice(self.apps)
+        sources = self.random.sample(["a", "b", "github"], self.random.randint(0, 3))
+        channels = self.random.sample(CHANNELS, self.random.randint(0, 2))
+        unscoped = self.random.random() < 0.4
+        body = {"unscoped": True} if unscoped else {"sources": sources, "channels": channels}
+        if self.admin("PATCH", f"/api/apps/{app}", body):
+            self.oracle.scopes[app] = None if unscoped else {*sources, *channels}
+
+    def replay(self):
+        account, path = self.any_account()
+        seconds, until = self.random.choice([(60, 0), (7200, 0), (7200, 30), (10**6, 0)])
+        body = {"since": f"{min(seconds, 999_999)}s", "until": f"{until}s" if until else None}
+        if not self.admin("POST", f"{path}/replay", body):
+            return
+        sending = {entry for _, entry in self.in_this_run}
+        for entry in self.oracle.entries:
+            age = self.world.ms - entry.at
+            if entry.stored and self.oracle.matches(account, entry):
+                margin = min(seconds * SECOND - age, age - until * SECOND if until else SECOND)
+                if margin >= SECOND and not self.may_have_expired(account, entry):
+                    # One that has just arrived may still be in the backlog, and is not sent twice.
+                    is_certain = entry not in sending and entry not in account.doubtful
+                    (account.owed if is_certain else account.doubtful).add(entry)
+                elif margin > -SECOND:
+                    account.doubtful.add(entry)
+
+    def may_have_expired(self, account, entry):
+        lasts = HOUR if entry.source == "slack" else DAY if account.original else 10**15
+        return self.world.ms - entry.at > lasts - SECOND
+
+    def retry(self):
+        self.admin("POST", f"/api/apps/{self.random.choice(self.apps)}/deliveries/retry")
+
+    def retry_one(self):
+        listed = self.world.get("/api/deliveries?limit=20")["deliveries"]
+        if listed:
+            self.admin("POST", f"/api/deliveries/{self.random.choice(listed)['id']}/retry")
+
+    def events(self):
+        return [each for each in self.oracle.entries if each.stored and each.source != "slack"]
+
+    def delete(self):
+        if events := self.events():
+            entry = self.random.choice(events[-30:])
+            self.admin("DELETE", f"/api/events/{entry.seq}")
+            entry.stored = False
+            for account in self.oracle.accounts.values():
+                # A count of what can never be sent does not fall again.
+                is_counted_for_good = account.app in self.oracle.revoked or self.may_have_expired(
+                    account, entry
+                )
+                account.settle({entry}, for_certain=not is_counted_for_good)
+
+    def prune(self):
+        body = {"older_than": self.random.choice(["0s", "10m"]), "after": 0}
+        body["source"] = self.random.choice(["a", "b", "github", None])
+        while body["after"] is not None:
+            body["after"] = self.admin("POST", "/api/events/prune", body).json()["next"]
+        left = {row[0] for row in self.world.db.rows("SELECT id FROM events")}
+        for entry in self.events():
+            entry.stored = entry.seq in left
+
+    def clear(self):
+        account, _ = self.any_account()
+        query = f"subscription={account.id}&status=dead&limit=200"
+        dead = self.world.get(f"/api/deliveries?{query}")["deliveries"]
+        spans = [tuple(row["range"].values()) for row in dead if row["range"]]
+        spans += [(row["event_id"] - 1, row["event_id"]) for row in dead if row["event_id"]]
+        self.admin(
+            "POST", f"/api/apps/{account.app}/deliveries/clear", {"subscription": account.id}
+        )
+        forgotten = {
+            entry
+            for entry in account.owed
+            if entry.source == "slack"  # A bell's delivery does not name it.
+            or account.app in self.oracle.revoked
+            or not entry.stored
+            or self.may_have_expired(account, entry)
+            or any(after < entry.seq <= through for after, through in spans)
+        }
+        account.settle(forgotten, for_certain=False)
+
+    def replace_a_subscription(self):
+        account, path = self.any_account()
+        if len(self.oracle.accounts) > 3 and not self.ringing:
+            self.admin("DELETE", path)
+            del self.oracle.accounts[account.id]
+        self.subscribe(self.random.choice(self.apps), *self.random.choice(FILTERS))
+
+    def revoke(self):
+        if not self.oracle.revoked:
+            self.admin("POST", f"/api/apps/{self.apps[0]}/revoke")
+            self.oracle.revoked.add(self.apps[0])
+
+    async def move_to_a_new_relay(self):
+        await self.crash()
+        world, records = self.world, backups.export(self.world)
+        world.db, world.alarm = World(seed=self.random.randrange(1000)).db, None
+        world.evict()
+        backups.restore(world, records, at_once=40)
+        for entry in self.oracle.entries:
+            entry.stored &= entry.source != "slack"
+        self.webhook_ids.clear()
+        # Subscriptions' ids go on after the highest that the backup has.
+        self.moods = {key: self.moods[key] for key in range(1, max(self.oracle.accounts) + 1)}
+        self.start()
 
     # What must hold
 
+    async def play(self, steps):
+        usual = [self.post, self.burst, self.ring, self.send_webhooks] * 3
+        usual += [self.change_mood, self.evict, self.pause_or_resume, self.rescope] * 2
+        usual += [self.replay, self.replay, self.retry, self.retry_one, self.delete, self.edit]
+        usual += [self.prune, self.storage_fails, self.crash_and_restart]
+        rare = [self.clear, self.replace_a_subscription, self.a_day_passes, self.a_day_passes]
+        rare += [self.revoke, self.move_to_a_new_relay]
+        self.start()
+        for _ in range(steps):
+            await asyncio.sleep(self.random.choice([0, 0, 0.1, 0.3, 1, 8, 40, 1500]))
+            happening = self.random.choice(usual * 3 + rare)
+            await (happening() or asyncio.sleep(0))
+            self.changed.set()
+            self.audit()
+        await self.mend_everything()
+        await self.crash()
+
     def audit(self):
-        """Each entry that is owed has arrived, is pending or is dead, and is counted as that."""
+        assert self.broken == []
+        if not self.world.count("jobs"):  # Until a replay's job is done, an entry can count twice.
+            for shown in self.world.get("/api/subscriptions")["subscriptions"]:
+                self.oracle.audit(shown)
+
+    async def mend_everything(self):
+        self.moods = dict.fromkeys(self.moods, "healthy")
+        for entry in self.oracle.entries:
+            entry.poison = False
+        await asyncio.sleep(60)
+        for app in self.apps:
+            if self.admin("PATCH", f"/api/apps/{app}", {"unscoped": True}):
+                self.oracle.scopes[app] = None
+            self.admin("POST", f"/api/apps/{app}/deliveries/retry")
+        for account in self.oracle.accounts.values():
+            path = f"/api/apps/{account.app}/subscriptions/{account.id}"
+            self.admin("PATCH", path, {"paused": False})
+        self.changed.set()
+        await asyncio.sleep(600)
+
+    def verify_the_end(self):
+        """All that could still be sent has been, and the rest is dead with a reason."""
+        self.audit()
         world = self.world
+        for account in self.oracle.accounts.values():
+            unsent = [
+                entry
+                for entry in account.owed
+                if entry.stored and not self.may_have_expired(account, entry)
+            ]
+            assert unsent == [] or account.app in self.oracle.revoked, "an entry is lost"
+        page = world.get("/api/deliveries?limit=200")
+        assert page["pending"] == 0
+        assert all(row["last_error"] for row in page["deliveries"])
         assert world.check()["integrity"] == "ok"
-        for shown in world.get("/api/subscriptions")["subscriptions"]:
-            number, queue = shown["id"], world.hub.queue
-            current = queue.current(queue.subscriptions.get(number))
-            rows = world.db.rows(
-                "SELECT seq, status FROM deliveries WHERE subscription = ?", number
-            )
-            untried = {seq for seq in self.owed[number] if seq > current.cursor}
-            statuses = Counter(status for _, status in rows)
-            assert shown["pending"] == len(untried) + statuses["pending"]
-            assert shown["dead"] == statuses["dead"] + current.dropped
-            unexplained = (
-                self.owed[number] - self.accepted[number] - untried - {seq for seq, _ in rows}
-            )
-            assert len(unexplained) <= current.dropped + sum(seq is None for seq, _ in rows)
-            assert not current.dropped or current.log == "bell"
+
+
+def live_through(seed):
+    history = History(seed)
+    history.world.run(history.play(steps=70))
+    history.verify_the_end()
+    return history
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(16))
-def test_every_entry_arrives_or_is_counted_pending_or_dead(seed):
-    history = History(seed)
-    world = history.world
-    world.run(history.play(steps=70))
-    history.moods = dict.fromkeys(history.moods, "healthy")
-    for shown in history.subscriptions.values():
-        world.operate(shown, body={"paused": False})
-        world.wait(SECOND)
-    world.wait(8 * DAY)
-    history.audit()
-    assert history.broken == []
-    assert sum(map(len, history.accepted.values())) > 50
-    for shown in world.get("/api/subscriptions")["subscriptions"]:
-        assert shown["pending"] == 0 or shown["state"] == "disabled", "only by what always fails"
+def test_every_entry_is_delivered_waiting_or_dead(seed):
+    assert live_through(seed).arrived > 20
+
+
+def nothing(*arguments, **options):
+    return None
+
+
+BREAKAGES = {
+    "a narrowed scope drops the backlog": (Ledger, "bury", nothing),
+    "what is pruned or expires leaves no record": (Ledger, "lose", nothing),
+    "a replay leaves the records that it covers": (Ledger, "supersede", nothing),
+    "a failure leaves no record": (DeliveryBatch, "_was_removed", lambda *_: True),
+    "a wake forgets the backlogs": (Dispatcher, "_load", None),
+}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(3))
-def test_no_history_passes_the_budget_but_through_slacks_own_posts(seed):
-    """A short history cannot fill 60,000 rows, so this one has 2,000 to fill."""
-    history = History(seed, RELAY_DAILY_ROWS=2000)
-    history.world.run(history.play(steps=250))
-    bells = sum(log == "bell" for log, _ in history.entries)
-    in_batches = 15 * HOUR // (30 * SECOND)  # from 09:00, when a history starts
-    assert history.broken == []
-    assert 1800 < max(history.written_by_day.values()) - 1.1 * bells < 2000 + in_batches
+@pytest.mark.parametrize("breakage", BREAKAGES)
+def test_those_histories_notice_when_the_law_is_broken(monkeypatch, breakage):
+    owner, name, instead = BREAKAGES[breakage]
+    load = Dispatcher._load
+
+    def forgetful(dispatcher):
+        state = load(dispatcher)
+        for key, each in state.registrations.items():
+            state.registrations[key] = each._replace(backlog=None)
+        return state
+
+    monkeypatch.setattr(owner, name, instead or forgetful)
+    with pytest.raises(AssertionError, match=r"an entry is (lost|counted twice)"):
+        for seed in range(16):
+            live_through(seed)

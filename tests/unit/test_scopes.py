@@ -2,7 +2,7 @@
 
 import pytest
 
-from relay.base.times import HOUR, MINUTE, SECOND
+from relay.base.times import MINUTE, SECOND
 
 
 def channels(client):
@@ -47,7 +47,7 @@ def test_a_narrowed_scope_holds_for_the_backlog_and_for_what_was_set_aside(world
     assert (world.subscription(app)["pending"], world.check()["integrity"]) == (0, "ok")
 
 
-def test_a_scoped_apps_bells_are_counted_exactly_also_when_they_expire(world, receivers):
+def test_a_scoped_apps_bells_that_expired_unseen_are_dead_without_an_exact_count(world, receivers):
     app = receivers.subscribe("200", "slack")
     world.ok("PATCH", f"/api/apps/{app.id}", {"channels": ["C0ONE"]})
     world.ring(channel="C0ONE"), world.ring(channel="C0TWO")
@@ -60,9 +60,10 @@ def test_a_scoped_apps_bells_are_counted_exactly_also_when_they_expire(world, re
         world.wait(10 * MINUTE + SECOND)
         world.evict()
     paused = world.subscription(app)
-    assert (paused["pending"], paused["dead"], world.check()["integrity"]) == (5, 13, "ok")
-    world.wait(HOUR)
-    assert world.subscription(app)["dead"] == 18
+    assert (paused["pending"], paused["pending_more"]) == (5, False)
+    assert 0 < paused["dead"] <= 13
+    assert paused["dead_more"]
+    assert world.check()["integrity"] == "ok"
 
 
 @pytest.mark.parametrize(("public", "shown"), [(True, False), ("true,relay", True)])

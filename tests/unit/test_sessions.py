@@ -145,7 +145,7 @@ def test_retrying_one_subscription_leaves_the_apps_others(world):
     world.wait(MINUTE)
     receivers.instead = {"422/first": "200", "422/second": "200"}
     path, second = f"/api/apps/{app.id}/deliveries/retry", world.subscription(app, 1)["id"]
-    assert world.ok("POST", path, {"subscription": second}) == {"retried": 2}
+    assert world.ok("POST", path, {"subscription": second})["retried"] == 2
     world.wait(MINUTE)
     assert (receivers.seqs("422/first"), len(receivers.seqs("422/second"))) == ([], 2)
     assert world.call("POST", path, {"subscription": 99}).status_code == 404

@@ -83,9 +83,9 @@ def endpoints_of(world):
         ("RELAY_SLACK_BELLS", "pins", "slack"),
         ("RELAY_RETENTION_SEC", "1h", "slack bells"),
         ("RELAY_MAX_CLIENTS", -1, "bells events"),
-        ("RELAY_DAILY_ROWS", "60,000", "post subscribe"),
-        ("RELAY_DAILY_READS", "lots", "read"),
-        ("RELAY_MAX_BYTES", "1 GB", "post"),
+        ("RELAY_DAILY_ROWS", "60,000", ""),
+        ("RELAY_DAILY_READS", "lots", ""),
+        ("RELAY_MAX_BYTES", "1 GB", ""),
         ("RELAY_PUBLIC", "flase", "anon"),
         ("RELAY_WRITE_RATE", "20", ""),
         ("RELAY_READ_RATE", "1,0", ""),
@@ -132,24 +132,9 @@ def test_an_unreadable_rate_limit_is_not_lifted(world):
     assert answers == [201] * 20 + [429]
 
 
-def test_an_unreadable_budget_is_not_shown_as_lifted(world):
-    world.configure(RELAY_DAILY_ROWS="60,000", RELAY_DAILY_READS=100_000, RELAY_MAX_BYTES="1GB")
-    status = world.call("GET", "/status").text
-    assert "with no limit" not in status
-    assert status.count("in digits alone, without commas or a unit") == 2
-
-
-@pytest.mark.parametrize(
-    ("public", "words"),
-    [
-        (False, "Nothing is public."),
-        ("ture", "Nothing is public."),
-        ("shop,gh", "Anyone can read the events of gh, shop."),
-        (True, "Anyone can read every event, except"),
-    ],
-)
-def test_status_says_what_is_public(public, words):
-    assert words in World(RELAY_PUBLIC=public).call("GET", "/status").text
+def test_an_unreadable_budget_is_the_default_one(world):
+    world.configure(RELAY_DAILY_ROWS="60,000")
+    assert world.get("/health")["daily_rows"]["limit"] == 70_000
 
 
 def test_without_secrets_every_endpoint_is_disabled():

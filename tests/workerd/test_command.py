@@ -146,6 +146,27 @@ def on_a_terminal(relay, capsys, monkeypatch):
     return run
 
 
+def test_on_a_terminal_health_starts_with_a_verdict_unless_json_is_asked_for(
+    relay, on_a_terminal, monkeypatch
+):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    in_words = on_a_terminal("health", typed="").stdout
+    assert in_words.startswith(("All is well.", "The relay works, with "))
+    assert "Rows written today" in in_words
+    assert json.loads(on_a_terminal("health", "--json", typed="").stdout)["ok"]
+
+
+def test_on_a_terminal_a_scope_that_would_kill_deliveries_is_asked_about(relay, on_a_terminal):
+    app = relay.register()
+    made = relay.subscribe(app, "https://hook.invalid/in", source=app.id)
+    relay.operate(made, body={"paused": True})
+    relay.post(source=app.id)
+    declined = on_a_terminal("apps", "scope", app.id, "--source", "other", typed="n\n")
+    assert f"1 of {app.id}'s waiting deliveries will be dead" in declined.stderr
+    assert relay.subscription(app)["pending"] == 1
+    relay.ok("POST", f"/api/apps/{app.id}/revoke")  # or the shared relay would warn about it
+
+
 def test_on_a_terminal_what_cannot_be_undone_is_asked_about_first(relay, on_a_terminal):
     app, person, event = relay.register(), relay.person("user"), relay.post(subject="Kettles")
     subscription = relay.subscribe(app, "https://hook.invalid/in", source=app.id)

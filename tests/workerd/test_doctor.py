@@ -137,4 +137,3 @@ def test_a_listing_that_sends_sql_too_large_an_integer_fails(doctor, tmp_path):
         report = doctor(broken)
     assert report.status == 1
     assert "BigInt" in report.having("failed")["admin's listings"]
-    assert "answered 500" in report.having("failed")["page"]

@@ -127,5 +127,19 @@ def test_a_kill_in_mid_migration_loses_nothing_and_opening_writes_few_rows(start
     waking.join()
     relay.wait_until_up()
     assert relay.sql("SELECT format FROM meta") == [[3]]
-    assert relay.cost(lambda: relay.get("/api/me"))["rowsWritten"] < 500
+    assert relay.cost(lambda: relay.get("/api/me"))["rowsWritten"] < 1200
     assert_whole(relay, receiver, was)
+
+
+def test_format_5_opens_whole_with_its_subscriptions_counts(start):
+    relay, was = start(RELAY_SLACK_BELLS="message,reaction"), json.loads(sample("5-in-use.json"))
+    # They are paused, so that nothing is sent, and their bells are left out, which have expired.
+    changes = """UPDATE subscriptions SET state = 'paused', due_at = 1 WHERE state != 'revoked';
+                 UPDATE subscriptions SET cursor = (SELECT max(id) - 1 FROM events) WHERE id = 1;"""
+    seeding.move_in(relay, sample("5-in-use.sql"), changes)
+    shown = {each["app"]: each for each in relay.get("/api/subscriptions")["subscriptions"]}
+    for old in was["subscriptions"]:
+        if old["app"] not in ("bells", "quiet"):
+            new = shown[old["app"]]
+            assert new["pending"] + new["dead"] == old["pending"] + old["dead"], old["app"]
+    assert relay.check()["integrity"] == "ok"

@@ -41,13 +41,15 @@ def test_fifty_of_the_largest_are_taken_and_delivered_at_once_outside_python(own
     assert own.heap_mb() < 48
 
 
-def test_a_wrong_signature_wakes_nothing_and_no_secret_is_kept(own):
+def test_a_wrong_signature_wakes_the_object_once_and_no_secret_is_kept(own):
     def knock():
         for scheme in HOOK_SECRETS:
             assert send(own, scheme, secret="whsec_" + "A" * 32).status_code == 401
 
     eventually(lambda: not own.probe("counts")["alarmsRunning"])
+    assert own.cost(knock)["calls"] == len(HOOK_SECRETS)
     assert own.cost(knock)["calls"] == 0
+    assert own.get("/api/hooks/github")["refused"]["status"] == 401
     for scheme in HOOK_SECRETS:
         take(own, scheme)
     own.ok("POST", f"/hooks/token/{HOOK_SECRETS['token']}", {}, by=None)

@@ -93,7 +93,7 @@ def test_an_admin_finds_one_apps_failures_and_retries_them(browser, own, javascr
         expect(page.locator("#deliveries li")).to_have_count(10)
         failures = page.url
         page.get_by_role("button", name="Retry delivery").first.click()
-        says(page, re.compile(r"Delivery \d+ failed again: HTTP 422\."))
+        says(page, re.compile(r"The delivery of event \d+ failed again: HTTP 422\."))
 
         page.locator("#deliveries").get_by_role("link", name=app.id).first.click()
         expect(page.locator("#state")).to_contain_text("Its receiver keeps failing (HTTP 422)")
@@ -106,7 +106,7 @@ def test_an_admin_finds_one_apps_failures_and_retries_them(browser, own, javascr
 
         page.goto(failures)
         page.get_by_role("button", name="Retry delivery").first.click()
-        says(page, re.compile(r"Delivery \d+ arrived\."))
+        says(page, re.compile(r"The delivery of event \d+ arrived\."))
         expect(page.locator("#totals")).to_have_text("0 pending, 9 dead")
         press(page, f"Retry all for {app.id}")
         says(page, "Retrying 9 deliveries.")
@@ -137,7 +137,7 @@ def test_an_admin_takes_an_app_from_its_key_to_its_revocation(browser, own, java
         expect(page.locator("#state")).to_contain_text("Nothing is sent until you resume it")
         fill(page, Everything_since="2d")
         press(page, "Replay")
-        says(page, "Replaying: 16 deliveries to send.")
+        says(page, re.compile("16 deliveries to send. .* wait for Resume"))
         follow(page, "Remove")
         expect(page.locator("main")).to_contain_text(
             re.compile("It sends note from ci to .*Its 16 waiting deliveries will never", re.S)
@@ -233,3 +233,24 @@ def test_axe_finds_nothing_serious_and_nothing_overflows(browser, own, width, sc
             assert [(each["id"], each["nodes"][0]["html"]) for each in serious] == [], path
             assert page.evaluate("document.documentElement.scrollWidth") <= width, path
     own.ok("POST", f"/api/apps/{app.id}/revoke")
+
+
+def test_a_scope_is_confirmed_first_and_counts_follow_a_backlog_as_it_drains(browser, own):
+    app = own.register()
+    made = own.subscribe(app, f"{own.receiver.url}/slow", source=app.id)
+    own.operate(made, body={"paused": True})
+    for _ in range(12):
+        own.post(source=app.id)
+    with signed_in(browser, own) as page:
+        page.goto(f"{own.url}/apps/{app.id}")
+        fill(page, Only_these_sources="ci")
+        press(page, "Save scope")
+        expect(page.locator("main")).to_contain_text("12 waiting deliveries will be dead")
+        press(page, "Narrow")
+        expect(page.locator("#subscriptions")).to_contain_text("0 pending, 12 dead")
+        own.ok("PATCH", f"/api/apps/{app.id}", {"unscoped": True})
+        follow(page, f"Everything from {app.id}")
+        press(page, "Retry all")
+        press(page, "Resume")
+        expect(page.locator("#facts")).to_contain_text("12 pending")
+        expect(page.locator("#facts")).to_contain_text("0 pending, 0 dead")

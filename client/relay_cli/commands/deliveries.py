@@ -1,4 +1,4 @@
-"""Listing and retrying deliveries."""
+"""Listing, retrying and clearing deliveries."""
 
 from typing import Annotated
 
@@ -7,11 +7,17 @@ import typer
 from relay_cli import display
 from relay_cli.app import connected, group
 from relay_cli.context import Context
-from relay_cli.options import AsJson, Limit, OfApp, lowercase
-from relay_cli.output import print_done, print_list, say
-from relay_client import Misconfigured
+from relay_cli.options import AsJson, Limit, OfApp, Yes, lowercase
+from relay_cli.output import can_ask, confirm, print_done, print_list, say
+from relay_cli.talking import find_subscription
+from relay_cli.target import host_of
+from relay_client import Misconfigured, Relay
 
-deliveries = group("deliveries", "List and retry the webhooks that subscriptions send.")
+OfSubscription = Annotated[
+    int | None, typer.Option("--subscription", metavar="SID", min=1, help="Only this one's.")
+]
+
+deliveries = group("deliveries", "List, retry and clear the webhooks that subscriptions send.")
 
 
 @connected(deliveries, "list", admin=True, read_only=True)
@@ -26,20 +32,21 @@ async def list_deliveries(
         ),
     ] = None,
     app_id: OfApp = None,
+    sid: OfSubscription = None,
     limit: Limit = 50,
     before: Annotated[
         str | None, typer.Option(help="List the next page. The page before prints this value.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List deliveries that have failed, newest first. Those not yet tried are only counted."""
+    """List deliveries that have failed, newest first. A backlog is only counted."""
     page = await context.relay.list_deliveries(
-        status=status, app=app_id, limit=limit, before=before
+        status=status, app=app_id, subscription_id=sid, limit=limit, before=before
     )
     print_list(page, "deliveries", display.DELIVERIES, as_json=as_json)
     if not as_json:
         more = f" For more, add --before {page['next']}." if page["next"] else ""
-        say(f"{page['pending']} pending, {page['dead']} dead.{more}")
+        say(f"{display.totals(page)}.{more}")
 
 
 @connected(deliveries, admin=True)
@@ -49,16 +56,50 @@ async def retry(
         int | None, typer.Argument(metavar="[ID]", help="The delivery's id.")
     ] = None,
     app_id: OfApp = None,
+    sid: OfSubscription = None,
     as_json: AsJson = False,
 ) -> None:
-    """Try one delivery again now, or with --app all of an app's failed deliveries."""
+    """Try one delivery again now, or all that failed for an --app or a --subscription."""
     relay = context.relay
-    if app_id and delivery is None:
-        count = await relay.retry_app_deliveries(app_id)
-        sentence = f"Retrying {count['retried']} of {app_id}'s deliveries now."
-        print_done(count, sentence, as_json=as_json)
-    elif delivery is not None and not app_id:
+    if (delivery is None) == (not app_id and sid is None):
+        raise Misconfigured("Give either a delivery's id, or --app or --subscription.")
+    if delivery is not None:
         answer = await relay.retry_delivery(delivery)
-        print_done(answer, f"Delivery {delivery} is due now.", as_json=as_json)
-    else:
-        raise Misconfigured("Give either a delivery's id or --app.")
+        return print_done(answer, display.retried(answer), as_json=as_json)
+    app_id, whose = await _owner(relay, app_id, sid)
+    count = await relay.retry_app_deliveries(app_id, subscription_id=sid)
+    which = f"{count['retried']} of {whose} deliveries"
+    sentence = (
+        f"{which} will be retried. {count['notice']}"
+        if count["notice"]
+        else f"Retrying {which} now."
+    )
+    return print_done(count, sentence, as_json=as_json)
+
+
+@connected(deliveries, admin=True)
+async def clear(
+    context: Context,
+    app_id: OfApp = None,
+    sid: OfSubscription = None,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Forget the dead deliveries of an --app or a --subscription, which cannot then be retried."""
+    relay = context.relay
+    app_id, whose = await _owner(relay, app_id, sid)
+    if can_ask() and not yes:
+        page = await relay.list_deliveries(app=app_id, subscription_id=sid, limit=1)
+        dead = display.at_least(page, "dead")
+        confirm(host_of(relay.url), f"Forget {dead} of {whose} deliveries, which are dead?")
+    count = await relay.clear_dead_deliveries(app_id, subscription_id=sid)
+    print_done(count, f"Cleared {count['cleared']} of {whose} deliveries.", as_json=as_json)
+
+
+async def _owner(relay: Relay, app_id: str | None, sid: int | None) -> tuple[str, str]:
+    """The app, and the words for whose deliveries are meant."""
+    if sid is not None:
+        return app_id or (await find_subscription(relay, sid))["app"], f"subscription {sid}'s"
+    if not app_id:
+        raise Misconfigured("Give --app or --subscription.")
+    return app_id, f"{app_id}'s"

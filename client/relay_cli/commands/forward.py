@@ -14,7 +14,7 @@ from relay_cli.display import Record, plain
 from relay_cli.forwarding.cursors import own_cursor
 from relay_cli.forwarding.forwarder import Forwarder
 from relay_cli.forwarding.paced import PacedStream
-from relay_cli.forwarding.target import Answer, Target
+from relay_cli.forwarding.target import LocalServer, ServerAnswer
 from relay_cli.options import AsJson, Kinds, Sources, listed, not_empty
 from relay_cli.output import print_line, say, say_connection
 from relay_cli.stopping import until_stopped
@@ -74,7 +74,7 @@ async def forward(
         )
     if since and after is not None:
         raise Misconfigured("Give either --after or --since.")
-    async with aclosing(Target(url, insecure=insecure)) as target:
+    async with aclosing(LocalServer(url, insecure=insecure)) as target:
         on_answer = _print_as_json if as_json else _print_answer
         forwarder = Forwarder(relay, target, say, on_answer, give_up_after)
         if event_id is not None:
@@ -101,11 +101,11 @@ def _target_url(text: str) -> httpx.URL:
     return url
 
 
-def _print_as_json(event: Record, answer: Answer) -> None:
+def _print_as_json(event: Record, answer: ServerAnswer) -> None:
     outcome = {"status": answer.status, "duration_ms": answer.duration_ms}
     print_line({"id": event["id"], "kind": event["kind"], **outcome})
 
 
-def _print_answer(event: Record, answer: Answer) -> None:
+def _print_answer(event: Record, answer: ServerAnswer) -> None:
     kind, took = plain(event["kind"]), f"{answer.duration_ms} ms"
     print(f"{time.strftime('%H:%M:%S')}  {kind:<28}  {answer.status}  {took:>7}", flush=True)

@@ -14,7 +14,7 @@ from relay.sources.api import RESERVED_SOURCES, identifier
 from relay_cli import display
 from relay_cli.app import connected, group
 from relay_cli.context import Context, RelayCommand
-from relay_cli.hooks.senders import SENDERS, Sender
+from relay_cli.hooks.senders import SENDERS, HookSender
 from relay_cli.inputs import read_secret
 from relay_cli.options import AsJson, Yes, lowercase
 from relay_cli.output import can_ask, confirm, print_json, print_list, say
@@ -54,7 +54,11 @@ hooks = group("hooks", "Manage hooks, which are URLs that take other services' w
 @connected(hooks, "list", admin=True, read_only=True)
 async def list_hooks(context: Context, as_json: AsJson = False) -> None:
     """List the hooks, each with its last event."""
-    print_list(await context.relay.list_hooks(), "hooks", display.HOOKS, as_json=as_json)
+    listed = await context.relay.list_hooks()
+    print_list(listed, "hooks", display.HOOKS, as_json=as_json)
+    for hook in listed["hooks"]:
+        if refused := hook["refused"]:
+            say(f"{hook['id']} answered {refused['status']}: {refused['reason']}")
 
 
 @hooks.command(cls=RelayCommand)
@@ -174,7 +178,7 @@ def _relay_url(project: Project, flags: Flags, local: bool) -> str:
     return url
 
 
-def _instruct(sender: Sender, url: str, secret: str, *, as_json: bool) -> None:
+def _instruct(sender: HookSender, url: str, secret: str, *, as_json: bool) -> None:
     """In plain lines, since a table would fold a value that has to be copied."""
     width = max(map(len, sender.fields))
     say(sender.where)
@@ -183,7 +187,7 @@ def _instruct(sender: Sender, url: str, secret: str, *, as_json: bool) -> None:
         say(line) if as_json else print(line, flush=True)
 
 
-def _ask_for_secret(sender: Sender) -> str:
+def _ask_for_secret(sender: HookSender) -> str:
     if sender.its_secret:
         say(sender.its_secret)
     return read_secret("secret")

@@ -93,11 +93,25 @@ async def scope_app(
     channels: Channels = None,
     post_only: PostOnly = False,
     everything: Everything = False,
+    yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
-    """Replace what an app may read, and end its streams."""
+    """Replace what an app may read, and end its streams.
+
+    Its waiting deliveries that are outside the new scope die. It first says how many.
+    """
     relay = context.relay
     scope = _new_scope(sources, channels, post_only, everything)
+    preview = await relay.preview_app_scope(app_id, **scope) if scope else None
+    if preview and (preview["dying"] or preview["dying_more"]):
+        warning = (
+            f"{display.at_least(preview, 'dying')} of {app_id}'s waiting deliveries will be dead, "
+            "as outside its scope. You can widen it again later, and then retry them."
+        )
+        if can_ask() and not yes:
+            confirm(host_of(relay.url), f"{warning} Go on?")
+        else:
+            say(warning)
     changed = await (relay.scope_app(app_id, **scope) if scope else relay.unscope_app(app_id))
     _print_scope(changed, as_json=as_json)
     await warn_of_unknown(context.relay, scope.get("sources"))
@@ -116,13 +130,15 @@ async def revoke_app(
     """Revoke an app's key for good, and end its subscriptions."""
     relay = context.relay
     if can_ask() and not yes:
-        queue = await relay.list_deliveries(app=app_id, limit=1)
-        count = len((await relay.list_subscriptions(app_id))["subscriptions"])
+        own = (await relay.list_subscriptions(app_id))["subscriptions"]
+        pending = counted(
+            sum(each["pending"] for each in own), "pending delivery", "pending deliveries"
+        )
+        more = " or more" if any(each["pending_more"] for each in own) else ""
         confirm(
             host_of(relay.url),
-            f"Revoke {app_id} for good? It loses its key, {counted(count, 'subscription')} and "
-            f"{counted(queue['pending'], 'pending delivery', 'pending deliveries')}. "
-            "Its id cannot be used again.",
+            f"Revoke {app_id} for good? It loses its key, {counted(len(own), 'subscription')} and "
+            f"{pending}{more}. Its id cannot be used again.",
         )
     print_done(await relay.revoke_app(app_id), f"Revoked {app_id}.", as_json=as_json)
 

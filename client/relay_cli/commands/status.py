@@ -1,30 +1,79 @@
 """Asking a relay how it is: health and check."""
 
+import sys
 from typing import Annotated
 
 import typer
 
+from relay_cli import display
 from relay_cli.app import app, connected
 from relay_cli.context import Context
-from relay_cli.options import AlwaysJson
-from relay_cli.output import print_json, progress_bar, say
+from relay_cli.options import AlwaysJson, AsJson
+from relay_cli.output import print_json, print_list, print_record, progress_bar, say
 from relay_client import RelayError
+from relay_client.types import Health, Usage
 
 
 @connected(app, signs="never", read_only=True)
 async def health(
     context: Context,
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 on a warning too.")] = False,
-    as_json: AlwaysJson = True,
+    as_json: AsJson = False,
 ) -> None:
-    """Print the relay's problems, warnings and usage. Exit 1 on a problem, or without an answer."""
-    print_json(report := await context.relay.health())
-    for warning in (warnings := report.get("warnings", [])):
-        say(warning)
+    """Say how the relay is, or print that as JSON in a pipe.
+
+    Exit 1 on a problem, or without an answer.
+    """
+    report = await context.relay.health()
+    warnings = report.get("warnings", [])
+    if as_json or not sys.stdout.isatty() or "held" not in report:  # slack-term's has none.
+        print_json(report)
+        for warning in warnings:
+            say(warning)
+    else:
+        _print_in_words(report)
     if not report.get("ok"):
         raise RelayError(" ".join(report.get("problems", {}).values()) or "It is not healthy.")
     if strict and warnings:
         raise typer.Exit(1)
+
+
+def _print_in_words(report: Health) -> None:
+    held = [each["message"] for each in report["held"]]
+    sentences = dict.fromkeys([*held, *report["problems"].values(), *report["warnings"]])
+    print(_verdict(report), *(f"- {display.plain(each)}" for each in sentences), "", sep="\n")
+    print_record(report, _USAGE)
+    print(flush=True)
+    print_list(report, "accounts", _ACCOUNTS, as_json=False)
+
+
+def _verdict(report: Health) -> str:
+    if report["problems"]:
+        return f"The relay has {display.counted(len(report['problems']), 'problem')}."
+    if report["held"]:
+        return f"The budget is holding back {display.counted(len(report['held']), 'account')}."
+    if report["warnings"]:
+        return f"The relay works, with {display.counted(len(report['warnings']), 'warning')}."
+    return "All is well."
+
+
+def _used(usage: Usage) -> str:
+    return f"{usage['used']:,}" + (f" of {usage['limit']:,}" if usage["limit"] else "")
+
+
+_USAGE: display.Columns = {
+    "Version": lambda report: report["version"],
+    "Rows written today": lambda report: _used(report["daily_rows"]),
+    "Rows read today": lambda report: _used(report["daily_reads"]),
+    "Bytes stored": lambda report: _used(report["storage"]),
+    "Open streams": lambda report: report["clients"],
+    "Last bell": lambda report: display.local_time(report["last_bell_at"]) or "none lately",
+}
+_ACCOUNTS: display.Columns = {
+    "Used most today": lambda each: each["account"] or "another account",
+    "Rows written": lambda each: f"{each['rows_written']:,}",
+    "Rows read": lambda each: f"{each['rows_read']:,}",
+}
 
 
 @connected(app, admin=True, read_only=True)

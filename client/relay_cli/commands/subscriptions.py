@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from relay.base.errors import Invalid
+from relay.sources.own_headers import headers_in
 from relay_cli import display
 from relay_cli.app import connected, group
 from relay_cli.context import Context
@@ -17,7 +19,7 @@ from relay_cli.output import (
     print_record,
     say,
 )
-from relay_cli.talking import warn_of_unknown
+from relay_cli.talking import find_subscription, warn_of_unknown
 from relay_cli.target import host_of
 from relay_client import Misconfigured, Relay, RelayError
 from relay_client.types import Subscription
@@ -30,25 +32,41 @@ After = Annotated[
 Since = Annotated[
     str | None, typer.Option(metavar="2d|DATE|TIME", help="Send what came from this time on.")
 ]
+Headers = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--header",
+        metavar="'NAME: VALUE'",
+        help="A header to send too, such as a token. Give up to five.",
+    ),
+]
 
 subscriptions = group(
     "subscriptions", "Manage subscriptions, which make relay post events to your URLs."
 )
 
 
-async def _find(relay: Relay, sid: int) -> Subscription:
-    if found := await relay.find_subscription(sid):
-        return found
-    raise RelayError(f"There is no subscription {sid}. `relay subscriptions` lists them.")
-
-
 async def _app_of(relay: Relay, sid: int) -> str:
-    return (await _find(relay, sid))["app"]
+    return (await find_subscription(relay, sid))["app"]
 
 
 def _print_state(subscription: Subscription, *, as_json: bool) -> None:
-    sentence = "Subscription {id} to {url} is {state}, with {pending} pending and {dead} dead."
-    print_done(subscription, sentence.format_map(subscription), as_json=as_json)
+    state = "Subscription {id} to {url} is {state}".format_map(subscription)
+    pending, dead = (display.at_least(subscription, count) for count in ("pending", "dead"))
+    print_done(subscription, f"{state}, with {pending} pending and {dead} dead.", as_json=as_json)
+    _say_notice(subscription)
+
+
+def _say_notice(subscription: Subscription) -> None:
+    if subscription["notice"]:
+        say(subscription["notice"])
+
+
+def _headers(typed: list[str] | None) -> dict[str, str] | None:
+    try:
+        return headers_in(typed) if typed else None
+    except Invalid as fault:
+        raise Misconfigured(f"--header: {fault.message}") from None
 
 
 @connected(subscriptions, "list", admin=True, read_only=True)
@@ -83,6 +101,7 @@ async def add(
     original: Annotated[
         bool, typer.Option("--original", help="Send a hook's webhooks as their sender did.")
     ] = False,
+    headers: Headers = None,
     as_json: AsJson = False,
 ) -> None:
     """Have relay post the events that match to a URL, and print the subscription's id.
@@ -97,8 +116,10 @@ async def add(
         after=after,
         since=since,
         format="original" if original else None,
+        headers=_headers(headers),
     )
     print_json(made) if as_json else print(made["id"])
+    _say_notice(made)
     await warn_of_unknown(context.relay, [source] if source else None)
 
 
@@ -111,15 +132,32 @@ async def get(context: Context, sid: Sid, as_json: AsJson = False) -> None:
         print_record(subscription, display.SUBSCRIPTION)
         print(flush=True)
     print_list(subscription, "attempts", display.ATTEMPTS, as_json=as_json)
+    _say_notice(subscription)
 
 
 @connected(subscriptions, admin=True)
 async def edit(
-    context: Context, sid: Sid, destination: Destination, as_json: AsJson = False
+    context: Context,
+    sid: Sid,
+    destination: Annotated[
+        str | None, typer.Argument(metavar="[URL]", help="The https URL to post to instead.")
+    ] = None,
+    headers: Headers = None,
+    no_headers: Annotated[bool, typer.Option("--no-headers", help="Remove its headers.")] = False,
+    as_json: AsJson = False,
 ) -> None:
-    """Change a subscription's URL. Its backlog goes to the new one."""
+    """Change a subscription's URL, or replace its headers. Its backlog follows.
+
+    A URL on another host drops its headers, unless you give them again.
+    """
     relay = context.relay
-    changed = await relay.update_subscription(await _app_of(relay, sid), sid, url=destination)
+    if headers and no_headers:
+        raise Misconfigured("Give --header or --no-headers, not both.")
+    if destination is None and not (headers or no_headers):
+        raise Misconfigured("Give a URL, --header or --no-headers.")
+    replaced = {} if no_headers else _headers(headers)
+    app_id = await _app_of(relay, sid)
+    changed = await relay.update_subscription(app_id, sid, url=destination, headers=replaced)
     _print_state(changed, as_json=as_json)
 
 
@@ -151,14 +189,21 @@ async def test(context: Context, sid: Sid, as_json: AsJson = False) -> None:
 
 @connected(subscriptions, admin=True)
 async def replay(
-    context: Context, sid: Sid, after: After = None, since: Since = None, as_json: AsJson = False
+    context: Context,
+    sid: Sid,
+    after: After = None,
+    since: Since = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="1d|DATE|TIME", help="Only what came before this time.")
+    ] = None,
+    as_json: AsJson = False,
 ) -> None:
     """Send again what matches, from an id or a time."""
     relay = context.relay
     if (after is None) == (since is None):
         raise Misconfigured("Give either --after or --since.")
     app_id = await _app_of(relay, sid)
-    replaying = await relay.replay_subscription(app_id, sid, after=after, since=since)
+    replaying = await relay.replay_subscription(app_id, sid, after=after, since=since, until=until)
     _print_state(replaying, as_json=as_json)
 
 
@@ -166,12 +211,11 @@ async def replay(
 async def remove(context: Context, sid: Sid, yes: Yes = False) -> None:
     """Remove a subscription, and its deliveries with it."""
     relay = context.relay
-    found = await _find(relay, sid)
+    found = await find_subscription(relay, sid)
     if can_ask() and not yes:
-        question = (
-            "Remove subscription {id}, of {app} to {url}? "
-            "Its {pending} pending and {dead} dead deliveries are lost."
-        )
-        confirm(host_of(relay.url), question.format_map(found))
+        question = "Remove subscription {id}, of {app} to {url}?".format_map(found)
+        pending, dead = display.at_least(found, "pending"), display.at_least(found, "dead")
+        lost = f"Its {pending} pending and {dead} dead deliveries are lost."
+        confirm(host_of(relay.url), f"{question} {lost}")
     await relay.unsubscribe(found["app"], sid)
     say(f"Removed subscription {sid}.")

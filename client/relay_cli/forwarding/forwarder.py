@@ -15,7 +15,7 @@ from contextlib import aclosing
 
 from relay_cli.display import Record
 from relay_cli.forwarding.retries import ADVICE_AFTER, GAP, Retries, Say
-from relay_cli.forwarding.target import Answer, Target
+from relay_cli.forwarding.target import LocalServer, ServerAnswer
 from relay_cli.forwarding.webhooks import Unsendable, Webhooks
 from relay_client import Refused, Relay, RelayError, Unreachable
 from relay_client.streams import Position, Stream
@@ -36,9 +36,9 @@ class Forwarder:
     def __init__(
         self,
         relay: Relay,
-        target: Target,
+        target: LocalServer,
         say: Say,
-        on_answer: Callable[[Record, Answer], object],
+        on_answer: Callable[[Record, ServerAnswer], object],
         give_up_after: int | None = None,
     ) -> None:
         self._give_up_after = give_up_after
@@ -71,7 +71,7 @@ class Forwarder:
                         raise self._too_many(refused[0][0], refused[-1][0])
                     save(before := position)
 
-    async def send(self, event: Record) -> Answer | None:
+    async def send(self, event: Record) -> ServerAnswer | None:
         """The target's last word on it, or None if it cannot be sent."""
         try:
             answer = await self._until_answered(event)
@@ -85,7 +85,7 @@ class Forwarder:
             self._say(f"Event {event['id']} {what} {answer}. To send it again: {again}")
         return answer
 
-    async def _until_answered(self, event: Record) -> Answer:
+    async def _until_answered(self, event: Record) -> ServerAnswer:
         """Until the target accepts or refuses it, through its outages and the relay's."""
         retries, webhook, signed_at, failures = Retries(self._say), None, 0.0, 0
         while True:

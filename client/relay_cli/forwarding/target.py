@@ -16,7 +16,7 @@ TIMEOUT_SEC = 60
 EXCERPT_BYTES, EXCERPT_SEC = 200, 1
 
 
-class Answer(NamedTuple):
+class ServerAnswer(NamedTuple):
     status: int
     duration_ms: int
     detail: str  # of a failure: where it redirects to, or the start of its body
@@ -33,7 +33,7 @@ class Answer(NamedTuple):
         return f"{self.status} ({self.detail})" if self.detail else str(self.status)
 
 
-class Target:
+class LocalServer:
     def __init__(self, url: httpx.URL, *, insecure: bool = False) -> None:
         if insecure and not is_loopback(url.host):
             raise Misconfigured(
@@ -46,7 +46,7 @@ class Target:
     async def aclose(self) -> None:
         await self._http.aclose()
 
-    async def post(self, webhook: Webhook) -> Answer:
+    async def post(self, webhook: Webhook) -> ServerAnswer:
         headers = httpx.Headers({"user-agent": USER_AGENT} | webhook.headers, encoding="utf-8")
         # Not built by the client, which would add headers of its own, and the target's cookies.
         request = httpx.Request("POST", self.url, headers=headers, content=webhook.body)
@@ -67,7 +67,7 @@ class Target:
             raise Unreachable(f"Cannot reach {self.name} ({cause}).{advice}") from None
         duration_ms = round((time.monotonic() - began) * 1000)
         try:
-            return Answer(response.status_code, duration_ms, await _detail(response))
+            return ServerAnswer(response.status_code, duration_ms, await _detail(response))
         finally:
             await response.aclose()
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Sender(NamedTuple):
+class HookSender(NamedTuple):
     where: str
     fields: dict[str, str]  # by the sender's own labels. {url} and {secret} are filled in.
     # Where the sender shows the secret that it makes. Without this, it lets us choose one.
@@ -12,47 +12,47 @@ class Sender(NamedTuple):
 
 
 SENDERS = {
-    "github": Sender(
+    "github": HookSender(
         "In the repository on GitHub, open Settings > Webhooks > Add webhook, and enter:",
         {"Payload URL": "{url}", "Content type": "application/json", "Secret": "{secret}"},
         note="Choose its events there too. By default, GitHub sends only pushes.",
     ),
-    "stripe": Sender(
+    "stripe": HookSender(
         "In Stripe's Workbench, open Webhooks, create a destination of the type Webhook endpoint, "
         "and enter:",
         {"Endpoint URL": "{url}"},
         its_secret="Reveal its signing secret, which starts with whsec_.",
     ),
-    "gitlab": Sender(
+    "gitlab": HookSender(
         "In the project on GitLab, open Settings > Webhooks > Add new webhook, and enter:",
         {"URL": "{url}", "Secret token": "{secret}"},
         note="From GitLab 19.0, a signing token is safer. Generate one in that form, and add this "
         "hook again with --own-secret --replace.",
     ),
-    "shopify": Sender(
+    "shopify": HookSender(
         "In your Shopify admin, open Settings > Notifications > Webhooks > Create webhook, "
         "and enter:",
         {"URL": "{url}", "Format": "JSON"},
         its_secret="That page shows the secret that it signs with. An app's webhooks are signed "
         "with the app's client secret instead.",
     ),
-    "linear": Sender(
+    "linear": HookSender(
         "In Linear, open Settings > API > New webhook, and enter:",
         {"URL": "{url}"},
         its_secret="The webhook's page then shows its signing secret.",
     ),
-    "sentry": Sender(
+    "sentry": HookSender(
         "In Sentry, open Settings > Custom Integrations, create an internal integration, "
         "and enter:",
         {"Webhook URL": "{url}"},
         its_secret="Once you save it, Sentry shows its client secret.",
     ),
-    "standard": Sender(
+    "standard": HookSender(
         "In the sender's webhook settings, add an endpoint:",
         {"URL": "{url}"},
         its_secret="The sender then shows its signing secret, which starts with whsec_.",
     ),
-    "token": Sender(
+    "token": HookSender(
         "Have the sender post to the URL with the header, or else to the URL with the secret:",
         {
             "URL": "{url}",

@@ -8,7 +8,7 @@ from textual.widgets import Static
 from relay_cli.display import cell
 from relay_client import Relay, RelayError
 
-POLL_SEC = 60  # Each look wakes the object.
+POLL_SEC = 120  # Each look wakes the object.
 
 
 class Warnings(Static):

@@ -1,9 +1,12 @@
 """The lists. Each is a table with the keys that act on it."""
 
+import time
+
 from rich.text import Text
 from textual import work
 from textual.binding import Binding
 from textual.message import Message
+from textual.timer import Timer
 
 from relay.sources.api import identifier
 from relay_cli import display
@@ -11,6 +14,7 @@ from relay_cli.display import Columns, Record
 from relay_cli.target import host_of
 from relay_cli.tui import details
 from relay_cli.tui.dialogs import Ask, Confirm, Details, NewKey
+from relay_cli.tui.polling import Polling
 from relay_cli.tui.table import Rows
 from relay_client import Relay, RelayError
 
@@ -62,19 +66,38 @@ class Pane(Rows):
 class Polled(Pane):
     """No stream carries these, so they are read again while they are on show."""
 
-    POLL_SEC = 5
+    def __init__(self, relay: Relay, name: str) -> None:
+        super().__init__(relay, name)
+        self._polling = Polling()
+        self._next_look: Timer | None = None
 
-    def on_mount(self) -> None:
-        self.set_interval(
-            self.POLL_SEC, lambda: self.display and self.app.app_focus and self.reload()
-        )
+    def on_key(self) -> None:
+        if self._polling.hurry():
+            self._look_later()
+
+    def reload(self) -> None:
+        self._polling.hurry()
+        self._look()
+
+    def _look_later(self) -> None:
+        if self._next_look:
+            self._next_look.stop()
+        self._next_look = self.set_timer(self._polling.next_wait(time.time()), self._look_if_shown)
+
+    def _look_if_shown(self) -> None:
+        if self.display and self.app.app_focus:
+            self._look()
+        elif self.display:
+            self._look_later()
 
     @work(exclusive=True, group="reload")
-    async def reload(self) -> None:
+    async def _look(self) -> None:
         try:
             await self.read()
-        except RelayError:
+        except RelayError as error:
+            self._polling.obey(error.retry_after_ms, time.time())
             self.describe(f"{self.caption.removesuffix(' (stale)')} (stale)")
+        self._look_later()
 
     async def read(self) -> None:
         raise NotImplementedError
@@ -142,7 +165,7 @@ class Deliveries(Polled):
     async def read(self) -> None:
         page = await self.relay.list_deliveries(limit=100)
         self.show(page["deliveries"])
-        self.describe(f"Deliveries: {page['pending']} pending, {page['dead']} dead")
+        self.describe(f"Deliveries: {display.totals(page)}")
 
     async def details(self, item: Record) -> Text:
         return await details.of_delivery(self.relay, item)
@@ -152,8 +175,8 @@ class Deliveries(Polled):
         if (delivery := self.chosen) is None:
             return
         try:
-            await self.relay.retry_delivery(delivery["id"])
-            self.notify(f"Delivery {delivery['id']} is due now.")
+            retried = await self.relay.retry_delivery(delivery["id"])
+            self.notify(display.retried(retried))
         except RelayError as error:
             self.complain(error)
         self.reload()

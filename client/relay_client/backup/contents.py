@@ -15,12 +15,12 @@ from relay.sources.backup import END, HEADER, Record
 CLOCK_SKEW = DAY
 
 
-class Principal(NamedTuple):
+class BackedUpPrincipal(NamedTuple):
     tier: str
     generation: int
 
 
-class Subscription(NamedTuple):
+class BackedUpSubscription(NamedTuple):
     app: str
     source: str | None
     kind: str | None
@@ -38,11 +38,11 @@ class Contents:
     header: dict[str, Any] = field(default_factory=dict)  # the first record's fields
     counts: Counter[str] = field(default_factory=Counter)  # records, by type
     hooks: list[str] = field(default_factory=list)
-    principals: dict[str, Principal] = field(default_factory=dict)
-    subscriptions: dict[int, Subscription] = field(default_factory=dict)
+    principals: dict[str, BackedUpPrincipal] = field(default_factory=dict)
+    subscriptions: dict[int, BackedUpSubscription] = field(default_factory=dict)
     sending: list[int] = field(default_factory=list)  # the subscriptions that are active
     undelivered: Counter[int] = field(default_factory=Counter)  # by subscription
-    _alike: set[Subscription] = field(default_factory=set)
+    _alike: set[BackedUpSubscription] = field(default_factory=set)
     _event: int = 0
     _last_hole: int = 0  # the last id before that event which no event has
     _received_at: int | None = None
@@ -64,9 +64,13 @@ class Contents:
         elif record.type == "hook":
             self.hooks.append(fields["source"])
         elif record.type == "principal":
-            self._add_principal(fields["id"], Principal(fields["tier"], fields["generation"]))
+            self._add_principal(
+                fields["id"], BackedUpPrincipal(fields["tier"], fields["generation"])
+            )
         elif record.type == "subscription":
-            described = Subscription(*(fields[name] for name in Subscription._fields))
+            described = BackedUpSubscription(
+                *(fields[name] for name in BackedUpSubscription._fields)
+            )
             self._add_subscription(fields["id"], described)
             if fields["state"] == "active":
                 self.sending.append(fields["id"])
@@ -102,14 +106,14 @@ class Contents:
         self._event, self._received_at, self._attached = event, received_at, set()
         self.last_id = max(self.last_id, event)
 
-    def _add_principal(self, name: str, principal: Principal) -> None:
+    def _add_principal(self, name: str, principal: BackedUpPrincipal) -> None:
         if name in (*SHARED_NAMES, *RESERVED_SOURCES):
             raise Invalid(f"The id {name} is reserved.")
         if name in self.principals:
             raise Invalid(f"The id {name} is there twice.")
         self.principals[name] = principal
 
-    def _add_subscription(self, number: int, subscription: Subscription) -> None:
+    def _add_subscription(self, number: int, subscription: BackedUpSubscription) -> None:
         owner = self.principals.get(subscription.app)
         if owner is None or owner.tier != "app":
             raise Invalid(f"No line before it has the app {subscription.app}.")

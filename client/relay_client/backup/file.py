@@ -17,7 +17,7 @@ from relay.base import jsontext
 from relay.base.errors import Invalid
 from relay.base.limits import MAX_IMPORT_BYTES
 from relay.base.times import SECOND
-from relay.sources.backup import ORIGIN, Record, read_record
+from relay.sources.backup import LATER_FIELDS, Record, read_record
 from relay_client.backup.batches import Size
 from relay_client.backup.contents import Contents
 from relay_client.errors import Misconfigured
@@ -74,7 +74,8 @@ def _canonical(record: Record) -> bytes:
 
     # A field that a file lacks must not change its digest, or an import could not be resumed by a
     # later release.
-    absent = {each.name for each in ORIGIN if record.fields.get(each.name) is None}
+    later = LATER_FIELDS.get(record.type, ())
+    absent = {each.name for each in later if record.fields[each.name] == each.default}
     fields = {name: value for name, value in record.fields.items() if name not in absent}
     return json.dumps([record.type, fields], sort_keys=True, default=spell).encode()
 

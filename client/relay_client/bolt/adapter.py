@@ -14,7 +14,7 @@ from slack_bolt.middleware import IgnoringSelfEvents
 from relay_client.bolt import listeners
 from relay_client.errors import RelayError
 from relay_client.slack.web_api import is_of_network, is_temporary
-from relay_client.streams.live import Answer
+from relay_client.streams.live import LiveReply
 from relay_client.types import Json
 
 if TYPE_CHECKING:
@@ -55,14 +55,14 @@ class Adapter:
         if not started.errors and (response.status >= 500 or unauthorized):
             raise MiddlewareFailed
 
-    async def respond(self, payload: Json) -> Answer | None:
+    async def respond(self, payload: Json) -> LiveReply | None:
         _, response = await self._dispatch(payload, self._live_threads)
         if response.status != 200:  # No listener matched, or none called ack().
             return None
         if response.first_headers()["content-type"].startswith("application/json"):
             with suppress(ValueError):  # Bolt takes any text that starts with a brace for JSON.
-                return Answer(json.loads(response.body))
-        return Answer(response.body or None)
+                return LiveReply(json.loads(response.body))
+        return LiveReply(response.body or None)
 
     async def _dispatch(self, body: Json, threads: Executor) -> tuple[Any, BoltResponse]:
         # In this mode Bolt skips the signature, which the relay has checked.

@@ -26,7 +26,7 @@ OFF_WAIT_SEC = 300  # The relay's setting can be turned on while this runs.
 log = logging.getLogger(__name__)
 
 
-class Answer(NamedTuple):
+class LiveReply(NamedTuple):
     body: Json | str | None  # Slack gets JSON, text, or an empty 200.
 
 
@@ -38,7 +38,7 @@ class _TurnedOff(Unreachable):
 class LiveSocket:
     session: Session
     # Given a request's payload. If it returns None, the relay says that the app is offline.
-    respond: Callable[[Json], Awaitable[Answer | None]]
+    respond: Callable[[Json], Awaitable[LiveReply | None]]
     on_connection: OnConnection = lambda connected, detail: None
     _answering: set[asyncio.Task[None]] = field(default_factory=set, init=False)
     _is_off: bool = field(default=False, init=False)

@@ -106,6 +106,7 @@ class Relay:
     list_apps = _blocking(api.Relay.list_apps)
     register_app = _blocking(api.Relay.register_app)
     scope_app = _blocking(api.Relay.scope_app)
+    preview_app_scope = _blocking(api.Relay.preview_app_scope)
     unscope_app = _blocking(api.Relay.unscope_app)
     rotate_app = _blocking(api.Relay.rotate_app)
     revoke_app = _blocking(api.Relay.revoke_app)

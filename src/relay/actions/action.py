@@ -1,4 +1,4 @@
-"""An action is one operation: it authorises, validates, and then does its work."""
+"""An action is one operation: it authorises, validates, asks the budget, and then does its work."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 from relay.auth.callers import Caller, Tier, authorise
 from relay.base.fields import Field, read_fields
+from relay.budget.rule import WorkClass
 from relay.hub import Hub
 
 T = TypeVar("T", covariant=True)
@@ -30,6 +31,7 @@ class Accepted(Generic[T]):
 class Action(Generic[T]):
     work: Callable[..., T]  # which may be a coroutine function
     tiers: frozenset[Tier]
+    work_class: WorkClass
     fields: tuple[Field, ...]
 
     @property
@@ -42,15 +44,21 @@ class Action(Generic[T]):
 
     def __call__(self, hub: Hub, who: Caller, given: Mapping[str, object] | None = None) -> T:
         authorise(who, self.tiers, hub.settings)
-        return self.work(hub, who, **read_fields(self.fields, given or {}))
+        fields = read_fields(self.fields, given or {})
+        source = fields.get("source") if self.work_class.bytes else None
+        hub.budget.admit(who.name, self.work_class, self.name, source or who.name)
+        return self.work(hub, who, **fields)
 
 
-def action(tiers: frozenset[Tier], *fields: Field) -> Callable[[Callable[..., T]], Action[T]]:
-    """Declare who may call a function of (hub, who, **fields).
+def action(
+    tiers: frozenset[Tier], work_class: WorkClass, *fields: Field
+) -> Callable[[Callable[..., T]], Action[T]]:
+    """Declare who may call a function of (hub, who, **fields), and how the budget treats it.
 
     Its docstring is published, and so is its return type, as a schema.
     """
-    return lambda work: Action(work, tiers, fields)
+    assert isinstance(work_class, WorkClass)
+    return lambda work: Action(work, tiers, work_class, fields)
 
 
 def value_of(result: object) -> object:

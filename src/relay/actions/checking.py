@@ -14,10 +14,12 @@ from relay.actions.action import action
 from relay.auth.callers import ADMINS, Caller
 from relay.base import jsontext
 from relay.base.fields import text
-from relay.deliveries.set_aside import Status
+from relay.budget.rule import BULK_READING
+from relay.deliveries.delivery import Tally
+from relay.deliveries.subscription import State
 from relay.hub import Hub
 from relay.store.events import TAIL
-from relay.store.slices import Slices
+from relay.store.schema import MIGRATIONS
 
 STEP = 20_000  # rows read, about
 CHUNK = 1000
@@ -67,12 +69,15 @@ def _resume(token: str) -> _Check:
         raise ValueError("must be the `next` of an earlier step") from None
 
 
-@action(ADMINS, text("after", 4096, _resume).optional().about("The `next` of the step before."))
+@action(
+    ADMINS,
+    BULK_READING,
+    text("after", 4096, _resume).optional().about("The `next` of the step before."),
+)
 def check_storage(hub: Hub, who: Caller, *, after: _Check | None) -> Report:
     """Check the storage's counters and count its rows. Go on with `next` until it is null."""
-    hub.budget.require_reads(who.name)
     check, stop_at = after or _Check(), hub.db.rows_read + STEP
-    [(version, *basis)] = hub.db.query("SELECT format, counted_through, deletions FROM meta")
+    basis = [hub.directory.counted_through, hub.events.deletions()]
     if check.part <= _PARTS.index(_sources) and check.basis != basis:
         check = _Check(basis=basis)  # The counters changed while they were being read.
     while check.part < len(_PARTS) and hub.db.rows_read < stop_at:
@@ -82,7 +87,7 @@ def check_storage(hub: Hub, who: Caller, *, after: _Check | None) -> Report:
         _compare(check, unchanged=check.basis[1] == basis[1])
     return Report(
         ok=not check.faults,
-        schema_version=version,
+        schema_version=len(MIGRATIONS),
         integrity="; ".join(check.faults) or "ok",
         rows=check.rows,
         bytes=hub.db.size(),
@@ -106,12 +111,8 @@ def _compare(check: _Check, *, unchanged: bool) -> None:
 
 
 def _kinds(hub: Hub, check: _Check) -> bool:
-    rows = hub.db.query(
-        """SELECT source, kind, events FROM kinds
-           WHERE (source, kind) > (?, ?) ORDER BY source, kind LIMIT ?""",
-        *(check.after or ["", ""]),
-        CHUNK,
-    )
+    source, kind = map(str, check.after or ["", ""])
+    rows = hub.directory.stored_kinds((source, kind), CHUNK)
     for source, kind, events in rows:
         check.add("kinds", f"{source}/{kind}", events)
         check.add("kinds by source", source)
@@ -120,11 +121,7 @@ def _kinds(hub: Hub, check: _Check) -> bool:
 
 
 def _sources(hub: Hub, check: _Check) -> bool:
-    rows = hub.db.query(
-        "SELECT source, events, kinds FROM sources WHERE source > ? ORDER BY 1 LIMIT ?",
-        *(check.after or [""]),
-        CHUNK,
-    )
+    rows = hub.directory.stored_sources(str(check.after[0]) if check.after else "", CHUNK)
     for source, events, kinds in rows:
         check.expected += events
         check.add("sources", source, events)
@@ -134,13 +131,7 @@ def _sources(hub: Hub, check: _Check) -> bool:
 
 
 def _events(hub: Hub, check: _Check) -> bool:
-    rows = hub.db.query(
-        """SELECT id, source, kind, json_valid(json), EXISTS (
-             SELECT 1 FROM event_topics WHERE topic = source || '/' || kind AND event = id)
-           FROM events WHERE id > ? ORDER BY id LIMIT ?""",
-        *(check.after or [0]),
-        CHUNK,
-    )
+    rows = hub.events.inspect(int(check.after[0]) if check.after else 0, CHUNK)
     for event_id, source, kind, readable, indexed in rows:
         if not (readable and indexed):
             check.fault(f"event {event_id} is {'not in its topic' if readable else 'damaged'}")
@@ -156,7 +147,7 @@ def _events(hub: Hub, check: _Check) -> bool:
 def _bells(hub: Hub, check: _Check) -> bool:
     after = max(int(check.after[0]) if check.after else 0, hub.bells.erased_through())
     through = min(hub.bells.latest, after + STEP)
-    seqs = [int(line[0]) for line in Slices(hub.db).lines(after, through)]
+    seqs = hub.bells.stored_seqs(after, through)
     if seqs != list(range(after + 1, through + 1)):
         check.fault(f"bells are missing between seqs {after + 1} and {through}")
     check.rows["bells"] += len(seqs)
@@ -166,30 +157,22 @@ def _bells(hub: Hub, check: _Check) -> bool:
 
 def _apps(hub: Hub, check: _Check) -> bool:
     """One at a time, since its counters change with every failure."""
-    rows = hub.db.query(
-        "SELECT id FROM holders WHERE id > ? ORDER BY id LIMIT 1", *(check.after or [""])
-    )
-    if not rows:
+    passed = int(check.after[0]) if check.after else 0
+    if not (principals := hub.registry.oldest_first(passed, 1)):
         return False
-    [[app]] = rows
-    check.after = [app]
-    counted = hub.db.query(
-        """SELECT subscription, status, count(*) FROM deliveries WHERE app = ? GROUP BY 1, 2""", app
-    )
-    counts = Counter({(subscription, status): count for subscription, status, count in counted})
+    check.after, app = [passed + 1], principals[0].id
+    tallies = hub.queue.deliveries.tallies(app)
     check.rows["holders"] += 1
-    check.rows["deliveries"] += counts.total()
+    check.rows["deliveries"] += sum(rows for rows, _ in tallies.values())
     for each in hub.queue.subscriptions.of(app):
         check.rows["subscriptions"] += 1
-        backlog, through = hub.queue.logs[each.log].count(
-            hub.queue.wanted(each), each.cursor, each.counted, STEP
-        )
-        expiring = each.log == hub.bells.name and each.cursor < hub.bells.erased_through()
-        if (each.pending, each.dead) != (
-            counts[each.id, Status.PENDING],
-            counts[each.id, Status.DEAD],
-        ) or (through == each.counted and not expiring and backlog != each.backlog):
+        _, tally = tallies.get(each.id, (0, Tally()))
+        if each.tally != tally:
             check.fault(f"the counters of subscription {each.id} are wrong")
+        if each.state is not State.REVOKED and not hub.queue.dispatchers[each.topic.log].knows(
+            each
+        ):
+            check.fault(f"subscription {each.id} is not told of new entries")
     return True
 
 

@@ -1,33 +1,45 @@
-"""Seeing, retrying and clearing deliveries that failed."""
+"""Seeing, retrying and clearing deliveries that have not arrived."""
 
 import asyncio
+from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import reduce
 
 from relay.actions.action import action
 from relay.actions.principals import APP_ID, require_active, require_app
+from relay.actions.subscriptions import require_subscription
 from relay.auth.callers import ADMINS, Caller
 from relay.base.errors import Conflict, NotFound
 from relay.base.fields import LIMIT, choice, flag, matching, whole
+from relay.base.times import format_time
+from relay.budget.rule import CHANGING, READING
 from relay.deliveries import listing
+from relay.deliveries.counting import Counts
+from relay.deliveries.delivery import REQUESTED, Delivery, Status
 from relay.deliveries.jobs import WHOLE_APP, Verb
-from relay.deliveries.lifecycle import State, Subscription
-from relay.deliveries.queue import Edit
-from relay.deliveries.set_aside import Status
+from relay.deliveries.ledger import Ledger
+from relay.deliveries.listing import DeliveryView, Totals
+from relay.deliveries.subscription import State, Subscription
 from relay.hub import Hub
 from relay.sources.api import identifier
-from relay.store.budget import Priority
 
 WATCHED_FOR, WATCHED_EVERY = 3.0, 0.1  # seconds
 
 _DELIVERY_ID = whole("id").about("The delivery's id.")
+_SUBSCRIPTION = whole("subscription", 1).optional().about("Only this subscription's.")
 
 
 @dataclass(frozen=True)
-class Tally:
+class AppTotals(Totals):
     app: str
     revoked: bool
-    pending: int
-    dead: int
+    states: list[str]  # of its subscriptions that are not simply sending
+
+
+@dataclass(frozen=True)
+class DeliveryPage(Totals):
+    deliveries: list[DeliveryView]
+    next: str | None
 
 
 @dataclass(frozen=True)
@@ -36,24 +48,19 @@ class Cleared:
 
 
 @dataclass(frozen=True)
-class DeliveryPage:
-    pending: int
-    dead: int
-    deliveries: list[listing.Delivery]
-    next: str | None
-
-
-@dataclass(frozen=True)
 class Retried:
     retried: int
+    notice: str | None  # why some are not sent now
 
 
 @action(
     ADMINS,
+    READING,
     choice("status", *(status.value for status in Status))
     .optional()
     .about("By default, both pending and dead ones are listed."),
     identifier("app").optional().about("Only this app's, in the counts too."),
+    _SUBSCRIPTION,
     flag("revoked").optional(True).about("false leaves out revoked apps', unless `app` is one."),
     LIMIT,
     matching("before", 33, "[0-9]{1,16}-[0-9]{1,16}", "the `next` of an earlier page")
@@ -66,140 +73,160 @@ def list_deliveries(
     *,
     status: str | None,
     app: str | None,
+    subscription: int | None,
     revoked: bool,
     limit: int,
     before: str | None,
 ) -> DeliveryPage:
     """List deliveries, newest failure first, and count the pending and the dead.
 
-    Those not yet tried are counted, but not listed.
+    A subscription's backlog is counted, but not listed.
     """
     if app:
         require_app(hub, app, field="app")
-    hub.budget.require_reads(who.name)
+    counted = _chosen(hub, app, subscription)
     statuses = [Status(status)] if status else [Status.PENDING, Status.DEAD]
-    tallies, among = _tallies(hub, app), None
-    if not (revoked or app) and (status == Status.DONE or any(each.revoked for each in tallies)):
-        tallies = [each for each in tallies if not each.revoked]
-        among = [each.app for each in tallies]
-    page = listing.page(hub.db, hub.queue, statuses, app, limit, before or "", among)
-    pending, dead = sum(each.pending for each in tallies), sum(each.dead for each in tallies)
-    return DeliveryPage(pending, dead, *page)
+    chosen = listing.Selection(statuses, counted[0].app if subscription else app, subscription)
+    if not (revoked or chosen.app) and any(each.state is State.REVOKED for each in counted):
+        counted = [each for each in counted if each.state is not State.REVOKED]
+        chosen = chosen._replace(among=sorted({each.app for each in counted if any(each.tally)}))
+    rows, more = listing.page(hub.queue, chosen, limit, before or "")
+    totals = reduce(Counts.plus, hub.queue.count(counted), Counts())
+    return DeliveryPage(*Totals.fields_of(totals), _describe(hub, rows), more)
 
 
-@action(ADMINS, identifier("app").optional())
-def count_deliveries(hub: Hub, who: Caller, *, app: str | None) -> list[Tally]:
-    """Count the pending and the dead deliveries of each app that has any."""
-    hub.budget.require_reads(who.name)
-    return _tallies(hub, app)
+@action(ADMINS, READING, identifier("app").optional(), _SUBSCRIPTION)
+def count_deliveries(
+    hub: Hub, who: Caller, *, app: str | None, subscription: int | None
+) -> list[AppTotals]:
+    """Count the pending and the dead deliveries of each app that has any, or has trouble."""
+    chosen = _chosen(hub, app, subscription)
+    by_app = defaultdict(list)
+    for each, counts in zip(chosen, hub.queue.count(chosen), strict=True):
+        by_app[each.app].append((each, counts))
+    found = []
+    for name, own in sorted(by_app.items()):
+        totals = reduce(Counts.plus, (counts for _, counts in own))
+        states = {_state_shown(hub, each) for each, _ in own} - {State.ACTIVE, State.REVOKED}
+        if any(totals) or states:
+            is_revoked = own[0][0].state is State.REVOKED
+            found.append(AppTotals(*Totals.fields_of(totals), name, is_revoked, sorted(states)))
+    return found
 
 
-def _tallies(hub: Hub, app: str | None) -> list[Tally]:
-    stored, tallies = hub.queue.subscriptions, dict[str, Tally]()
-    for each in stored.of(app) if app else stored.all():
-        pending, dead = hub.queue.current(each).tally
-        was = tallies.get(each.app) or Tally(each.app, each.state is State.REVOKED, 0, 0)
-        tallies[each.app] = replace(was, pending=was.pending + pending, dead=was.dead + dead)
-    return [each for _, each in sorted(tallies.items()) if each.pending or each.dead]
+def _state_shown(hub: Hub, subscription: Subscription) -> str:
+    is_blocked = (
+        subscription.state is State.ACTIVE and hub.queue.wanted(subscription).matches_nothing
+    )
+    return "blocked" if is_blocked else subscription.state
 
 
-@action(ADMINS, whole("id").about("The event's id."))
-def list_event_deliveries(hub: Hub, who: Caller, *, id: int) -> list[listing.Delivery]:
+@action(ADMINS, READING, whole("id").about("The event's id."))
+def list_event_deliveries(hub: Hub, who: Caller, *, id: int) -> list[DeliveryView]:
     """List up to 50 of an event's deliveries that have failed."""
-    rows = hub.queue.set_aside.of_entries(hub.events.name, id, id, 50)
-    return [
-        listing.describe_delivery(row, owner)
-        for row in rows
-        if row.status != Status.DONE and (owner := hub.queue.subscriptions.get(row.subscription))
-    ]
+    return _describe(hub, hub.queue.deliveries.of_entries(hub.events.name, id, id, 50))
 
 
-@action(ADMINS, _DELIVERY_ID)
-def retry_delivery(hub: Hub, who: Caller, *, id: int) -> listing.Delivery:
-    """Make a dead or waiting delivery due now, with a fresh schedule."""
+@action(ADMINS, CHANGING, _DELIVERY_ID)
+def retry_delivery(hub: Hub, who: Caller, *, id: int) -> DeliveryView:
+    """Send a dead or waiting delivery now, with a fresh schedule.
+
+    If its subscription is paused or disabled, `next_at` is null, and it waits for that to resume.
+    """
     queue = hub.queue
-    if not 0 < id <= queue.set_aside.last_id():
+    if not 0 < id <= queue.deliveries.last_id():
         raise NotFound(f"There is no delivery {id}.", field="id")
-    row = queue.set_aside.get(id)
+    row = queue.deliveries.get(id)
     stored = row and queue.subscriptions.get(row.subscription)
-    if not (row and stored) or row.status == Status.DONE:
+    if not (row and stored):
         raise Conflict(
             f"Delivery {id} has arrived since, or was removed, so there is nothing to retry.",
             field="id",
         )
     require_active(require_app(hub, row.app))
-    if row.seq is None:
+    if not queue.open(stored).can_retry(row):
         raise Conflict(
-            f"Delivery {id} cannot be retried: its bell expired, or its event was pruned.",
+            f"Delivery {id} cannot be retried: its bell expired, its event was pruned, or its "
+            "payload was erased.",
             field="id",
         )
-    hub.budget.require_writes(who.name, Priority.LAST_REFUSED)
-    retried = row.retried(hub.clock.now)
-    saved = hub.db.transaction(lambda: _probe_now(hub, stored, (row, retried)))
-    hub.plan()
-    return listing.describe_delivery(retried, saved)
+    retried = row.retried(REQUESTED)
+    queue.change(stored.id, lambda ledger: ledger.put(row, retried))
+    return _describe(hub, [retried])[0]
 
 
-@action(ADMINS, _DELIVERY_ID)
-async def retry_and_watch(hub: Hub, who: Caller, *, id: int) -> listing.Delivery:
+@action(ADMINS, CHANGING, _DELIVERY_ID)
+async def retry_and_watch(hub: Hub, who: Caller, *, id: int) -> DeliveryView:
     """Retry a delivery, and wait a moment to say how that went."""
     retried = retry_delivery(hub, who, {"id": id})
-    for _ in range(round(WATCHED_FOR / WATCHED_EVERY) if retried.next_at else 0):
+    is_sent_now = retried.next_at and not retried.range
+    for _ in range(round(WATCHED_FOR / WATCHED_EVERY) if is_sent_now else 0):
         await asyncio.sleep(WATCHED_EVERY)
-        row, owner = (
-            hub.queue.set_aside.get(id),
-            hub.queue.subscriptions.get(retried.subscription_id),
-        )
-        if owner and row is None:
+        if not hub.queue.subscriptions.get(retried.subscription_id):
+            break
+        if (row := hub.queue.deliveries.get(id)) is None:
             return replace(retried, status=Status.DONE, last_error=None)
-        if owner and row and row.attempt > retried.attempt:
-            return listing.describe_delivery(row, owner)
+        if row.attempt > retried.attempt or row.status is Status.DEAD:
+            return _describe(hub, [row])[0]
     return replace(retried, last_error=None)
 
 
-@action(ADMINS, APP_ID, whole("subscription", 1).optional().about("Only this subscription's."))
+@action(ADMINS, CHANGING, APP_ID, _SUBSCRIPTION)
 def retry_app_deliveries(hub: Hub, who: Caller, *, id: str, subscription: int | None) -> Retried:
     """Make all of an app's dead and waiting deliveries due now, with a fresh schedule.
 
     Its failing subscriptions are probed now too.
     """
     require_active(require_app(hub, id))
-    hub.budget.require_writes(who.name, Priority.LAST_REFUSED)
-    hub.budget.require_reads(who.name)
-    chosen = [each for each in hub.queue.subscriptions.of(id) if subscription in (None, each.id)]
-    if subscription and not chosen:
-        raise NotFound(f"{id} has no subscription {subscription}.", field="subscription")
-    retried = hub.queue.set_aside.count_retryable(id, subscription)
+    chosen, now = _chosen(hub, id, subscription), hub.clock.now
+    retried = hub.queue.deliveries.count_retryable(id, [each.id for each in chosen])
 
-    def retry() -> None:
-        for stored in chosen:
-            if stored.state is State.FAILING:
-                _probe_now(hub, stored)
-        hub.jobs.start(Verb.RETRY, id, subscription or WHOLE_APP)
+    def probe(ledger: Ledger) -> None:
+        ledger.subscription = ledger.subscription.probed_by(now)
 
-    hub.db.transaction(retry)
-    hub.plan()
-    return Retried(retried)
+    def retry() -> int | None:
+        for each in chosen:
+            if each.state is State.FAILING:
+                hub.queue.change(each.id, probe)
+        return hub.jobs.start(Verb.RETRY, id, subscription or WHOLE_APP)
+
+    goes_on_at = max(hub.db.transaction(retry) or now, hub.queue.sends_at(id, now))
+    waiting = [each for each in chosen if subscription or any(each.tally)]
+    notices = [notice for each in waiting if (notice := listing.why_waiting(each))]
+    if goes_on_at > now:
+        notices.append(f"The budget holds some back until {format_time(goes_on_at)}.")
+    return Retried(retried, " ".join(notices) or None)
 
 
-@action(ADMINS, APP_ID)
-def clear_dead_deliveries(hub: Hub, who: Caller, *, id: str) -> Cleared:
+@action(ADMINS, CHANGING, APP_ID, _SUBSCRIPTION)
+def clear_dead_deliveries(hub: Hub, who: Caller, *, id: str, subscription: int | None) -> Cleared:
     """Forget an app's dead deliveries, which can then not be retried."""
-    revoked = require_app(hub, id).revoked_at is not None
-    hub.budget.require_writes(who.name, Priority.LAST_REFUSED)
-    cleared = sum(each.dead for each in _tallies(hub, id))
+    is_revoked = require_app(hub, id).revoked_at is not None
+    chosen = _chosen(hub, id, subscription)
+    counts = hub.queue.count(chosen)
 
     def clear() -> None:
-        for stored in hub.queue.subscriptions.of(id):
-            hub.queue.save(stored, replace(hub.queue.current(stored), dropped=0))
+        for each, (_, dead) in zip(chosen, counts, strict=True):
+            if dead.matches > each.tally.dead:  # That records what has expired, to be cleared too.
+                hub.queue.change(each.id, lambda ledger: None)
         # Some of a revoked app's may still be stored as pending.
-        hub.jobs.start(Verb.REMOVE if revoked else Verb.CLEAR, id)
+        only = None if is_revoked else Status.DEAD
+        hub.jobs.start(Verb.REMOVE, id, subscription or WHOLE_APP, only=only)
 
     hub.db.transaction(clear)
-    hub.plan()
-    return Cleared(cleared)
+    return Cleared(sum(each.dead.matches for each in counts))
 
 
-def _probe_now(hub: Hub, stored: Subscription, *edits: Edit) -> Subscription:
-    probe_at = min(stored.probe_at, hub.clock.now)
-    return hub.queue.save(stored, replace(hub.queue.current(stored), probe_at=probe_at), edits)
+def _chosen(hub: Hub, app: str | None, subscription: int | None) -> list[Subscription]:
+    table = hub.queue.subscriptions
+    if not subscription:
+        return table.of(app) if app else table.all()
+    if app:
+        return [require_subscription(hub, app, subscription, field="subscription")]
+    if found := table.get(subscription):
+        return [found]
+    raise NotFound(f"There is no subscription {subscription}.", field="subscription")
+
+
+def _describe(hub: Hub, rows: list[Delivery]) -> list[DeliveryView]:
+    return listing.describe_deliveries(hub.queue, hub.events, rows)

@@ -6,17 +6,17 @@ from relay.actions.action import Created, action
 from relay.auth.callers import ADMINS, POSTERS, READERS, Caller, Tier
 from relay.base.errors import Forbidden, Invalid, NotFound
 from relay.base.fields import Field, text, whole
-from relay.base.records import Draft, StoredEvent, to_json
+from relay.base.logs import Head
+from relay.base.records import Draft, StoredEvent
+from relay.budget.rule import FREE, POSTING, SAFETY
 from relay.hub import Hub
 from relay.sources import plain_text
 from relay.sources.api import KIND, MAX_KIND, POSTED_FIELDS, RESERVED_SOURCES
-from relay.store.budget import Priority
-from relay.store.events import Head
 
 EVENT_ID = whole("id").about("The event's id.")
 
 
-@action(POSTERS, *POSTED_FIELDS)
+@action(POSTERS, POSTING, *POSTED_FIELDS)
 def post_event(
     hub: Hub, who: Caller, *, source: str | None, dedupe: str | None, **content: Any
 ) -> Created[StoredEvent] | StoredEvent:
@@ -24,15 +24,12 @@ def post_event(
     draft = Draft(_source_for(hub, who, source), dedupe=dedupe or who.message_digest, **content)
     if draft.dedupe and (first := hub.events.find(draft.source, draft.dedupe)):
         return StoredEvent(first.json)
-    hub.budget.require_writes(who.name)
-    hub.budget.take_bytes(who.name, lambda: len(to_json(draft)))
-    entry = hub.append(draft, who.name)
-    assert entry
-    return Created(StoredEvent(entry.json))
+    return Created(StoredEvent(hub.append(draft).json))
 
 
 @action(
     POSTERS,
+    POSTING,
     text("kind", MAX_KIND, lambda typed: KIND.read(typed.lower())).about("Such as backup.done."),
     *(field for field in POSTED_FIELDS if field.name in ("source", "link", "dedupe")),
     Field("text", {"type": "string"}, plain_text.read).about("Any text."),
@@ -66,7 +63,7 @@ def _source_for(hub: Hub, who: Caller, source: str | None) -> str:
     return source
 
 
-@action(READERS, EVENT_ID)
+@action(READERS, FREE, EVENT_ID)
 def get_event(hub: Hub, who: Caller, *, id: int) -> StoredEvent:
     """Get one event by its id."""
     entry = hub.events.get(visible_head(hub, who, id).id)
@@ -74,12 +71,11 @@ def get_event(hub: Hub, who: Caller, *, id: int) -> StoredEvent:
     return StoredEvent(entry.json)
 
 
-@action(ADMINS, EVENT_ID)
+@action(ADMINS, SAFETY, EVENT_ID)
 def delete_event(hub: Hub, who: Caller, *, id: int) -> None:
     """Delete an event for good. Its deliveries that have not arrived are dropped."""
     head = visible_head(hub, who, id)
-    hub.budget.require_writes(who.name, Priority.ERASING)
-    hub.db.transaction(lambda: hub.remove([head], unsent_are_dead=False))
+    hub.db.transaction(lambda: hub.remove([head], are_lost=False))
 
 
 def visible_head(hub: Hub, who: Caller, event_id: int) -> Head:

@@ -13,16 +13,18 @@ from relay.auth.keys import identity_fingerprint
 from relay.base.errors import Conflict
 from relay.base.fields import matching
 from relay.base.jsontext import Json
-from relay.base.logs import EVERYTHING
+from relay.base.logs import EVERYTHING, Count
 from relay.base.records import StoredEvent
 from relay.base.times import format_optional_time, format_time
-from relay.deliveries.lifecycle import State
-from relay.deliveries.set_aside import Status
+from relay.budget.rule import READING
+from relay.deliveries.counting import Counts
+from relay.deliveries.subscription import State, Subscription
 from relay.hub import Hub
 from relay.sources.backup import END, HEADER, MAX_EPOCHS, VERSION
 from relay.store.topics import Span
 
 PAGE = 200
+SUBSCRIPTIONS_PAGE = 50  # Each can have 10 KB of headers.
 PAYLOAD_BYTES = 512 * 1024  # A page ends with the event that takes it past either of these.
 MAX_RECORDS = 2000
 
@@ -35,13 +37,13 @@ class ExportPage:
 
 @action(
     ADMINS,
+    READING,
     matching("after", 48, "[pse]-[0-9]{1,15}-[0-9]{1,15}", "the `next` of an earlier page")
     .optional()
     .about("The `next` of the page before."),
 )
 def export_all(hub: Hub, who: Caller, *, after: str | None) -> ExportPage:
     """Get a page of a backup's records: hooks, principals, subscriptions, events and an end."""
-    hub.budget.require_reads(who.name)
     if hub.events.restoration.under_way:
         raise Conflict("An import is under way, so a backup would lack what it has yet to store.")
     if after is None:
@@ -98,22 +100,33 @@ def _principals(hub: Hub, done: int, last_id: int) -> tuple[list[Json], int | No
 
 
 def _subscriptions(hub: Hub, after: int, last_id: int) -> tuple[list[Json], int | None]:
-    subscriptions = hub.queue.subscriptions.oldest_first(after, PAGE)
+    subscriptions = hub.queue.subscriptions.oldest_first(after, SUBSCRIPTIONS_PAGE)
+    count_gone = cache(hub.queue.deliveries.count_gone)
+
+    def lost(each: Subscription, counts: Counts) -> Json:
+        if each.topic.log is not hub.events.name:  # Only events are backed up.
+            count = counts.pending.plus(counts.dead)
+        else:
+            count = count_gone(each.app).get(each.id, Count()) if each.tally.dead else Count()
+        return {"lost": count.matches, "lost_more": count.more}
+
     records = [
         {
             "type": "subscription",
             "id": each.id,
             "app": each.app,
-            "source": each.source,
-            "kind": each.kind,
-            "url": each.url,
-            "original": bool(each.original),
+            "source": each.topic.source,
+            "kind": each.topic.kind,
+            "url": each.destination.url,
+            "original": each.destination.format == "original",
+            "headers": dict(each.destination.headers),
             "state": (State.ACTIVE if each.state is State.FAILING else each.state).value,
             "created_at": format_time(each.created_at),
+            **lost(each, counts),
         }
-        for each in subscriptions
+        for each, counts in zip(subscriptions, hub.queue.count(subscriptions), strict=True)
     ]
-    return records, subscriptions[-1].id if len(subscriptions) == PAGE else None
+    return records, subscriptions[-1].id if len(subscriptions) == SUBSCRIPTIONS_PAGE else None
 
 
 def _events(hub: Hub, after: int, last_id: int) -> tuple[list[Json], int | None]:
@@ -121,7 +134,7 @@ def _events(hub: Hub, after: int, last_id: int) -> tuple[list[Json], int | None]
     last_id = min(last_id, hub.events.latest)
     span, room = Span(min(after, last_id), last_id), PAYLOAD_BYTES
     entries, through = hub.events.walk(EVERYTHING, span, PAGE)
-    undelivered = _Undelivered(hub)
+    undelivered = _Undelivered(hub, span.start + 1, through)
     for entry in entries:
         records.append(StoredEvent(entry.json))
         if not entry.json.endswith('"payload":null}') and (payload := hub.payloads.get(entry.seq)):
@@ -143,30 +156,24 @@ def _events(hub: Hub, after: int, last_id: int) -> tuple[list[Json], int | None]
 
 
 class _Undelivered:
-    def __init__(self, hub: Hub) -> None:
-        queue = hub.queue
+    """Which subscriptions each of a page's events has yet to reach."""
+
+    def __init__(self, hub: Hub, first: int, last: int) -> None:
+        queue, log = hub.queue, hub.events.name
         self._hub = hub
-        stored = (
-            *queue.subscriptions.unsettled(),
-            *map(queue.subscriptions.get, list(queue.woken)),
-        )
-        self._behind = [
-            queue.current(each, count=0) for each in stored if each and each.log == "event"
-        ]
         self._exists = cache(queue.subscriptions.get)
+        self._ranges = [
+            (row.subscription, row.span)
+            for row in queue.deliveries.ranges_between(log, first, last)
+            if row.span
+        ]
+        self._ranges += [(each.subscription.id, each.backlog) for each in queue.with_backlogs(log)]
 
     def of(self, event_id: int) -> Iterator[Json]:
         hub = self._hub
-        rows = hub.queue.set_aside.of_entries(hub.events.name, event_id, event_id)
-        owed = {
-            row.subscription
-            for row in rows
-            if row.status != Status.DONE and self._exists(row.subscription)
-        }
-        behind = [each for each in self._behind if each.cursor < event_id]
-        if behind and (head := hub.events.head(event_id)):
-            owed |= {
-                each.id for each in behind if hub.queue.wanted(each).matches(head.source, head.kind)
-            }
-        for subscription in sorted(owed):
+        rows = hub.queue.deliveries.of_entries(hub.events.name, event_id, event_id)
+        owed = {row.subscription for row in rows}
+        if self._ranges and (head := hub.events.head(event_id)):
+            owed |= {key for key, span in self._ranges if span.holds(head)}
+        for subscription in sorted(filter(self._exists, owed)):
             yield {"type": "undelivered", "event": event_id, "subscription": subscription}

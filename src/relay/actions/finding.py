@@ -12,12 +12,13 @@ from relay.base.limits import LONGEST_WAIT_SEC
 from relay.base.logs import Filter, last_before
 from relay.base.records import Event, StoredEvent, to_json
 from relay.base.times import SECOND
+from relay.budget.rule import READING
 from relay.hub import Hub
 from relay.sources.api import KIND_FILTER, SOURCE_FILTER
 from relay.store.directory import Source
 from relay.store.search import words_in
 from relay.store.topics import Span
-from relay.streams.wire import Form, Transport
+from relay.streams.wire import Framing, Transport
 
 STEPS_FOR_A_PAGE = 10
 # Of JSON, for a model. MCP sends it twice, once as text.
@@ -76,7 +77,7 @@ class Query(NamedTuple):
     after: int | None = None
 
 
-@action(READERS, *_WHICH, *_WHEN, LIMIT)
+@action(READERS, READING, *_WHICH, *_WHEN, LIMIT)
 def fill_page(hub: Hub, who: Caller, *, limit: int, **query: Any) -> EventPage:
     """List events, going on past short pages for up to 20,000 of them."""
     onwards = "before" if query["after"] is None else "after"
@@ -91,6 +92,7 @@ def fill_page(hub: Hub, who: Caller, *, limit: int, **query: Any) -> EventPage:
 
 @action(
     READERS,
+    READING,
     *_WHICH,
     *_WHEN,
     LIMIT,
@@ -110,6 +112,7 @@ async def list_events(hub: Hub, who: Caller, *, limit: int, wait: int, **query: 
 
 @action(
     READERS,
+    READING,
     *_WHICH,
     *_WHEN,
     LIMIT.optional(20),
@@ -133,6 +136,7 @@ def list_briefly(hub: Hub, who: Caller, *, limit: int, data: bool, **query: Any)
 
 @action(
     READERS,
+    READING,
     *_WHICH,
     whole("after")
     .optional()
@@ -152,14 +156,13 @@ async def wait_for_event(hub: Hub, who: Caller, *, timeout_sec: int, **query: An
     return Awaited(event, event.id)
 
 
-@action(READERS)
+@action(READERS, READING)
 def list_sources(hub: Hub, who: Caller) -> Sources:
     """List the 50 most recently active sources, each with its 10 busiest kinds."""
-    hub.budget.require_reads(who.name)
     return Sources(hub.directory.sources(hub.scopes.narrow(who, hub.events.name)))
 
 
-@action(READERS)
+@action(READERS, READING)
 def list_sources_briefly(hub: Hub, who: Caller) -> Sources:
     """List the 50 most recently active sources, each with its busiest kinds."""
     sources = list_sources(hub, who).sources
@@ -182,8 +185,8 @@ def _brief(stored: StoredEvent, *, with_data: bool) -> BriefEvent:
 
 def _find(hub: Hub, who: Caller, query: Query, limit: int, *, waits: bool = False) -> EventPage:
     log, now = hub.events, hub.clock.now
+    hub.budget.admit(who.name, READING)  # again, since a call can take many steps
     wanted = hub.scopes.require(who, log.name, Filter(query.source, query.kind))
-    hub.budget.require_reads(who.name)
     low = max(query.after or 0, last_before(log, query.since(now)) if query.since else 0)
     high = last_before(log, query.until(now)) if query.until else log.latest
     high = high if query.before is None else min(high, query.before - 1)
@@ -207,14 +210,13 @@ async def _wait(hub: Hub, who: Caller, query: Query, limit: int, seconds: int) -
         raise Invalid("wait is for new events, so it cannot go with before or until.", field="wait")
     log, deadline = hub.events, hub.clock.now + seconds * SECOND
     wanted = hub.scopes.require(who, log.name, Filter(query.source, query.kind))
-    stream = stream_for(who, Form(log.name, wanted, Transport.WAITING, cursors=False))
+    stream = stream_for(who, Framing(log.name, wanted, Transport.WAITING, cursors=False))
     after = query.after if query.after is not None else 0 if query.since else log.latest
     since = query.since and query.since(hub.clock.now)
     query = query._replace(since=(lambda now: since) if since else None)
     while True:
         page = _find(hub, who, query._replace(after=after), limit, waits=True)
         after = page.next or log.readable_through(after)
-        hub.budget.charge(who.name)
         if page.events or page.next or hub.clock.now >= deadline:
             return EventPage(page.events, after)
         if not await hub.streams.waiters.wait(stream, deadline - hub.clock.now):

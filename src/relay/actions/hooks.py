@@ -8,19 +8,23 @@ from relay.actions.action import action
 from relay.actions.events import EVENT_ID, visible_head
 from relay.auth.callers import ADMINS, READERS, Caller
 from relay.base.bodies import Body
-from relay.base.errors import Conflict, Forbidden, Gone, Invalid, NotConfigured, NotFound
+from relay.base.errors import Failure, Forbidden, Invalid, NotConfigured, NotFound
 from relay.base.fields import whole
 from relay.base.limits import MAX_PAYLOAD
 from relay.base.logs import Filter
-from relay.base.records import Payload, StoredEvent
+from relay.base.records import StoredEvent
 from relay.base.setting_values import Hook
 from relay.base.settings import Settings, hook_variable
 from relay.base.times import Time, format_optional_time, format_time
 from relay.base.web import Request
+from relay.budget.rule import FREE, HOOK, READING
+from relay.deliveries import upkeep
 from relay.hub import Hub
 from relay.sources import hooks, media_types
 from relay.sources.api import identifier
-from relay.store.budget import Priority
+from relay.sources.originals import original_request
+from relay.store.payloads import erased
+from relay.store.tabs import current_tab
 from relay.store.topics import Span
 
 
@@ -38,6 +42,13 @@ class Repeat(Taken):
 
 
 @dataclass(frozen=True)
+class Refused:
+    status: int
+    reason: str
+    at: Time
+
+
+@dataclass(frozen=True)
 class HookSummary:
     id: str
     scheme: str | None
@@ -46,6 +57,7 @@ class HookSummary:
     problem: str | None
     last_event_id: int | None
     last_event_at: Time | None
+    refused: Refused | None  # the last webhook that it did, while that is still news
 
 
 @dataclass(frozen=True)
@@ -78,18 +90,33 @@ class Erasure:
 
 async def take(hub: Hub, hook: Hook, request: Request, secret_in_path: str | None) -> Taken:
     """The sender's signature, checked in the Worker, is what authorises this."""
+    current_tab().account = hook.id
+    try:
+        return await _take(hub, hook, request, secret_in_path)
+    except Failure as refusal:
+        with suppress(Failure):
+            hub.hook_refusals.record(hook.id, refusal.status, refusal.message, verified=True)
+        raise
+
+
+async def _take(hub: Hub, hook: Hook, request: Request, secret_in_path: str | None) -> Taken:
     if clash := hub.hook_sources.clashes.get(hook.id):
         raise NotConfigured(clash)
-    erase_by = hub.payloads.erase_by(hub.clock.now)  # first, so that none is kept for ever
+    erase_by = hub.payloads.expires_at(hub.clock.now)  # first, so that none is kept for ever
     draft = await hooks.draft_of(hook, request, secret_in_path, hub.clock.now)
     if draft.dedupe and (first := hub.events.find(hook.id, draft.dedupe)):
+        hub.hook_refusals.note_accepted(hook.id)
         return _repeat_of(first.seq)
-    hub.budget.require_writes(hook.id, Priority.LAST_REFUSED)
-    hub.budget.take_bytes(hook.id, lambda: request.content.size)
-    entry = hub.append(draft, hook.id)
-    assert entry
+    hub.budget.admit(hook.id, HOOK)
+    hub.hook_refusals.note_accepted(hook.id)
+    entry = hub.append(draft)
     hub.schedule.need(erase_by)
     return Taken(entry.seq)
+
+
+def note_unverified(hub: Hub, hook_id: str, status: int, reason: str) -> None:
+    if hook_id in hub.settings.hook_ids:
+        hub.hook_refusals.record(hook_id, status, reason, verified=False)
 
 
 def _repeat_of(event_id: int) -> Repeat:
@@ -102,26 +129,27 @@ def _repeat_of(event_id: int) -> Repeat:
 
 
 def erase_payloads(hub: Hub) -> None:
+    first = hub.payloads.expired_through(hub.clock.now) + 1
+    last = hub.payloads.next_to_erase(hub.clock.now)
+
     def erase() -> None:
-        if through := hub.payloads.erase_expired(hub.clock.now):
-            for subscription in hub.queue.subscriptions.of_originals():
-                hub.queue.subscriptions.erase_responses(subscription, range(1, through + 1))
+        hub.holdings.release_payloads(last)
+        hub.payloads.erase_through(last)
+        upkeep.after_erasing_payloads(hub.queue, first, last)
 
     hub.db.transaction(erase)
 
 
-@action(ADMINS)
+@action(ADMINS, READING)
 def list_hooks(hub: Hub, who: Caller) -> Hooks:
     """List the hooks, those whose secret is gone too, each with its last event."""
-    hub.budget.require_reads(who.name)
     ids = sorted(hub.hook_sources.taken | hub.settings.hook_ids)
     return Hooks([_summary(hub, who, hook_id) for hook_id in ids])
 
 
-@action(ADMINS, identifier("id").about("The hook's id."))
+@action(ADMINS, READING, identifier("id").about("The hook's id."))
 def get_hook(hub: Hub, who: Caller, *, id: str) -> HookSummary:
     """Get one hook. For an id that is no hook's yet, `problem` says if one could not have it."""
-    hub.budget.require_reads(who.name)
     return _summary(hub, who, id)
 
 
@@ -138,27 +166,37 @@ def _summary(hub: Hub, who: Caller, hook_id: str) -> HookSummary:
         problem=hub.settings.problems.get(hook_variable(hook_id), clash),
         last_event_id=last.seq if last else None,
         last_event_at=format_time(last.at) if last else None,
+        refused=current_refusal(hub, hook_id),
     )
 
 
-@action(READERS, EVENT_ID)
+def current_refusal(hub: Hub, hook_id: str) -> Refused | None:
+    refusal = hub.hook_refusals.current(hook_id)
+    return refusal and Refused(refusal.status, refusal.reason, format_time(refusal.at))
+
+
+@action(READERS, FREE, EVENT_ID)
 def download_payload(hub: Hub, who: Caller, *, id: int) -> Download:
     """Get a hook's payload, byte for byte. It is for admins, and tokens whose scope names it."""
     _source_to_read(hub, who, id)
-    payload = _stored(hub, id)
+    if not (payload := hub.payloads.get(id)):
+        raise erased(id)
     return Download(f"event-{id}{media_types.extension(payload.content_type)}", payload.body)
 
 
-@action(READERS, EVENT_ID)
+@action(READERS, FREE, EVENT_ID)
 async def download_original(hub: Hub, who: Caller, *, id: int) -> Download:
     """Get a hook's payload and, in `relay-headers`, the headers to send it with, signed afresh."""
     source = _source_to_read(hub, who, id)
-    headers, body = await original_request(hub, id, source, reveal=who.tier in ADMINS)
+    headers, body = await original_request(
+        hub.payloads, hub.settings, id, source, hub.clock.now, reveal=who.tier in ADMINS
+    )
     return Download(f"event-{id}", body, headers)
 
 
 @action(
     READERS,
+    FREE,
     EVENT_ID,
     whole("offset").optional(0).about("In bytes. Pass `next` to go on."),
     whole("length", 4, 64_000).optional(6000).about("In bytes."),
@@ -168,7 +206,7 @@ def get_payload(hub: Hub, who: Caller, *, id: int, offset: int, length: int) -> 
     _source_to_read(hub, who, id)
     entry, part = hub.events.get(id), hub.payloads.part(id, min(offset, MAX_PAYLOAD), length)
     if not (entry and (about := StoredEvent(entry.json).parse().payload) and part is not None):
-        raise _erased(id)
+        raise erased(id)
     charset = "utf-8"
     with suppress(Invalid):  # A verified body is never refused, whatever its sender declared.
         charset = media_types.charset(about.content_type)
@@ -179,26 +217,16 @@ def get_payload(hub: Hub, who: Caller, *, id: int, offset: int, length: int) -> 
     return PayloadText(about.content_type, about.bytes, text, more)
 
 
-@action(READERS, EVENT_ID)
+@action(READERS, FREE, EVENT_ID)
 def get_erasure(hub: Hub, who: Caller, *, id: int) -> Erasure | None:
     """Say what became of the payload of an event that has none, if it ever had one."""
     head = visible_head(hub, who, id)
     if head.source not in hub.hook_sources.taken:
         return None
     days = hub.settings.if_readable(Settings.payload_days)
-    erased_at = hub.payloads.erase_by(head.at) if days else None
+    erased_at = hub.payloads.expires_at(head.at) if days else None
     is_past = erased_at is not None and erased_at <= hub.clock.now
     return Erasure(days, format_optional_time(erased_at if is_past else None))
-
-
-async def original_request(
-    hub: Hub, event_id: int, source: str, *, reveal: bool
-) -> tuple[dict[str, str], Body]:
-    payload = _stored(hub, event_id)
-    if not (hook := hub.settings.hooks.get(source)):
-        raise Conflict(f"{hook_variable(source)} is not set, so its webhooks cannot be signed.")
-    headers = await hooks.signed(hook, payload.headers, payload.body, hub.clock.now, reveal=reveal)
-    return headers | {"relay-event-id": str(event_id)}, payload.body
 
 
 def _source_to_read(hub: Hub, who: Caller, event_id: int) -> str:
@@ -210,13 +238,3 @@ def _source_to_read(hub: Hub, who: Caller, event_id: int) -> str:
     if not hub.scopes.may_read_payloads(who, source):
         raise Forbidden(f"Payloads are for admins, and for tokens whose scope names {source}.")
     return source
-
-
-def _stored(hub: Hub, event_id: int) -> Payload:
-    if payload := hub.payloads.get(event_id):
-        return payload
-    raise _erased(event_id)
-
-
-def _erased(event_id: int) -> Gone:
-    return Gone(f"The payload of event {event_id} was erased (RELAY_PAYLOAD_DAYS).", field="id")

@@ -7,20 +7,21 @@ as they are stored, so an import can be run again, after a break or after its en
 from dataclasses import dataclass, replace
 
 from relay.actions.action import action
+from relay.actions.alarm import plan
 from relay.actions.restorer import Restorer
 from relay.auth.callers import ADMINS, Caller
 from relay.auth.keys import identity_fingerprint
 from relay.base.errors import Conflict
 from relay.base.fields import Field, flag, line, whole
 from relay.base.limits import MAX_IMPORT_RECORDS
-from relay.base.logs import EVERYTHING
+from relay.base.logs import EVERYTHING, Head
 from relay.base.records import OWN_SOURCE
+from relay.base.restoration import Restoration
 from relay.base.times import SECOND
+from relay.budget.rule import CHANGING, IMPORTING
 from relay.hub import Hub
 from relay.sources.backup import END, KEY_EPOCH, LAST_ID, ORIGIN, Record, read_record
 from relay.store.epochs import new_epoch
-from relay.store.events import Head
-from relay.store.restoration import Restoration
 from relay.store.topics import Span
 
 MAX_OWN_EVENTS = 1000
@@ -43,6 +44,7 @@ class Begun(Imported):
 
 @action(
     ADMINS,
+    CHANGING,
     _FILE,
     LAST_ID.about("The highest id that its events had. Posts go on after it."),
     KEY_EPOCH.optional().about("From its first record, so that its keys and tokens work."),
@@ -121,9 +123,10 @@ def _require_unused(hub: Hub) -> list[Head]:
 def _start_afresh(
     hub: Hub, own: list[Head], restoration: Restoration, key_epoch: str | None
 ) -> None:
-    hub.remove(own, unsent_are_dead=False)
-    for follower in (hub.events, hub.directory, hub.queue):
+    hub.remove(own, are_lost=False)
+    for follower in (hub.events, hub.directory):
         follower.restart_after(restoration.new_ids_after)
+    hub.holdings.restart()
     hub.epochs.replace(new_epoch(hub.random), key_epoch or hub.epochs.of_keys)
     hub.events.note_restoration(restoration)
 
@@ -136,6 +139,7 @@ def _read_records(records: object) -> list[Record]:
 
 @action(
     ADMINS,
+    IMPORTING,
     _FILE,
     whole("start").about(
         "How many records come before these. Unless all are stored, none of these is."
@@ -153,23 +157,19 @@ def import_records(
         )
     if start != before.records:
         return Imported(before.records)
-    hub.budget.require_bulk()
-    hub.budget.take_bytes(
-        who.name, lambda: sum(len(each.fields.get("body", "")) + 500 for each in records)
-    )
     after = _having_stored(before, records)
 
     def store() -> None:
         restorer = Restorer(hub)
         for record in records:
             restorer.store(record)
-        hub.directory.add(restorer.heads)
+        restorer.finish()
         hub.events.note_restoration(after)
 
     hub.db.transaction(store)
     hub.hook_sources.forget()
     hub.streams.catch_up()
-    hub.plan()
+    plan(hub)
     return Imported(after.records)
 
 
@@ -187,7 +187,7 @@ def _having_stored(before: Restoration, records: list[Record]) -> Restoration:
     )
 
 
-@action(ADMINS)
+@action(ADMINS, CHANGING)
 def abandon_import(hub: Hub, who: Caller) -> None:
     """Keep what an unfinished import has stored. Streams that were owed the rest get a gap."""
     if not (begun := hub.events.restoration).under_way:

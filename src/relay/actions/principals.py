@@ -1,6 +1,7 @@
 """Registering, rotating and revoking apps and people, which together are the principals."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 from relay.actions.action import Created, action
@@ -11,11 +12,11 @@ from relay.base.errors import Conflict, Invalid, NotFound
 from relay.base.fields import choice, flag, line, several
 from relay.base.records import OWN_SOURCE, SHARED_NAMES, Draft
 from relay.base.times import Time, format_optional_time, format_time
-from relay.deliveries.jobs import Verb
+from relay.budget.rule import CHANGING, FREE, SAFETY, SAFETY_SCREEN
+from relay.deliveries import upkeep
 from relay.hub import Hub
 from relay.sources.api import RESERVED_SOURCES, identifier
 from relay.sources.slack import CHANNEL
-from relay.store.budget import Priority
 
 MAX_ACTIVE = 200
 
@@ -74,6 +75,12 @@ class PersonWithToken(Person):
 
 
 @dataclass(frozen=True)
+class ScopePreview:
+    dying: int
+    dying_more: bool  # Counting stopped, so there may be more.
+
+
+@dataclass(frozen=True)
 class Apps:
     apps: list[App]
 
@@ -83,7 +90,7 @@ class People:
     people: list[Person]
 
 
-@action(READERS)
+@action(READERS, FREE)
 def whoami(hub: Hub, who: Caller) -> Me:
     """Say who this credential belongs to."""
     return Me(who.tier, who.name or None, **_lists(who.scope))
@@ -91,6 +98,7 @@ def whoami(hub: Hub, who: Caller) -> Me:
 
 @action(
     ADMINS,
+    CHANGING,
     APP_ID,
     line("name", 80).optional().about("A name to show in lists. Defaults to the id."),
     *_SCOPE,
@@ -104,7 +112,11 @@ def register_app(
 
 
 @action(
-    ADMINS, _PERSON_ID, choice("tier", Tier.USER.value, Tier.ADMIN.value, Tier.AGENT.value), *_SCOPE
+    ADMINS,
+    CHANGING,
+    _PERSON_ID,
+    choice("tier", Tier.USER.value, Tier.ADMIN.value, Tier.AGENT.value),
+    *_SCOPE,
 )
 def register_person(
     hub: Hub, who: Caller, *, id: str, tier: str, **lists: Names
@@ -114,65 +126,75 @@ def register_person(
     return Created(_with_token(hub, _register(hub, who, _scoped(person, **lists))))
 
 
-@action(ADMINS, APP_ID, *_SCOPE, _UNSCOPED)
+@action(ADMINS, SAFETY, APP_ID, *_SCOPE, _UNSCOPED)
 def scope_app(hub: Hub, who: Caller, *, id: str, unscoped: bool, **lists: Names) -> App:
-    """Change what an app and its subscriptions may read. Its streams end."""
+    """Change what an app and its subscriptions may read. Its streams end.
+
+    Its waiting deliveries that are outside the new scope die, and can be retried later.
+    """
     return _app(_rescope(hub, who, require_app(hub, id), unscoped, **lists))
 
 
-@action(ADMINS, _PERSON_ID, *_SCOPE, _UNSCOPED)
+@action(ADMINS, SAFETY_SCREEN, APP_ID, *_SCOPE, _UNSCOPED)
+def preview_scope(
+    hub: Hub, who: Caller, *, id: str, unscoped: bool, **lists: Names
+) -> ScopePreview:
+    """Count the waiting deliveries that a new scope would make dead, and change nothing."""
+    scope = _with_new_scope(require_app(hub, id), unscoped, **lists).scope
+    return ScopePreview(*upkeep.count_outside(hub.queue, id, scope))
+
+
+@action(ADMINS, SAFETY, _PERSON_ID, *_SCOPE, _UNSCOPED)
 def scope_person(hub: Hub, who: Caller, *, id: str, unscoped: bool, **lists: Names) -> Person:
     """Change what a person or an agent may read. Their streams end."""
     return _person(_rescope(hub, who, _require_person(hub, id), unscoped, **lists))
 
 
-@action(ADMINS)
+@action(ADMINS, SAFETY_SCREEN)
 def list_apps(hub: Hub, who: Caller) -> Apps:
     """List the apps, newest first, without their keys."""
-    hub.budget.require_reads(who.name)
     return Apps([_app(each) for each in hub.registry.newest_first() if each.tier is Tier.APP])
 
 
-@action(ADMINS)
+@action(ADMINS, SAFETY_SCREEN)
 def list_people(hub: Hub, who: Caller) -> People:
     """List the people and agents, newest first, without their tokens."""
-    hub.budget.require_reads(who.name)
     return People(
         [_person(each) for each in hub.registry.newest_first() if each.tier is not Tier.APP]
     )
 
 
-@action(ADMINS, APP_ID)
+@action(ADMINS, FREE, APP_ID)
 def get_app(hub: Hub, who: Caller, *, id: str) -> App:
     """Get an app, without its key."""
     return _app(require_app(hub, id))
 
 
-@action(ADMINS, _PERSON_ID)
+@action(ADMINS, FREE, _PERSON_ID)
 def get_person(hub: Hub, who: Caller, *, id: str) -> Person:
     """Get a person or an agent, without their token."""
     return _person(_require_person(hub, id))
 
 
-@action(ADMINS, APP_ID)
+@action(ADMINS, SAFETY, APP_ID)
 def rotate_app(hub: Hub, who: Caller, *, id: str) -> AppWithKey:
     """Give an app a new key. relay stops accepting the old one at once."""
     return _with_key(hub, _rotate(hub, who, require_app(hub, id)))
 
 
-@action(ADMINS, _PERSON_ID)
+@action(ADMINS, SAFETY, _PERSON_ID)
 def rotate_person(hub: Hub, who: Caller, *, id: str) -> PersonWithToken:
     """Give a person a new token. The old one stops working at once."""
     return _with_token(hub, _rotate(hub, who, _require_person(hub, id)))
 
 
-@action(ADMINS, APP_ID)
+@action(ADMINS, FREE, APP_ID)
 def revoke_app(hub: Hub, who: Caller, *, id: str) -> App:
     """Shut an app out for good. Its waiting deliveries die, and its id stays taken."""
     return _app(_revoke(hub, who, require_app(hub, id)))
 
 
-@action(ADMINS, _PERSON_ID)
+@action(ADMINS, FREE, _PERSON_ID)
 def revoke_person(hub: Hub, who: Caller, *, id: str) -> Person:
     """Shut a person out for good. Their id stays taken."""
     return _person(_revoke(hub, who, _require_person(hub, id)))
@@ -211,22 +233,24 @@ def _scoped(principal: Principal, *, sources: Names, channels: Names) -> Princip
     return replace(principal, scope=scope)
 
 
-def _rescope(
-    hub: Hub, who: Caller, principal: Principal, unscoped: bool, **lists: Names
-) -> Principal:
+def _with_new_scope(principal: Principal, unscoped: bool, **lists: Names) -> Principal:
     if unscoped == any(names is not None for names in lists.values()):
         raise Invalid(
             "Give sources or channels to set a scope, or unscoped to remove it.", field="sources"
         )
     require_active(principal)
-    changed = replace(principal, scope=None) if unscoped else _scoped(principal, **lists)
+    return replace(principal, scope=None) if unscoped else _scoped(principal, **lists)
+
+
+def _rescope(
+    hub: Hub, who: Caller, principal: Principal, unscoped: bool, **lists: Names
+) -> Principal:
+    changed = _with_new_scope(principal, unscoped, **lists)
     if changed != principal:
-        hub.db.transaction(
-            lambda: hub.queue.rescope(changed.id, lambda: hub.registry.save(changed))
-        )
+        save = partial(hub.registry.save, changed)
+        hub.db.transaction(lambda: upkeep.rescope(hub.queue, hub.jobs, changed.id, save))
         hub.streams.dismiss(changed.id)
         _announce(hub, who, "scoped", changed)
-        hub.plan()
     return changed
 
 
@@ -239,7 +263,6 @@ def _register(hub: Hub, who: Caller, principal: Principal) -> Principal:
         raise Conflict(f"id {principal_id} is taken.", field="id")
     if principal_id in hub.hook_sources.reserved:
         raise Conflict(f"id {principal_id} belongs to a hook.", field="id")
-    hub.budget.require_writes(who.name, Priority.LAST_REFUSED)
     if hub.registry.count_active() >= MAX_ACTIVE:
         raise Conflict(f"{MAX_ACTIVE} apps and people are active already. Revoke one first.")
     hub.registry.save(principal)
@@ -263,13 +286,11 @@ def _revoke(hub: Hub, who: Caller, principal: Principal) -> Principal:
 
     def store() -> None:
         hub.registry.save(revoked)
-        hub.queue.revoke(revoked.id)
-        hub.jobs.start(Verb.REVOKE, revoked.id)
+        upkeep.revoke(hub.queue, hub.jobs, revoked.id)
 
     hub.db.transaction(store)
     hub.streams.dismiss(revoked.id)
     _announce(hub, who, "revoked", revoked)
-    hub.plan()
     return revoked
 
 

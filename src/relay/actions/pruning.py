@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from relay.actions.action import action
 from relay.auth.callers import ADMINS, Caller
 from relay.base.fields import Moment, flag, moment, whole
-from relay.base.logs import EVERYTHING, Filter, last_before
+from relay.base.logs import EVERYTHING, Filter, Head, last_before
 from relay.base.times import DAY
+from relay.budget.rule import BULK
 from relay.hub import Hub
 from relay.sources.api import SOURCE_FILTER
-from relay.store.events import Head
 from relay.store.topics import SCAN_STEP, Span
 
 STEP = 250  # events
@@ -23,6 +23,7 @@ class Pruned:
 
 @action(
     ADMINS,
+    BULK,
     moment("older_than").about("An age such as 90d, a date or a time."),
     SOURCE_FILTER,
     flag("dry_run").optional(False).about("Only count them."),
@@ -38,31 +39,26 @@ def prune_events(
     after: int,
 ) -> Pruned:
     """Delete a step's worth of old events. Go on with `next` until it is null."""
-    hub.budget.require_reads(who.name)
     last = last_before(hub.events, older_than(hub.clock.now))
     if last <= after:
         return Pruned(0, None)
-    if not dry_run:
-        hub.budget.require_bulk()
     heads, through = hub.events.heads(
         Filter(source), Span(after, last), SCAN_STEP if dry_run else STEP
     )
     if not dry_run:
         _prune(hub, heads)
-        hub.plan()
     return Pruned(len(heads), None if through == last else through)
 
 
 def prune_expired(hub: Hub) -> None:
-    days = hub.settings.event_days
-    if (due := hub.events.prune_due(days)) and due <= hub.clock.now:
-        heads, _ = hub.events.heads(EVERYTHING, Span(0, hub.events.latest), STEP)
-        _prune(hub, [head for head in heads if head.at <= hub.clock.now - days * DAY])
+    cutoff = hub.clock.now - hub.settings.event_days * DAY
+    heads, _ = hub.events.heads(EVERYTHING, Span(0, hub.events.latest), STEP)
+    _prune(hub, [head for head in heads if head.at <= cutoff])
 
 
 def _prune(hub: Hub, heads: list[Head]) -> None:
     def store() -> None:
-        hub.remove(heads, unsent_are_dead=True)
+        hub.remove(heads, are_lost=True)
         hub.events.note_pruned(heads)
 
     if heads:

@@ -1,29 +1,33 @@
-"""Stores each kind of record that a backup has. Use it in a transaction."""
+"""Stores each kind of record that a backup has. Use it, and then `finish`, in a transaction."""
 
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from relay.auth.callers import Scope, Tier
 from relay.auth.registry import Principal
 from relay.base.bodies import SmallBody
 from relay.base.errors import Conflict, Invalid
+from relay.base.logs import NOTHING, Count, Head
 from relay.base.records import SHARED_NAMES, Draft, Payload
-from relay.deliveries.lifecycle import State
-from relay.deliveries.set_aside import Delivery, Status
+from relay.deliveries.delivery import Range, Reason
+from relay.deliveries.destination import Destination
+from relay.deliveries.ledger import Ledger
+from relay.deliveries.restoring import restore_undelivered
+from relay.deliveries.subscription import State, Subscription, Topic
 from relay.hub import Hub
 from relay.sources.api import RESERVED_SOURCES
 from relay.sources.backup import END, HEADER, Record
-from relay.store.events import Head
-
-UNDELIVERED = "undelivered when it was exported"
 
 
 class Restorer:
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
         self._restoration = hub.events.restoration
-        self.heads: list[Head] = []
+        self._heads: list[Head] = []
+        # These two are by subscription, and wait for `finish`, which stores each one's together.
+        self._owed: dict[int, list[Head]] = defaultdict(list)
+        self._lost: dict[int, Count] = {}
 
     def store(self, record: Record) -> None:
         stores: dict[str, Callable[..., None]] = {
@@ -49,26 +53,26 @@ class Restorer:
     def _subscription(
         self, *, id: int, app: str, source: str | None, kind: str | None, **fields: Any
     ) -> None:
-        queue, topic = self._hub.queue, f"{source or ''}/{kind or ''}"
+        queue, topic, url = self._hub.queue, Topic(source, kind), fields["url"]
         if (owner := self._hub.registry.get(app)) is None or owner.tier is not Tier.APP:
             raise Invalid(
                 f"Subscription {id} belongs to {app}, but no earlier line of the file has that app."
             )
-        alike = (
-            (each.topic, each.url) == (topic, fields["url"]) for each in queue.subscriptions.of(app)
-        )
-        if queue.subscriptions.get(id) or any(alike):
+        taken = [(each.topic, each.destination.url) for each in queue.subscriptions.of(app)]
+        if queue.subscriptions.get(id) or (topic, url) in taken:
             raise Conflict(f"Subscription {id} is there already.")
-        stored = queue.subscriptions.add(app, topic, fields["url"], fields["created_at"], id)
-        # What has been posted since the import began is new, and is sent.
-        start = self._restoration.new_ids_after if stored.log == "event" else self._hub.bells.latest
         state = State.REVOKED if owner.revoked_at else State(fields["state"])
         if state is State.ACTIVE and self._restoration.paused:
             state = State.PAUSED
-        queue.restore(
-            stored,
-            replace(stored, state=state, original=fields["original"], cursor=start, counted=start),
+        log = queue.logs[topic.log]
+        # What has been posted since the import began is new, and is sent.
+        cursor = log.restoration.new_ids_after if log.restoration.file else log.latest
+        destination = Destination(
+            url, "original" if fields["original"] else "relay", fields["headers"]
         )
+        queue.add(Subscription(id, app, fields["created_at"], topic, destination, cursor, state))
+        if lost := Count(fields["lost"], fields["lost_more"]):
+            self._lost[id] = lost
 
     def _event(self, *, id: int, received_at: int, payload: object, **fields: Any) -> None:
         hub = self._hub
@@ -76,20 +80,28 @@ class Restorer:
             raise Invalid(f"Event {id} is there twice, or is past the last id that was reserved.")
         if payload:
             hub.hook_sources.take(fields["source"])
-        self.heads.append(hub.events.restore(id, received_at, Draft(**fields)))
+        self._heads.append(hub.events.restore(id, received_at, Draft(**fields)))
 
     def _payload(self, *, event: int, content_type: str | None, headers: Any, body: bytes) -> None:
         """Here and below, an event that is not there was deleted or pruned meanwhile."""
         if head := self._hub.events.head(event):
             self._hub.hook_sources.take(head.source)
-            self._hub.payloads.remove(event)
+            self._hub.payloads.remove([event])
             self._hub.payloads.add(event, head.at, Payload(content_type, headers, SmallBody(body)))
 
     def _undelivered(self, *, event: int, subscription: int) -> None:
-        hub, queue = self._hub, self._hub.queue
-        if (stored := queue.subscriptions.get(subscription)) and hub.events.head(event):
-            row = Delivery(queue.set_aside.last_id() + 1, stored.id, stored.app, stored.log, event)
-            dead = row._replace(
-                status=Status.DEAD.value, outcome_at=hub.clock.now, last_error=UNDELIVERED
-            )
-            queue.restore(stored, queue.current(stored), [(None, dead)])
+        if head := self._hub.events.head(event):
+            self._owed[subscription].append(head)
+
+    def finish(self) -> None:
+        self._hub.directory.add(self._heads)
+        for subscription in {*self._owed, *self._lost}:
+            if self._hub.queue.subscriptions.get(subscription):
+                self._hub.queue.change(subscription, self._record_the_dead)
+
+    def _record_the_dead(self, ledger: Ledger) -> None:
+        key = ledger.subscription.id
+        ledger.lose(Range(0, 0, NOTHING), Reason.EXPORTED, self._lost.get(key, Count()))
+        restore_undelivered(ledger, self._owed[key])
+        # That is old news, so it raises no alert.
+        ledger.subscription = ledger.subscription.noting(death_announced_at=self._hub.clock.now)

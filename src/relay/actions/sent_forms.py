@@ -10,6 +10,7 @@ from relay.auth.callers import Caller
 from relay.base.errors import Failure
 from relay.base.times import DAY, MINUTE
 from relay.base.web import Request
+from relay.budget.rule import CHANGING
 from relay.hub import Hub
 from relay.store.sent_forms import SentForm
 
@@ -36,8 +37,8 @@ def record(
     with suppress(Failure):
         if isinstance(result, WithSecret):
             sent = sent._replace(principal=result.id, generation=result.generation)
-        else:
-            hub.budget.require_writes(who.name)
+        elif not hub.budget.would_admit(CHANGING):
+            return sent
         hub.sent_forms.add(sent)
         hub.schedule.need(sent.expires_at)
     return sent

@@ -9,8 +9,8 @@ from relay.auth.callers import ADMINS, Caller, Tier
 from relay.base.errors import NotConfigured
 from relay.base.times import DAY, next_hour
 from relay.base.web import Request
+from relay.budget.rule import CHANGING, SAFETY, SAFETY_SCREEN
 from relay.hub import Hub
-from relay.store.budget import Priority
 
 LONGEST_SESSION = 30 * DAY
 MAX_ADMINS_LISTED = 500
@@ -49,11 +49,10 @@ async def sign_in_by_access(hub: Hub, assertion: str) -> SignedIn:
 
 
 def _start(hub: Hub, who: Caller, expires_at: int, email: str | None = None) -> SignedIn:
-    if who.tier is not Tier.ADMIN:  # An admin must get in to revoke whoever spent the budget.
-        hub.budget.require_writes(who.name, Priority.LAST_REFUSED)
+    # An admin must get in to revoke whoever spent the budget.
+    hub.budget.admit(who.name, SAFETY if who.tier is Tier.ADMIN else CHANGING, "sign_in")
     cookie = hub.sessions.start(who, expires_at, email)
     hub.schedule.need(next_hour(expires_at))
-    hub.budget.charge(who.name)
     return SignedIn(cookie, expires_at)
 
 
@@ -63,9 +62,8 @@ def sign_out(hub: Hub, who: Caller) -> None:
         hub.streams.dismiss(who.name, who.session.key)
 
 
-@action(ADMINS)
+@action(ADMINS, SAFETY_SCREEN)
 def list_access_admins(hub: Hub, who: Caller) -> AccessAdmins:
     """List who is behind each id that relay's own events give an admin from Cloudflare Access."""
-    hub.budget.require_reads(who.name)
     found = hub.sessions.access_admins(MAX_ADMINS_LISTED)
     return AccessAdmins([AccessAdmin(id, found[id]) for id in sorted(found, key=found.__getitem__)])

@@ -1,26 +1,26 @@
 """Actions that report on the relay itself."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 
 from relay import __version__
 from relay.actions.action import action
-from relay.actions.bells import last_rate_limit
-from relay.auth.callers import MEMBERS, Caller
+from relay.actions.warnings import warnings_for
+from relay.auth.callers import MEMBERS, Caller, Tier
 from relay.base.errors import Failure
 from relay.base.setting_values import Public
 from relay.base.settings import Settings, hook_variable
-from relay.base.times import DAY, Time, format_time
-from relay.deliveries.lifecycle import State, Subscription
-from relay.deliveries.listing import describe_subscription
+from relay.base.times import Time, format_optional_time, format_time
+from relay.budget.budget import Usage
+from relay.budget.holds import Effect
+from relay.budget.rule import FREE, READING, Resource
+from relay.deliveries.counting import Counts
+from relay.deliveries.subscription import State
 from relay.hub import Hub
-from relay.store.budget import Usage
 from relay.streams.wire import Stream, Transport
 
-WARN_FROM = 0.8  # of a budget
-MAX_WARNED_OF = 10  # subscriptions
-DEATHS_WARNED_OF_FOR = 3 * DAY  # An expired bell cannot be retried, and must not warn for a month.
+MAX_ACCOUNTS_SHOWN = 5  # for each of the day's two budgets
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,24 @@ class PublicEvents:
 
     everything: bool  # but hooks' events and relay's own
     sources: list[str]
+
+
+@dataclass(frozen=True)
+class AccountUsage:
+    account: str | None  # Only admins are told other accounts' names.
+    rows_written: int
+    rows_read: int
+
+
+@dataclass(frozen=True)
+class Held:
+    """An account that the budget is holding back."""
+
+    account: str | None
+    effect: Effect
+    setting: Resource
+    until: Time | None
+    message: str
 
 
 @dataclass(frozen=True)
@@ -55,23 +73,22 @@ class Health:
     daily_rows: Usage
     daily_reads: Usage
     storage: Usage
+    accounts: list[AccountUsage]  # those that have used most today
+    held: list[Held]
     problems: dict[str, str]
     warnings: list[str]
 
 
-@action(MEMBERS)
+@action(MEMBERS, FREE)
 def health(hub: Hub, who: Caller) -> Health:
     """Tell a quiet relay from a broken one."""
     settings, bells, budget = hub.settings, hub.bells, hub.budget
     retention_sec = settings.if_readable(Settings.retention_sec)
     oldest = bells.expired_through(hub.clock.now) + 1 if retention_sec else None
     kept = oldest is not None and oldest <= bells.latest and not who.scope
-    transports = [stream.form.transport for stream in _streams_shown_to(hub, who)]
-    usages = {
-        "RELAY_DAILY_ROWS": budget.writes(),
-        "RELAY_DAILY_READS": budget.reads(),
-        "RELAY_MAX_BYTES": (storage := budget.storage()),
-    }
+    transports = [stream.framing.transport for stream in _streams_shown_to(hub, who)]
+    storage = budget.usage(Resource.BYTES)
+    holds = _holds_shown_to(hub, who)
     clashes = {hook_variable(hook): why for hook, why in hub.hook_sources.clashes.items()}
     problems = settings.problems | clashes | _key_problems(hub) | _storage_problems(hub, storage)
     public = settings.if_readable(Settings.public) or Public(everything=False, sources=frozenset())
@@ -94,17 +111,47 @@ def health(hub: Hub, who: Caller) -> Health:
             apps=bool(settings.identity_key),
         ),
         public=PublicEvents(public.everything, sorted(public.sources)),
-        daily_rows=usages["RELAY_DAILY_ROWS"],
-        daily_reads=usages["RELAY_DAILY_READS"],
+        daily_rows=budget.usage(Resource.WRITES),
+        daily_reads=budget.usage(Resource.READS),
         storage=storage,
+        accounts=_accounts_shown_to(hub, who),
+        held=holds,
         problems=problems,
-        warnings=[
-            *_budget_warnings(usages),
-            *_slack_warnings(hub),
-            *_import_warnings(hub),
-            *(() if who.scope else _subscription_warnings(hub)),
-        ],
+        warnings=[*(each.message for each in holds), *warnings_for(hub, who)],
     )
+
+
+def _is_named_to(who: Caller, account: str) -> bool:
+    return who.tier is Tier.ADMIN or account.partition("/")[0] == who.name
+
+
+def _holds_shown_to(hub: Hub, who: Caller) -> list[Held]:
+    shown = []
+    for hold in sorted(hub.budget.holds(), key=lambda each: each.effect is not Effect.REFUSED):
+        if (named := _is_named_to(who, hold.account)) or not who.scope:
+            held = Held(
+                account=(hold.account or "anonymous") if named else None,
+                effect=hold.effect,
+                setting=hold.resource,
+                until=format_optional_time(hold.until),
+                message=hold.in_words(named=named),
+            )
+            shown.append(held)
+    return shown
+
+
+def _accounts_shown_to(hub: Hub, who: Caller) -> list[AccountUsage]:
+    written, read = (hub.budget.by_account(each) for each in (Resource.WRITES, Resource.READS))
+    busiest = (
+        account
+        for used in (written, read)
+        for account, _ in used.most_common(None if who.scope else MAX_ACCOUNTS_SHOWN)
+    )
+    return [
+        AccountUsage((each or "anonymous") if named else None, written[each], read[each])
+        for each in dict.fromkeys(busiest)
+        if (named := _is_named_to(who, each)) or not who.scope
+    ]
 
 
 def _key_problems(hub: Hub) -> dict[str, str]:
@@ -126,48 +173,6 @@ def _storage_problems(hub: Hub, storage: Usage) -> dict[str, str]:
     return {}
 
 
-def _budget_warnings(usages: dict[str, Usage]) -> Iterator[str]:
-    for name, usage in usages.items():
-        if usage.share >= WARN_FROM:
-            yield f"{usage.share:.0%} of {name} is used: {usage.used:,} of {usage.limit:,}."
-
-
-def _slack_warnings(hub: Hub) -> Iterator[str]:
-    if hub.clock.now - (at := last_rate_limit(hub)) < DAY:
-        yield f"Slack dropped events at {format_time(at)}, past its limit of 30,000 an hour."
-
-
-def _import_warnings(hub: Hub) -> Iterator[str]:
-    if hub.events.restoration.under_way:
-        yield (
-            "An import has not ended, and streams that are owed its events wait for it. If it has "
-            "stopped, run `relay import` again, or give it up with `relay import --abandon`."
-        )
-
-
-def _subscription_warnings(hub: Hub) -> Iterator[str]:
-    """A paused subscription is looked at too, since its bells expire without its row changing."""
-    stored = hub.queue.subscriptions
-    found = [*stored.troubled(MAX_WARNED_OF + 1), *stored.stopped_on_bells(MAX_WARNED_OF)]
-    for each in list({each.id: each for each in found}.values())[:MAX_WARNED_OF]:
-        yield from _warnings_about(hub.queue.current(each, count=0), hub.clock.now)
-    if len(found) > MAX_WARNED_OF and found[MAX_WARNED_OF].troubled:
-        yield "More subscriptions may need attention. `relay subscriptions` lists them."
-
-
-def _warnings_about(current: Subscription, now: int) -> Iterator[str]:
-    which, described = f"{current.app}'s subscription {current.id}", describe_subscription(current)
-    if current.state is State.FAILING:
-        since = format_time(current.failing_since)
-        yield f"{which} has been failing since {since} ({current.last_error})."
-    elif current.state is State.DISABLED:
-        yield f"{which} is disabled ({current.last_error}), until an admin resumes it."
-    if described.dead and now - current.died_at < DEATHS_WARNED_OF_FOR:
-        why = f": {described.last_error}" if described.last_error else ""
-        noun = "delivery" if described.dead == 1 else "deliveries"
-        yield f"{which} has {described.dead:,} dead {noun}{why}."
-
-
 @dataclass(frozen=True)
 class Connected:
     name: str  # empty for anonymous readers
@@ -175,10 +180,10 @@ class Connected:
     count: int
 
 
-@action(MEMBERS)
+@action(MEMBERS, FREE)
 def list_connected(hub: Hub, who: Caller) -> list[Connected]:
     """Count the open streams of each principal on each log."""
-    counts = Counter((each.principal, each.form.log) for each in _streams_shown_to(hub, who))
+    counts = Counter((each.principal, each.framing.log) for each in _streams_shown_to(hub, who))
     return [Connected(*whose, count) for whose, count in sorted(counts.items())]
 
 
@@ -196,18 +201,17 @@ class Measures:
     budgets: dict[str, Usage]
 
 
-@action(MEMBERS)
+@action(MEMBERS, READING)
 def measure(hub: Hub, who: Caller) -> Measures:
     """Get the relay's gauges, in Prometheus's text format."""
-    hub.budget.require_reads(who.name)
     report = health(hub, who)
-    transports = [stream.form.transport for stream in _streams_shown_to(hub, who)]
+    transports = [stream.framing.transport for stream in _streams_shown_to(hub, who)]
     latest, deliveries, states = {"bell": report.latest}, {}, {}
     if not who.scope:
-        subscriptions = [hub.queue.current(each) for each in hub.queue.subscriptions.all()]
+        subscriptions = hub.queue.subscriptions.all()
+        pending, dead = reduce(Counts.plus, hub.queue.count(subscriptions), Counts())
         latest["event"] = hub.events.latest
-        deliveries["pending"] = sum(each.tally[0] for each in subscriptions)
-        deliveries["dead"] = sum(each.tally[1] for each in subscriptions)
+        deliveries = {"pending": pending.matches, "dead": dead.matches}
         shown = (state for state in State if state is not State.REVOKED)
         states = {
             state.value: sum(each.state is state for each in subscriptions) for state in shown

@@ -8,11 +8,12 @@ from relay.base.errors import Forbidden, Invalid, NotConfigured, Unavailable
 from relay.base.fields import Field, Moment, choice, flag, moment, several
 from relay.base.logs import Filter, Log, last_before
 from relay.base.records import MESSAGE
+from relay.budget.rule import FREE
 from relay.hub import Hub
 from relay.sources.api import KIND_FILTER, SOURCE_FILTER
 from relay.sources.slack import BELL_KIND_FILTER, CHANNEL
 from relay.streams.clients import Admission
-from relay.streams.wire import LIVE, Form, Position, Stream, Transport
+from relay.streams.wire import LIVE, Framing, Position, Stream, Transport
 
 Names = frozenset[str] | None
 
@@ -29,6 +30,7 @@ _RESUMING = (
 
 @action(
     MEMBERS,
+    FREE,
     *_RESUMING,
     BELL_KIND_FILTER,
     several(CHANNEL).optional().about("Only these channels' bells, with commas."),
@@ -47,6 +49,7 @@ def stream_bells(
 
 @action(
     READERS,
+    FREE,
     *_RESUMING,
     SOURCE_FILTER,
     KIND_FILTER,
@@ -59,7 +62,7 @@ def stream_events(
     resuming["cursors"] |= resuming["transport"] == Transport.SSE  # EventSource sends only the id.
     stream, hello = _admit(hub, who, hub.events, Filter(source, kind), **resuming)
     if deletions:
-        stream = stream._replace(form=stream.form._replace(deletions=True))
+        stream = stream._replace(framing=stream.framing._replace(deletions=True))
         hello["deletions"] = hub.events.deletions()
     return Admission(stream, hello)
 
@@ -76,15 +79,17 @@ def _admit(
     since: Moment | None,
     cursors: bool,
 ) -> Admission:
-    form = Form(log.name, hub.scopes.require(who, log.name, asked), Transport(transport), cursors)
+    framing = Framing(
+        log.name, hub.scopes.require(who, log.name, asked), Transport(transport), cursors
+    )
     if after:
         after = after._replace(epoch=after.epoch or epoch)
     elif since:
         now = hub.clock.now
         after = Position(max(last_before(log, since(now)), log.expired_through(now)))
-        if log is hub.events and hub.events.restoration.hides_time_at(after.seq):
+        if log.restoration.hides_time_at(after.seq):
             raise Unavailable("An import is under way, and has not got as far as that time yet.")
-    return hub.streams.admit(stream_for(who, form), after)
+    return hub.streams.admit(stream_for(who, framing), after)
 
 
 def _admit_live(hub: Hub, who: Caller, transport: Transport) -> Admission:
@@ -94,12 +99,12 @@ def _admit_live(hub: Hub, who: Caller, transport: Transport) -> Admission:
         raise Invalid("A live listener must answer, so it needs a WebSocket at /ws.", field="live")
     if not hub.settings.slack_live:
         raise NotConfigured("Listening live needs RELAY_SLACK_LIVE to be true.")
-    form = Form(hub.bells.name, LIVE, transport, cursors=False)
-    return hub.streams.admit(stream_for(who, form), None)
+    framing = Framing(hub.bells.name, LIVE, transport, cursors=False)
+    return hub.streams.admit(stream_for(who, framing), None)
 
 
-def stream_for(who: Caller, form: Form) -> Stream:
-    stream, session = Stream(form, who.name, who.fingerprint, who.address), who.session
+def stream_for(who: Caller, framing: Framing) -> Stream:
+    stream, session = Stream(framing, who.name, who.fingerprint, who.address), who.session
     return (
         stream._replace(session=session.key, expires_at=session.expires_at) if session else stream
     )
@@ -110,5 +115,5 @@ def recheck(hub: Hub, stream: Stream) -> Stream | None:
     who = hub.sessions.still_counts(stream.principal, stream.fingerprint, stream.session)
     if who is None:
         return None
-    wanted = hub.scopes.narrow(who, stream.form.log, stream.form.wanted)
-    return stream._replace(form=stream.form._replace(wanted=wanted))
+    wanted = hub.scopes.narrow(who, stream.framing.log, stream.framing.wanted)
+    return stream._replace(framing=stream.framing._replace(wanted=wanted))

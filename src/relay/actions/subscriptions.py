@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from relay.actions.action import Accepted, Created, action
 from relay.actions.announcing import announce
 from relay.actions.principals import APP_ID, require_active, require_app
-from relay.actions.sending import attempt
 from relay.auth.callers import ADMINS, Caller, Tier
 from relay.auth.registry import Principal
 from relay.base import jsontext
@@ -21,57 +20,66 @@ from relay.base.fields import (
     text,
     whole,
 )
-from relay.base.logs import Filter, last_before
+from relay.base.logs import Filter, Log, last_before
 from relay.base.records import OWN_SOURCE, SLACK_SOURCE, Draft
-from relay.deliveries import listing
+from relay.budget.rule import CHANGING, SAFETY, SAFETY_SCREEN
+from relay.deliveries.delivery import Range
+from relay.deliveries.destination import Destination
+from relay.deliveries.formats import FORMATS, Outgoing
 from relay.deliveries.guard import MAX_URL, check_destination
 from relay.deliveries.jobs import Verb
-from relay.deliveries.lifecycle import State, Subscription
-from relay.deliveries.listing import describe_attempt, describe_subscription
+from relay.deliveries.ledger import Ledger
+from relay.deliveries.listing import (
+    AttemptView,
+    SubscriptionView,
+    describe_attempt,
+    describe_subscriptions,
+    why_waiting,
+)
+from relay.deliveries.subscription import State, Subscription, Topic
 from relay.hub import Hub
 from relay.sources.api import KIND, MAX_KIND, identifier
+from relay.sources.hooks import proof_headers
+from relay.sources.own_headers import HEADERS, Headers
 from relay.sources.slack import BELL_KIND_FILTER
-from relay.store.budget import Priority
 
 MAX_SUBSCRIPTIONS = 20  # for each app
-COUNTED_AT_ONCE = 20_000  # of a replay's backlog. The rest is counted as it is sent.
 
 _SID = whole("sid").about("The subscription's id.")
 _URL = text("url", MAX_URL).about("Where to post them: https, on a public host.")
+_HEADERS = HEADERS.optional().about("Up to five to send too. Their values are never shown again.")
 _FROM = (
     whole("after").optional().about("Start after this event's id, or this bell's seq."),
     moment("since").optional().about("Start at this time, date or age, such as 2d."),
 )
 
-Since = Moment | None
+
+@dataclass(frozen=True)
+class SubscriptionList:
+    subscriptions: list[SubscriptionView]
 
 
 @dataclass(frozen=True)
-class Subscriptions:
-    subscriptions: list[listing.Subscription]
-
-
-@dataclass(frozen=True)
-class SubscriptionPage(Subscriptions):
+class SubscriptionPage(SubscriptionList):
     next: int | None
 
 
 @dataclass(frozen=True)
-class SubscriptionWithAttempts(listing.Subscription):
-    attempts: list[listing.Attempt]
+class SubscriptionWithAttempts(SubscriptionView):
+    attempts: list[AttemptView]
 
 
 @action(
     ADMINS,
+    CHANGING,
     APP_ID,
     identifier("source").optional().about("Only events from this source. `slack` gives bells."),
     text("kind", MAX_KIND)
     .optional()
     .about("This kind and those under it. For bells, several with commas."),
-    choice("format", "relay", "original")
-    .optional("relay")
-    .about("`original` sends a hook's own requests."),
+    choice("format", *FORMATS).optional("relay").about("`original` sends a hook's own requests."),
     _URL,
+    _HEADERS,
     *_FROM,
 )
 def subscribe(
@@ -83,53 +91,62 @@ def subscribe(
     kind: str | None,
     format: str,
     url: str,
+    headers: Headers | None,
     after: int | None,
-    since: Since,
-) -> Created[listing.Subscription] | listing.Subscription:
+    since: Moment | None,
+) -> Created[SubscriptionView] | SubscriptionView:
     """Subscribe an app to what is posted from now on, or from `after` or `since`.
 
     Give a source, a kind or both.
     """
-    hub.require_delivery_settings()
-    app, original = require_active(require_app(hub, id)), format == "original"
-    topic, url = _topic_for(hub, app, source, kind), _checked(hub, url)
-    if original and source not in hub.hook_sources.reserved:
-        raise Invalid("The original format needs a hook's id as the source.", field="format")
-    existing = hub.queue.subscriptions.of(id)
-    for each in existing:
-        if (each.topic, each.url) == (topic, url):
-            if each.original != original:
-                raise Conflict(
-                    f"{id} has this subscription already, in the other format. Remove that first.",
-                    field="format",
-                )
-            return _describe(hub, each)
-    if len(existing) >= MAX_SUBSCRIPTIONS:
+    hub.sender.require_settings()
+    topic = _topic_for(hub, require_active(require_app(hub, id)), source, kind)
+    destination = Destination(_checked(hub, url), format, headers or ())
+    if FORMATS[format].sends_payloads and source not in hub.hook_sources.reserved:
+        raise Invalid(f"The {format} format needs a hook's id as the source.", field="format")
+    _check_headers(hub, topic, destination)
+    starts_in_the_past = after is not None or since is not None
+    if existing := _find_alike(hub, id, topic, destination.url):
+        return _as_existing(hub, existing, destination, starts_in_the_past)
+    if len(hub.queue.subscriptions.of(id)) >= MAX_SUBSCRIPTIONS:
         raise Conflict(f"{id} has {MAX_SUBSCRIPTIONS} subscriptions already. Remove one first.")
-    hub.budget.require_writes(who.name, Priority.LAST_REFUSED)
 
-    def add() -> Subscription:
-        stored = hub.queue.subscriptions.add(id, topic, url, hub.clock.now)
-        latest = hub.queue.logs[stored.log].latest
-        new = replace(stored, original=original, cursor=latest, counted=latest)
-        if after is not None or since:
-            new = _rewound(hub, who, new, after, since)
-        hub.queue.interrupt()
-        return hub.queue.save(stored, new)
-
-    return Created(_changed(hub, who, "added", hub.db.transaction(add)))
+    log = hub.queue.logs[topic.log]
+    new = Subscription(0, id, hub.clock.now, topic, destination, cursor=log.latest)
+    if starts_in_the_past:
+        new = new._replace(cursor=min(log.latest, _start(hub, new, after, since)))
+    added = hub.queue.add(new)
+    _announce(hub, who, "added", added)
+    return Created(_describe(hub, added))
 
 
-@action(ADMINS, APP_ID)
-def list_subscriptions(hub: Hub, who: Caller, *, id: str) -> Subscriptions:
+def _as_existing(
+    hub: Hub, existing: Subscription, asked: Destination, starts_in_the_past: bool
+) -> SubscriptionView:
+    if existing.destination.format != asked.format:
+        raise Conflict(
+            f"{existing.app} has this subscription already, in another format. Remove that first.",
+            field="format",
+        )
+    advice = []
+    if starts_in_the_past:
+        advice.append(f"To send from the past, use `relay subscriptions replay {existing.id}`.")
+    if asked.headers and asked.headers != existing.destination.headers:
+        advice.append(f"To replace its headers, use `relay subscriptions edit {existing.id}`.")
+    exists = f"Subscription {existing.id} exists already, and nothing was changed."
+    return _describe(hub, existing, " ".join([exists, *advice]) if advice else None)
+
+
+@action(ADMINS, SAFETY_SCREEN, APP_ID)
+def list_subscriptions(hub: Hub, who: Caller, *, id: str) -> SubscriptionList:
     """List an app's subscriptions."""
     require_app(hub, id)
-    hub.budget.require_reads(who.name)
-    return Subscriptions([_describe(hub, each) for each in hub.queue.subscriptions.of(id)])
+    return SubscriptionList(describe_subscriptions(hub.queue, hub.queue.subscriptions.of(id)))
 
 
 @action(
     ADMINS,
+    SAFETY_SCREEN,
     identifier("app").optional().about("Only this app's."),
     choice("state", *(state.value for state in State if state is not State.REVOKED)).optional(),
     LIMIT,
@@ -141,162 +158,187 @@ def list_all_subscriptions(
     """List every app's subscriptions, newest first."""
     if app:
         require_app(hub, app, field="app")
-    hub.budget.require_reads(who.name)
     found = hub.queue.subscriptions.newest_first(
         MAX_INTEGER if before is None else before, limit + 1, app, State(state) if state else None
     )
-    described = [_describe(hub, each) for each in found[:limit]]
+    described = describe_subscriptions(hub.queue, found[:limit])
     return SubscriptionPage(described, found[limit - 1].id if len(found) > limit else None)
 
 
-@action(ADMINS, APP_ID, _SID)
+@action(ADMINS, SAFETY_SCREEN, APP_ID, _SID)
 def get_subscription(hub: Hub, who: Caller, *, id: str, sid: int) -> SubscriptionWithAttempts:
     """Get a subscription, with its last 20 attempts, newest first."""
-    stored = _require(hub, id, sid)
-    hub.budget.require_reads(who.name)
-    described = _describe(hub, stored)
+    described = _describe(hub, require_subscription(hub, id, sid))
     attempts = [describe_attempt(each) for each in hub.queue.subscriptions.attempts(sid)]
     return SubscriptionWithAttempts(**vars(described), attempts=attempts)
 
 
 @action(
     ADMINS,
+    SAFETY,
     APP_ID,
     _SID,
-    _URL.optional().about("Its backlog goes to the new one too."),
+    _URL.optional().about("Its backlog goes to the new one too. Another host drops its headers."),
+    _HEADERS.about("They replace those that it has."),
     flag("paused").optional().about("false also resumes one that is disabled."),
 )
 def edit_subscription(
-    hub: Hub, who: Caller, *, id: str, sid: int, url: str | None, paused: bool | None
-) -> listing.Subscription:
-    """Change a subscription's URL, or pause or resume it."""
+    hub: Hub,
+    who: Caller,
+    *,
+    id: str,
+    sid: int,
+    url: str | None,
+    headers: Headers | None,
+    paused: bool | None,
+) -> SubscriptionView:
+    """Change a subscription's URL or headers, or pause or resume it."""
     stored = _require_unrevoked(hub, id, sid)
-    new, verbs = hub.queue.current(stored), []
-    if url is not None and (url := _checked(hub, url)) != stored.url:
-        if any(
-            (each.topic, each.url) == (stored.topic, url) for each in hub.queue.subscriptions.of(id)
-        ):
-            raise Conflict(f"{id} has a subscription like this at that URL already.", field="url")
-        new, verbs = replace(new, url=url, probe_at=hub.clock.now), ["edited"]
-    if paused and stored.state is not State.PAUSED:
-        new, verbs = replace(new, state=State.PAUSED), [*verbs, "paused"]
-    elif paused is False and stored.state in (State.PAUSED, State.DISABLED):
-        new, verbs = replace(new, state=State.ACTIVE, failures=0), [*verbs, "resumed"]
-    if set(verbs) - {"paused"}:
-        hub.budget.require_writes(who.name, Priority.LAST_REFUSED)
+    destination = _edited(hub, stored, url, headers)
+    changes = {
+        "edited": destination != stored.destination,
+        "paused": paused is True and stored.state is not State.PAUSED,
+        "resumed": paused is False and stored.is_stopped,
+    }
+
+    def apply(ledger: Ledger) -> None:
+        if changes["edited"]:
+            ledger.subscription = ledger.subscription.redirected(destination)
+        if changes["paused"]:
+            ledger.subscription = ledger.subscription._replace(state=State.PAUSED)
+        if changes["resumed"]:
+            ledger.subscription = ledger.subscription.resumed()
 
     def store() -> Subscription:
-        hub.queue.interrupt()
-        saved = hub.queue.save(stored, new)
-        if saved.pending and not paused:
-            hub.jobs.start(Verb.HASTEN, id, sid)
+        saved = hub.queue.change(sid, apply)
+        if saved.tally.pending and not paused:
+            hub.jobs.start(Verb.EXPEDITE, id, sid)
         return saved
 
-    if verbs:
-        new = hub.db.transaction(store)
-    for verb in verbs:
-        _changed(hub, who, verb, new)
-    return describe_subscription(new)
+    saved = hub.db.transaction(store) if any(changes.values()) else stored
+    for verb in (verb for verb, is_changed in changes.items() if is_changed):
+        _announce(hub, who, verb, saved)
+    dropped = headers is None and stored.destination.headers and not destination.headers
+    notice = "Its headers were dropped, since the new URL is on another host. Give them again."
+    return _describe(hub, saved, notice if dropped else None)
 
 
-@action(ADMINS, APP_ID, _SID)
-async def test_subscription(hub: Hub, who: Caller, *, id: str, sid: int) -> listing.Attempt:
+def _edited(
+    hub: Hub, stored: Subscription, url: str | None, headers: Headers | None
+) -> Destination:
+    destination = stored.destination
+    if url is not None and (url := _checked(hub, url)) != destination.url:
+        if _find_alike(hub, stored.app, stored.topic, url):
+            raise Conflict(
+                f"{stored.app} has a subscription like this at that URL already.", field="url"
+            )
+        destination = destination.moved(url)
+    if headers is not None:
+        destination = destination._replace(headers=headers)
+        _check_headers(hub, stored.topic, destination)
+    return destination
+
+
+@action(ADMINS, CHANGING, APP_ID, _SID)
+async def test_subscription(hub: Hub, who: Caller, *, id: str, sid: int) -> AttemptView:
     """Send a signed {"type":"test"} now, and answer with what came of it."""
-    hub.require_delivery_settings()
-    hub.budget.require_writes(who.name, Priority.LAST_REFUSED)
-    subscription = _require_unrevoked(hub, id, sid)
-    message_id = f"msg_{hub.epochs.of_logs}_test_{hub.random.randbytes(8).hex()}"
-    made = await attempt(hub, subscription, message_id, jsontext.dump({"type": "test"}), None)
+    hub.sender.require_settings()
+    tested = _require_unrevoked(hub, id, sid)
+    webhook_id = f"msg_{hub.epochs.of_logs}_test_{hub.random.randbytes(8).hex()}"
+    frame = jsontext.dump({"type": "test"})
+    made = await hub.courier.attempt(Outgoing(tested, webhook_id, frame, None))
 
-    def record() -> None:
-        if stored := hub.queue.subscriptions.get(sid):
-            new = hub.queue.current(stored)
-            # Only a real message ends an outage, but one may as well be tried now.
-            new = new if made.error else replace(new, probe_at=min(new.probe_at, made.at))
-            hub.queue.save(stored, new, attempts=[made])
+    def apply(ledger: Ledger) -> None:
+        ledger.attempts.append(made)
+        if not made.error:  # Only a real message ends an outage, but one may as well be tried now.
+            ledger.subscription = ledger.subscription.probed_by(made.at)
 
-    hub.db.transaction(record)
-    hub.plan()
+    if hub.queue.subscriptions.get(sid):
+        hub.queue.change(sid, apply)
     return describe_attempt(made)
 
 
-@action(ADMINS, APP_ID, _SID, *_FROM)
+@action(
+    ADMINS,
+    CHANGING,
+    APP_ID,
+    _SID,
+    *_FROM,
+    moment("until").optional().about("Only what came before this time, date or age."),
+)
 def replay_subscription(
-    hub: Hub, who: Caller, *, id: str, sid: int, after: int | None, since: Since
-) -> Accepted[listing.Subscription]:
-    """Send again what matches, from an id or a time."""
+    hub: Hub,
+    who: Caller,
+    *,
+    id: str,
+    sid: int,
+    after: int | None,
+    since: Moment | None,
+    until: Moment | None,
+) -> Accepted[SubscriptionView]:
+    """Send again what matches, from an id or a time. What waits already is not sent twice."""
     stored = _require_unrevoked(hub, id, sid)
     if after is None and since is None:
         raise Invalid("Give after or since, to say where to replay from.", field="since")
-    hub.budget.require_writes(who.name, Priority.LAST_REFUSED)
-    new = _rewound(hub, who, hub.queue.current(stored), after, since)
+    if since and until and until(hub.clock.now) <= since(hub.clock.now):
+        raise Invalid("until must be later than since.", field="until")
+    ledger = hub.queue.open(stored)
+    end = last_before(ledger.log, until(hub.clock.now)) if until else ledger.log.latest
+    span = Range(_start(hub, stored, after, since), min(end, ledger.backlog.after), ledger.wanted)
 
-    def store() -> Subscription:
-        hub.queue.interrupt()
-        return hub.queue.save(stored, new)
+    def store() -> None:
+        if any(stored.tally) and not span.is_empty:
+            hub.jobs.start(Verb.SUPERSEDE, id, sid, span=span)
+        hub.queue.change(sid, lambda ledger: ledger.owe(span))
 
-    return Accepted(_changed(hub, who, "replayed", hub.db.transaction(store)))
+    hub.db.transaction(store)
+    _announce(hub, who, "replayed", stored)
+    saved = require_subscription(hub, id, sid)
+    return Accepted(_describe(hub, saved, why_waiting(saved)))
 
 
-@action(ADMINS, APP_ID, _SID)
+@action(ADMINS, SAFETY, APP_ID, _SID)
 def unsubscribe(hub: Hub, who: Caller, *, id: str, sid: int) -> None:
     """Remove a subscription, and its deliveries with it."""
-    stored = _require(hub, id, sid)
+    stored = require_subscription(hub, id, sid)
 
     def remove() -> None:
-        hub.queue.subscriptions.remove(sid)
-        hub.queue.interrupt(removed=sid)
-        hub.jobs.start(Verb.REMOVE, id, sid)
+        hub.queue.remove(stored)
+        if any(stored.tally):
+            hub.jobs.start(Verb.REMOVE, id, sid)
 
     hub.db.transaction(remove)
-    _changed(hub, who, "removed", stored)
+    _announce(hub, who, "removed", stored)
 
 
-def _topic_for(hub: Hub, app: Principal, source: str | None, kind: str | None) -> str:
+def _topic_for(hub: Hub, app: Principal, source: str | None, kind: str | None) -> Topic:
     as_app = Caller(Tier.APP, app.id, scope=app.scope)
     if source is None and kind is None:
         raise Invalid("Give a source, a kind or both.", field="source")
     if source != SLACK_SOURCE:
         hub.scopes.require(as_app, hub.events.name, Filter.of(source, None))
-        return f"{source or ''}/{read_fields([KIND.optional()], {'kind': kind})['kind'] or ''}"
+        return Topic(source, read_fields([KIND.optional()], {"kind": kind})["kind"])
     hub.scopes.require(as_app, hub.bells.name)
     kinds = read_fields([BELL_KIND_FILTER], {"kind": kind})["kind"]
-    return f"{source}/{','.join(sorted(kinds or ()))}"
+    return Topic(source, ",".join(sorted(kinds or ())) or None)
 
 
-def _rewound(
-    hub: Hub, who: Caller, current: Subscription, after: int | None, since: Since
-) -> Subscription:
-    """Never forwards, which would skip what is pending."""
+def _start(hub: Hub, subscription: Subscription, after: int | None, since: Moment | None) -> int:
+    """The seq to send after. It is never before what can still be sent."""
     if after is not None and since:
         raise Invalid("Give after or since, not both.", field="since")
-    hub.budget.require_reads(who.name)
-    log, now = hub.queue.logs[current.log], hub.clock.now
-    start = max(last_before(log, since(now)) if since else after or 0, log.expired_through(now))
-    restoration = hub.events.restoration
-    if log is hub.events and (
-        restoration.holds_back(start) or (since and restoration.hides_time_at(start))
-    ):
+    log: Log = hub.queue.logs[subscription.topic.log]
+    asked = last_before(log, since(hub.clock.now)) if since else after or 0
+    if log.restoration.holds_back(asked) or (since and log.restoration.hides_time_at(asked)):
         raise Conflict("An import has yet to restore those events. Replay them when it has ended.")
-    if start >= current.cursor:
-        return current
-    rewound = replace(
-        current,
-        cursor=start,
-        counted=start,
-        backlog=0,
-        reached=max(current.reached, current.cursor),
-    )
-    return hub.queue.counted(rewound, COUNTED_AT_ONCE)
+    return max(asked, hub.queue.expiry(subscription).through)
 
 
-def _changed(hub: Hub, who: Caller, verb: str, subscription: Subscription) -> listing.Subscription:
+def _announce(hub: Hub, who: Caller, verb: str, subscription: Subscription) -> None:
     summary = f"{who.name} {verb} {subscription.app}'s subscription {subscription.id}"
     subject = f"Subscription {subscription.id}"
     data = {"app": subscription.app, "subscription_id": subscription.id}
     announce(hub, Draft(OWN_SOURCE, f"subscription.{verb}", subject, summary, data=data))
-    hub.plan()
-    return describe_subscription(subscription)
 
 
 def _checked(hub: Hub, url: str) -> str:
@@ -306,18 +348,33 @@ def _checked(hub: Hub, url: str) -> str:
         raise Invalid(f"url {reason}.", field="url") from None
 
 
-def _require(hub: Hub, app: str, sid: int) -> Subscription:
+def _check_headers(hub: Hub, topic: Topic, destination: Destination) -> None:
+    hook = hub.settings.hooks.get(topic.source or "")
+    if hook and FORMATS[destination.format].sends_payloads:
+        for name in proof_headers(hook).intersection(dict(destination.headers)):
+            raise Invalid(
+                f"headers must not have {name}, which relay sets for this hook.", field="headers"
+            )
+
+
+def _find_alike(hub: Hub, app: str, topic: Topic, url: str) -> Subscription | None:
+    own = hub.queue.subscriptions.of(app)
+    return next((each for each in own if (each.topic, each.destination.url) == (topic, url)), None)
+
+
+def require_subscription(hub: Hub, app: str, sid: int, field: str = "sid") -> Subscription:
     subscription = hub.queue.subscriptions.get(sid)
     if subscription is None or subscription.app != app:
-        raise NotFound(f"{app} has no subscription {sid}.", field="sid")
+        raise NotFound(f"{app} has no subscription {sid}.", field=field)
     return subscription
 
 
 def _require_unrevoked(hub: Hub, app: str, sid: int) -> Subscription:
-    subscription = _require(hub, app, sid)
+    subscription = require_subscription(hub, app, sid)
     require_active(require_app(hub, app))
     return subscription
 
 
-def _describe(hub: Hub, stored: Subscription) -> listing.Subscription:
-    return describe_subscription(hub.queue.current(stored))
+def _describe(hub: Hub, stored: Subscription, notice: str | None = None) -> SubscriptionView:
+    [described] = describe_subscriptions(hub.queue, [stored])
+    return replace(described, notice=" ".join(filter(None, [notice, described.notice])) or None)

@@ -7,6 +7,7 @@ from relay.actions.action import action
 from relay.auth.callers import READERS, Caller, Tier
 from relay.base.fields import several
 from relay.base.logs import Filter
+from relay.budget.rule import READING
 from relay.hub import Hub
 from relay.sources.api import RESERVED_SOURCES, identifier
 
@@ -26,13 +27,14 @@ class UnknownSources:
     unknown: list[UnknownSource]
 
 
-@action(READERS, several(identifier("source")).about("The sources to look for, with commas."))
+@action(
+    READERS, READING, several(identifier("source")).about("The sources to look for, with commas.")
+)
 def find_unknown_sources(hub: Hub, who: Caller, *, source: frozenset[str]) -> UnknownSources:
     """Say which of some sources have no events and are no hook, app or person, and what is nearest.
 
     A source that the caller may not read counts as unknown.
     """
-    hub.budget.require_reads(who.name)
     visible = hub.scopes.narrow(who, hub.events.name)
     asked = hub.scopes.narrow(who, hub.events.name, Filter(source))
     known = hub.directory.recent_names(asked, len(source))

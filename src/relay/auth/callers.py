@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from relay.base.errors import Forbidden, Unauthorized
+from relay.base.logs import LogName
 from relay.base.settings import Settings
 
 
@@ -28,6 +29,9 @@ class Scope:
 
     sources: frozenset[str] = frozenset()
     channels: frozenset[str] = frozenset()
+
+    def in_log(self, log: LogName) -> frozenset[str]:
+        return {LogName.EVENT: self.sources, LogName.BELL: self.channels}[log]
 
 
 class Session(NamedTuple):

@@ -99,7 +99,7 @@ class Registry:
             *(principal.generation, principal.created_at, json.dumps(principal.rotations)),
             *(principal.revoked_at, json.dumps(lists) if lists else None),
         )
-        self._db.after_commit(lambda: self._scopes.pop(principal.id, None))
+        self._scopes.pop(principal.id, None)
 
     # Secrets
 

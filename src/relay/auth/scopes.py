@@ -7,7 +7,7 @@ from relay.auth.callers import Caller, Scope, Tier
 from relay.auth.hook_sources import HookSources
 from relay.auth.registry import Registry
 from relay.base.errors import Forbidden
-from relay.base.logs import EVERYTHING, Filter
+from relay.base.logs import EVERYTHING, Filter, LogName
 from relay.base.records import OWN_SOURCE
 from relay.base.settings import Settings
 
@@ -18,20 +18,20 @@ class Scopes:
         self._registry = registry
         self._hooks = hooks
 
-    def require(self, who: Caller, log: str, asked: Filter = EVERYTHING) -> Filter:
+    def require(self, who: Caller, log: LogName, asked: Filter = EVERYTHING) -> Filter:
         """As `narrow`, but naming what is outside the scope is refused."""
         narrowed = self.narrow(who, log, asked)
         if outside := (asked.sources or frozenset()) - (narrowed.sources or frozenset()):
-            what = "channel" if log == "bell" else "source"
+            what = log.source_word
             whose = f"{who.name}'s scope" if who.name else "what is public"
             raise Forbidden(f"The {what} {min(outside)} is outside {whose}.", field=what)
-        if log == "bell" and narrowed.sources == frozenset():
+        if log is LogName.BELL and narrowed.sources == frozenset():
             raise Forbidden(
                 f"{who.name}'s scope has no channels, so it cannot read bells.", field="channel"
             )
         return narrowed
 
-    def narrow(self, who: Caller, log: str, asked: Filter = EVERYTHING) -> Filter:
+    def narrow(self, who: Caller, log: LogName, asked: Filter = EVERYTHING) -> Filter:
         if who.tier is not Tier.ANON:
             return _within(asked, who.scope, log)
         public = self._settings.public
@@ -41,18 +41,23 @@ class Scopes:
         private = frozenset({OWN_SOURCE, *self._hooks.taken, *self._settings.hook_ids})
         return asked._replace(hidden=private - public.sources)
 
-    def of_subscription(self, app: str, log: str, asked: Filter) -> Filter:
+    def allowed_to(self, app: str, log: LogName) -> list[str] | None:
+        """The sources or channels in an app's scope, or None without one."""
+        scope = self._registry.scope_of(app)
+        return None if scope is None else sorted(scope.in_log(log))
+
+    def of_subscription(self, asked: Filter, log: LogName, allowed: list[str] | None) -> Filter:
         """Without a source, it never gets a hook's events."""
-        if log == "event" and asked.sources is None:
-            asked = asked._replace(hidden=asked.hidden | self._hooks.reserved)
-        return _within(asked, self._registry.scope_of(app), log)
+        is_open = log is LogName.EVENT and asked.sources is None
+        hidden = self._hooks.reserved if is_open else frozenset()
+        return asked.within(Filter(None if allowed is None else frozenset(allowed), None, hidden))
 
     def may_read_payloads(self, who: Caller, source: str) -> bool:
         return who.tier is Tier.ADMIN or (who.scope is not None and source in who.scope.sources)
 
 
-def _within(asked: Filter, scope: Scope | None, log: str) -> Filter:
+def _within(asked: Filter, scope: Scope | None, log: LogName) -> Filter:
     if scope is None:
         return asked
-    allowed = scope.channels if log == "bell" else scope.sources
+    allowed = scope.in_log(log)
     return asked._replace(sources=allowed if asked.sources is None else asked.sources & allowed)

@@ -10,6 +10,7 @@ from relay.base.settings import Settings
 from relay.base.times import Clock
 from relay.base.web import Request
 from relay.store.database import Database
+from relay.store.expiring import Expiring
 
 
 class Sessions:
@@ -17,6 +18,7 @@ class Sessions:
         self, db: Database, settings: Settings, registry: Registry, clock: Clock, random: Random
     ) -> None:
         self._db = db
+        self.expiring = Expiring(db, "sessions")
         self._settings = settings
         self._registry = registry
         self._clock = clock

@@ -4,13 +4,50 @@ An entry's `seq` is its position, and its time never falls as `seq` rises. Whoev
 holds a cursor: a seq, and a filter.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
 from functools import lru_cache
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
+
+from relay.base.restoration import Restoration
 
 # What one read may return, in bytes of JSON. Text can take four times that in Python, several
 # copies of it exist at once, and Python's heap never shrinks.
 BATCH_BYTES = 128 * 1024
+
+
+class LogName(StrEnum):
+    """Its value is what a frame calls one entry."""
+
+    source_word: str  # what a filter on it calls an entry's source
+    expires: bool  # whether entries go when their time is up, without anyone asking
+    has_priority: bool  # whether its streams come first, for connections and for rows
+
+    BELL = "bell", "channel", True, True
+    EVENT = "event", "source", False, False
+
+    def __new__(cls, name: str, *traits: Any) -> Self:
+        member = str.__new__(cls, name)
+        member._value_ = name
+        member.source_word, member.expires, member.has_priority = traits
+        return member
+
+
+class Head(NamedTuple):
+    """All of an entry that filters and counters need."""
+
+    id: int
+    at: int
+    source: str
+    kind: str
+
+
+def by_topic(heads: Iterable[Head]) -> dict[tuple[str, str], list[Head]]:
+    grouped = defaultdict(list)
+    for head in heads:
+        grouped[head.source, head.kind].append(head)
+    return grouped
 
 
 class Entry(NamedTuple):
@@ -42,8 +79,38 @@ class Filter(NamedTuple):
             self.kinds is None or not self.kinds.isdisjoint(kinds_above(kind))
         )
 
+    @property
+    def matches_nothing(self) -> bool:
+        return self.sources is not None and self.sources <= self.hidden
 
-EVERYTHING = Filter()
+    def within(self, other: "Filter") -> "Filter":
+        """Only the sources that `other` has too."""
+        if other.sources is None:
+            return self._with_sources(self.sources, self.hidden | other.hidden)
+        sources = other.sources if self.sources is None else self.sources & other.sources
+        return self._with_sources(sources, self.hidden | other.hidden)
+
+    def without(self, other: "Filter") -> "Filter":
+        """Only the sources that `other` lacks."""
+        if other.sources is None:
+            return self.within(Filter(other.hidden))
+        return self.within(Filter(hidden=other.sources - other.hidden))
+
+    def _with_sources(self, sources: frozenset[str] | None, hidden: frozenset[str]) -> "Filter":
+        if sources is None:
+            return self._replace(hidden=hidden)
+        return self._replace(sources=sources - hidden, hidden=frozenset())
+
+    def as_lists(self) -> list[list[str] | None]:
+        """For JSON."""
+        return [None if names is None else sorted(names) for names in self]
+
+    @classmethod
+    def from_lists(cls, lists: Iterable[list[str] | None]) -> "Filter":
+        return cls._make(None if names is None else frozenset(names) for names in lists)
+
+
+EVERYTHING, NOTHING = Filter(), Filter(frozenset())
 
 
 @lru_cache(maxsize=256)
@@ -63,14 +130,22 @@ class Batch(NamedTuple):
 
 
 class Count(NamedTuple):
-    matches: int
-    through: int  # how far the count got
+    matches: int = 0
+    more: bool = False  # Counting stopped, or some entries could not be looked at.
+
+    def plus(self, other: "Count") -> "Count":
+        return Count(self.matches + other.matches, self.more or other.more)
+
+    def __bool__(self) -> bool:
+        return bool(self.matches or self.more)
 
 
 class Log(Protocol):
     @property
-    def name(self) -> str:
-        """What a frame calls one entry."""
+    def name(self) -> LogName: ...
+
+    @property
+    def restoration(self) -> Restoration: ...
 
     @property
     def latest(self) -> int:
@@ -80,10 +155,16 @@ class Log(Protocol):
     def latest_at(self) -> int: ...
 
     @property
+    def cheap_tail(self) -> int:
+        """How many of its last entries are cheaper to read again than to write a row about."""
+
+    @property
     def retention_sec(self) -> int | None: ...
 
     def expired_through(self, now: int) -> int:
         """Entries up to this seq are gone, and every later one is still to be had."""
+
+    def expires_at(self, arrived_at: int) -> int | None: ...
 
     def missed(self, wanted: Filter, after: int, now: int) -> bool:
         """Whether an entry after `after` that could match is gone."""
@@ -93,6 +174,9 @@ class Log(Protocol):
 
     def get(self, seq: int) -> Entry | None: ...
 
+    def has(self, wanted: Filter, seq: int) -> bool:
+        """Whether that entry is stored, and matches."""
+
     def read(self, wanted: Filter, after: int, limit: int, size: int = BATCH_BYTES) -> Batch:
         """Reads a bounded number of rows, so a batch can be short or empty before the end.
 
@@ -100,7 +184,10 @@ class Log(Protocol):
         """
 
     def count(self, wanted: Filter, after: int, through: int, limit: int) -> Count:
-        """Reads about `limit` rows at most."""
+        """It stops at `limit` matches, or after a bounded number of rows."""
+
+    def heads_after(self, after: int) -> list[Head]:
+        """For an `after` near the end."""
 
     def time_at(self, seq: int) -> int:
         """When the last stored entry up to `seq` came, or 0 if there is none."""

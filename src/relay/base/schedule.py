@@ -26,6 +26,7 @@ class Schedule:
         self._set_alarm = set_alarm
         self._clock = clock
         self._armed: int | None = None
+        self._is_ringing = False
         self._nudge: Callable[[], object] | None = None
 
     def found(self, armed: int | None) -> None:
@@ -33,8 +34,7 @@ class Schedule:
         self._armed = armed
 
     def need(self, at: int) -> None:
-        if self._nudge:
-            self._nudge()
+        if self.nudge():
             return
         now, armed = self._clock.now, self._armed
         if armed is not None and armed < now - GIVEN_UP_AFTER:
@@ -44,11 +44,25 @@ class Schedule:
         self._set_alarm(at)
         self._armed = at
 
+    def nudge(self) -> bool:
+        """If the alarm's handler is running, tell it that something has changed."""
+        if self._nudge:
+            self._nudge()
+        return self._is_ringing
+
     @contextmanager
-    def ringing(self, nudge: Callable[[], object]) -> Iterator[None]:
-        """While the alarm's handler runs, new needs go to it. It must plan again afterwards."""
+    def ringing(self) -> Iterator[None]:
+        """While the alarm's handler runs, no alarm is set. It must plan again afterwards."""
+        self._is_ringing = True
+        try:
+            yield
+        finally:
+            self._is_ringing, self._armed = False, None
+
+    @contextmanager
+    def nudging(self, nudge: Callable[[], object]) -> Iterator[None]:
         self._nudge = nudge
         try:
             yield
         finally:
-            self._armed = self._nudge = None
+            self._nudge = None

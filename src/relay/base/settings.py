@@ -1,7 +1,8 @@
 """The Worker's settings, in one table.
 
-A value that cannot be read is never guessed at. Asking for it raises NotConfigured, so exactly the
-endpoints that depend on it are disabled. `problems` names it for /health.
+A value that cannot be read is never taken for "off". Asking for it raises NotConfigured, so exactly
+the endpoints that depend on it are disabled. Only a limit falls back to its default. Either way,
+`problems` names it for /health.
 """
 
 import re
@@ -10,7 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import cache, partial
-from typing import Any, Generic, Self, TypeVar, overload
+from typing import Generic, Self, TypeVar, overload
 
 from relay.base import setting_values as parse
 from relay.base.errors import NotConfigured
@@ -57,7 +58,8 @@ class Setting(Generic[T]):
 
 
 _ROWS = parse.whole(0, 10**11)
-_DEFAULT_RATE = "the default rate limit applies"
+# Nearly every request is limited, so refusing those would lose webhooks and shut the admin out.
+_DEFAULT_LIMIT = "the default limit applies"
 _NO_ACCESS = "no one can sign in by Cloudflare Access"
 
 
@@ -89,15 +91,18 @@ class Settings:
     daily_rows = Setting(
         "RELAY_DAILY_ROWS",
         _ROWS,
-        "60000",
-        "events, webhooks and most changes are refused, and deliveries wait",
+        "70000",
+        _DEFAULT_LIMIT,
     )
     daily_reads = Setting(
-        "RELAY_DAILY_READS", _ROWS, "3000000", "listings and long replays are refused"
+        "RELAY_DAILY_READS",
+        _ROWS,
+        "3000000",
+        _DEFAULT_LIMIT,
     )
-    max_bytes = Setting("RELAY_MAX_BYTES", _ROWS, "900000000", "events and webhooks are refused")
-    write_rate = Setting("RELAY_WRITE_RATE", parse.rate, "20,2", _DEFAULT_RATE)
-    read_rate = Setting("RELAY_READ_RATE", parse.rate, "120,20", _DEFAULT_RATE)
+    max_bytes = Setting("RELAY_MAX_BYTES", _ROWS, "900000000", _DEFAULT_LIMIT)
+    write_rate = Setting("RELAY_WRITE_RATE", parse.rate, "20,2", _DEFAULT_LIMIT)
+    read_rate = Setting("RELAY_READ_RATE", parse.rate, "120,20", _DEFAULT_LIMIT)
 
     retry_waits = Setting(
         "RELAY_RETRY_SCHEDULE", parse.waits, "5,300,1800,7200,18000,36000,36000", "deliveries wait"
@@ -114,9 +119,8 @@ class Settings:
         for setting in _TABLE:
             with suppress(NotConfigured):
                 vars(self)[setting.attribute] = self._read(setting)
-        # Nearly every request is limited, so refusing them would shut the admin out too.
-        for rate in (Settings.write_rate, Settings.read_rate):
-            vars(self).setdefault(rate.attribute, rate.read(rate.default))
+            if setting.meanwhile is _DEFAULT_LIMIT:
+                vars(self).setdefault(setting.attribute, setting.read(setting.default))
 
         self.hook_ids: set[str] = set()  # of every hook that is declared
         self.hooks: dict[str, Hook] = {}  # those that can be read
@@ -136,9 +140,9 @@ class Settings:
         value: T | None = vars(self).get(setting.attribute)
         return value
 
-    def require(self, *needed: Setting[Any]) -> None:
-        for setting in needed:
-            getattr(self, setting.attribute)
+    def require(self, setting: Setting[T]) -> T:
+        value: T = getattr(self, setting.attribute)
+        return value
 
     def require_identity_key(self) -> str:
         if not self.identity_key:

@@ -14,8 +14,9 @@ TIMEOUT = 15 * SECOND
 RESPONSE_BYTES = 512
 # More is read than is kept, so that a secret that the cut would halve is still recognised.
 READ_BYTES = 2048
+_PIECE = 32  # characters. A longer secret is looked for in pieces, since its end may not be read.
+_REMOVED = b"[removed]"
 LONGEST_RETRY_AFTER = DAY
-_SHORTEST_SECRET = 8
 
 # These speak of the message. Any other failure may pass, as during a deploy.
 REFUSALS = (400, 413, 415, 422)
@@ -71,14 +72,25 @@ def judge(
 
 
 def _excerpt(body: bytes, secrets: Iterable[str]) -> str | None:
-    """A receiver may echo what it was sent, as it came or escaped for JSON, HTML or a URL."""
-    for secret in secrets:
-        if len(secret) >= _SHORTEST_SECRET:
-            pattern = "".join(
-                c if c.isalnum() else f"(?:{re.escape(c)}|[\\\\&%].{{1,6}}?)" for c in secret
-            )
-            body = re.sub(pattern.encode(), b"[removed]", body)
-    return body[:RESPONSE_BYTES].decode(errors="replace") or None
+    if not body:
+        return None
+    pieces = {piece for secret in secrets if secret for piece in _pieces(secret)}
+    patterns = "|".join(map(_as_echoed, sorted(pieces, key=len, reverse=True)))
+    text = re.sub(f"(?:{patterns})+".encode(), _REMOVED, body) if pieces else body
+    if len(body) >= READ_BYTES and _REMOVED in text:  # It may end in a part of a piece.
+        text = text[: max(text.rindex(_REMOVED) + len(_REMOVED), len(text) - 6 * 2 * _PIECE)]
+    return text[:RESPONSE_BYTES].decode(errors="replace")
+
+
+def _pieces(secret: str) -> list[str]:
+    """The last one takes what is left over, so that none is short enough to occur by chance."""
+    starts = range(0, max(1, len(secret) - _PIECE + 1), _PIECE)
+    return [*(secret[at : at + _PIECE] for at in starts[:-1]), secret[starts[-1] :]]
+
+
+def _as_echoed(piece: str) -> str:
+    """As it was sent, or escaped for JSON, HTML or a URL."""
+    return "".join(c if c.isalnum() else f"(?:{re.escape(c)}|[\\\\&%].{{1,6}}?)" for c in piece)
 
 
 def _asked_wait(retry_after: str, now: int) -> int:

@@ -1,4 +1,4 @@
-"""Whose turn is next. Apps take turns, and then each app's subscriptions do."""
+"""Who sends next: round robin among the apps, and then among each app's subscriptions."""
 
 from collections.abc import Mapping
 from itertools import count
@@ -12,14 +12,14 @@ from relay.deliveries.attempts import Attempt
 SLOW, REST = 3 * SECOND, MINUTE
 
 
-class Rota:
+class RoundRobin:
     def __init__(self, random: Random) -> None:
         self._random = random
-        self._turns = count(1)
-        self._last_turn: dict[str | int, int] = {}  # by app, and by subscription
+        self._order = count(1)
+        self._last_served: dict[str | int, int] = {}  # by app, and by subscription
         self._rests_until: dict[str, int] = {}
 
-    def took(self, app: str, attempt: Attempt) -> None:
+    def note(self, app: str, attempt: Attempt) -> None:
         if attempt.duration_ms >= SLOW:
             self._rests_until[app] = attempt.at + REST
 
@@ -30,11 +30,11 @@ class Rota:
         """`ready` gives each subscription's app. Chance decides among those not yet served, so
         that an object that is evicted between runs does not favour the same ones.
         """
-        last, candidates = self._last_turn, list(ready)
+        last, candidates = self._last_served, list(ready)
         offset = self._random.randrange(len(candidates)) if len(candidates) > 1 else 0
         chosen = min(
             candidates[offset:] + candidates[:offset],
             key=lambda key: (last.get(ready[key], 0), last.get(key, 0)),
         )
-        last[chosen] = last[ready[chosen]] = next(self._turns)
+        last[chosen] = last[ready[chosen]] = next(self._order)
         return chosen

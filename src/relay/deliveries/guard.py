@@ -23,12 +23,12 @@ _UNSAFE = re.compile(r"[\s\\\x00-\x1f\x7f-\x9f]")
 _LEFT_ALONE = "/?%:@!$&()*+,;=[]"
 
 
-class Destination(NamedTuple):
+class CheckedUrl(NamedTuple):
     url: str
     target: str  # the path with its query
 
 
-def check_destination(url: str, *, allow_private: bool) -> Destination:
+def check_destination(url: str, *, allow_private: bool) -> CheckedUrl:
     """Raises ValueError, with words that can follow "url"."""
     parts = _URL.fullmatch(url := url.strip())
     if parts is None or _UNSAFE.search(url):
@@ -43,7 +43,7 @@ def check_destination(url: str, *, allow_private: bool) -> Destination:
     query = f"?{quote(parts['query'], _LEFT_ALONE)}" if parts["query"] else ""
     if len(clean := f"{scheme}://{authority}{path}{query}") > MAX_URL:
         raise ValueError(f"must have at most {MAX_URL} characters once it is percent-encoded")
-    return Destination(clean, f"{path or '/'}{query}")
+    return CheckedUrl(clean, f"{path or '/'}{query}")
 
 
 def _check_authority(authority: str, *, allow_private: bool) -> None:

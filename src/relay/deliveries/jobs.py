@@ -1,124 +1,162 @@
-"""Changes to many deliveries, a bounded step at a time.
+"""Changes to many records, a bounded step at a time.
 
-The call that asks takes the first step. If more is left, a row in `jobs` says how far it got, and
-the alarm goes on as the budget allows.
+The call that asks takes the first step, if its caller's budget allows. If more is left, a row in
+`jobs` says how far it got, and the alarm goes on as the budget for background work allows.
 """
 
 from enum import StrEnum
 from typing import NamedTuple
 
-from relay.base.times import Clock
+from relay.base.schedule import Schedule
+from relay.budget.budget import Budget, Due
+from relay.budget.rule import BACKGROUND, BULK
+from relay.deliveries.delivery import Delivery, Range, Reason, Status
+from relay.deliveries.delivery_table import Place
+from relay.deliveries.ledger import Ledger
 from relay.deliveries.queue import Queue
-from relay.deliveries.set_aside import REVOKED, Delivery, Place, Status
 from relay.store.bells import BellLog
-from relay.store.database import Database
 
-STEP = 100  # rows
+STEP = 100  # records that are changed
+LOOKED_AT = 1000  # records of an app, in finding those of one subscription
 WHOLE_APP = 0
-_START = Place(-1, 0)
 
 
 class Verb(StrEnum):
-    HASTEN = "hasten"  # Make what waits due now.
+    EXPEDITE = "expedite"  # Make what waits due now.
     RETRY = "retry"  # The same for the dead too, with a fresh schedule.
+    SUPERSEDE = "supersede"  # Give up what a replay has taken on.
+    CONFINE = "confine"  # Kill what is outside the app's scope.
     REVOKE = "revoke"
     REMOVE = "remove"
-    CLEAR = "clear"  # Remove only the dead.
 
 
-_STATUSES = {
-    Verb.HASTEN: (Status.PENDING,),
-    Verb.RETRY: (Status.PENDING, Status.DEAD),
-    Verb.REVOKE: (Status.PENDING,),
-    Verb.REMOVE: tuple(Status),
-    Verb.CLEAR: (Status.DEAD,),
-}
+_OF_THE_DEAD_TOO = (Verb.RETRY, Verb.SUPERSEDE, Verb.REMOVE)
 
 
 class Job(NamedTuple):
+    verb: str
     app: str
     subscription: int
-    verb: str
-    asked_at: int  # What has had an outcome since then is left alone.
     status: str
-    outcome_at: int
-    delivery: int
+    # What has had an outcome since it was asked for, or is newer, is left alone.
+    asked_at: int
+    last_delivery: int
+    span: str | None
+    # How far it has got.
+    outcome_at: int = -1
+    delivery: int = 0
 
-    def apply(self, row: Delivery, now: int) -> Delivery | None:
-        if self.subscription not in (WHOLE_APP, row.subscription):
-            return row
+    def covers(self, row: Delivery) -> bool:
+        return self.subscription in (WHOLE_APP, row.subscription) and row.id <= self.last_delivery
+
+    def apply(self, ledger: Ledger, row: Delivery, now: int) -> None:
         match self.verb:
-            case Verb.REMOVE | Verb.CLEAR:
-                return None
+            case Verb.EXPEDITE:
+                ledger.put(row, row.expedited(now))
+            case Verb.RETRY if ledger.can_retry(row):
+                ledger.put(row, row.retried(now))
+            case Verb.SUPERSEDE if self.span:
+                ledger.supersede(row, Range.load(self.span))
+            case Verb.CONFINE:
+                ledger.confine(row)
             case Verb.REVOKE:
-                return row.killed(REVOKED, now)
-            case Verb.RETRY if row.seq:
-                return row.retried(now)
-        return row
+                ledger.kill(row, Reason.REVOKED)
+            case Verb.REMOVE:
+                ledger.put(row, None)
 
 
 class Jobs:
-    """Call `start` and `carry_on` in a transaction."""
-
-    def __init__(self, db: Database, queue: Queue, bells: BellLog, clock: Clock) -> None:
-        self._bells = bells
-        self._db = db
+    def __init__(self, queue: Queue, bells: BellLog, budget: Budget, schedule: Schedule) -> None:
         self._queue = queue
-        self._clock = clock
+        self._db, self._clock, self._table = queue.db, queue.clock, queue.deliveries
+        self._bells = bells
+        self._budget = budget
+        self._schedule = schedule
 
-    def start(self, verb: Verb, app: str, subscription: int = WHOLE_APP) -> None:
-        if verb is Verb.REVOKE:
-            self._db.execute("DELETE FROM jobs WHERE app = ? AND verb != 'remove'", app)
-        first = _STATUSES[verb][0].value
-        self._step(Job(app, subscription, verb.value, self._clock.now, first, *_START))
+    def start(
+        self,
+        verb: Verb,
+        app: str,
+        subscription: int = WHOLE_APP,
+        *,
+        only: Status | None = None,
+        span: Range | None = None,
+    ) -> int | None:
+        """Call it in a transaction. It says when the alarm goes on with what is left, if any is."""
+        statuses = (Status.PENDING, Status.DEAD) if verb in _OF_THE_DEAD_TOO else (Status.PENDING,)
+        asked = (self._clock.now, self._table.last_id(), span and span.dump())
+        may_begin, goes_on_at = self._budget.would_admit(BULK), None
+        for status in [only] if only else statuses:
+            job = Job(verb.value, app, subscription, status.value, *asked)
+            if rest := self._step(job) if may_begin else job:
+                goes_on_at = self._leave(rest)
+        return goes_on_at
 
-    def carry_on(self) -> None:
-        """One step of a job, and one each of clearing away erased bells and old rows."""
-        queue, now = self._queue, self._clock.now
-        if job := self._waiting():
-            self._step(job)
-        queue.edit((row, row.expired(now)) for row in self._of_erased_bells(STEP))
-        queue.edit((row, None) for row in queue.set_aside.stale(now, STEP))
+    def _leave(self, job: Job) -> int:
+        self._db.execute(
+            """DELETE FROM jobs WHERE (verb, app, subscription, status) = (?, ?, ?, ?)
+               AND span IS NULL""",
+            *job[:4],
+        )
+        columns, marks = ", ".join(Job._fields), ", ".join("?" * len(job))
+        self._db.execute(f"INSERT INTO jobs ({columns}) VALUES ({marks})", *job)
+        at = self._budget.when(Due(self._clock.now, BACKGROUND, BULK)).at
+        self._db.after_commit(lambda: self._schedule.need(at))
+        return at
+
+    # The alarm's part
 
     def due(self) -> int | None:
-        if self._waiting() or self._of_erased_bells(1):
+        if self._oldest() or self._of_erased_bells(1):
             return self._clock.now
-        return self._queue.set_aside.stale_at()
+        return self._table.stale_at()
 
-    def _waiting(self) -> Job | None:
-        rows = self._db.query(f"SELECT {', '.join(Job._fields)} FROM jobs LIMIT 1")
-        return Job(*rows[0]) if rows else None
+    def carry_on(self) -> None:
+        """One step of a job, and one each of clearing away erased bells and old records."""
+
+        def steps() -> None:
+            if oldest := self._oldest():
+                self._continue(*oldest)
+            self._queue.change_records(self._of_erased_bells(STEP), Ledger.lose_entry)
+            stale = self._table.stale(self._clock.now, STEP)
+            self._queue.change_records(stale, lambda ledger, row: ledger.put(row, None))
+
+        self._db.transaction(steps)
+
+    def _oldest(self) -> tuple[int, Job] | None:
+        rows = self._db.query(f"SELECT id, {', '.join(Job._fields)} FROM jobs ORDER BY id LIMIT 1")
+        return (rows[0][0], Job(*rows[0][1:])) if rows else None
+
+    def _continue(self, job_id: int, job: Job) -> None:
+        if rest := self._step(job):
+            self._db.update("jobs", job_id, job._asdict(), rest._asdict())
+        else:
+            self._db.execute("DELETE FROM jobs WHERE id = ?", job_id)
 
     def _of_erased_bells(self, limit: int) -> list[Delivery]:
-        through = self._bells.erased_through()
-        return self._queue.set_aside.of_entries(self._bells.name, 1, through, limit)
+        return self._table.of_entries(self._bells.name, 1, self._bells.erased_through(), limit)
 
-    def _step(self, job: Job) -> None:
-        if rest := self._hasten(job) if job.verb == Verb.HASTEN else self._walk(job):
-            self._db.execute("REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?)", *rest)
-        else:
-            self._db.execute(
-                "DELETE FROM jobs WHERE (app, subscription, verb) = (?, ?, ?)", *job[:3]
-            )
-
-    # Each takes a step, and returns what is left of the job.
-
-    def _hasten(self, job: Job) -> Job | None:
+    def _step(self, job: Job) -> Job | None:
+        """Returns what is left of it."""
         now = self._clock.now
-        rows = self._queue.set_aside.not_due(job.subscription, now, job.asked_at, STEP)
-        self._queue.edit((row, row.hastened(now)) for row in rows)
-        return job if len(rows) == STEP else None
+        rows, rest = self._not_due(job) if job.verb == Verb.EXPEDITE else self._walk(job)
+        self._queue.change_records(rows, lambda ledger, row: job.apply(ledger, row, now))
+        return rest
 
-    def _walk(self, job: Job) -> Job | None:
-        statuses, left = _STATUSES[Verb(job.verb)], STEP
-        for status in statuses[statuses.index(Status(job.status)) :]:
-            place = Place(job.outcome_at, job.delivery) if status == job.status else _START
-            found = self._queue.set_aside.beyond(place, status.value, job.app, left, upwards=True)
-            rows = [row for row in found if row.outcome_at <= job.asked_at]
-            self._queue.edit((row, job.apply(row, self._clock.now)) for row in rows)
-            if not (left := left - len(rows)):
-                last = rows[-1]
-                return job._replace(
-                    status=status.value, outcome_at=last.outcome_at, delivery=last.id
-                )
-        return None
+    def _not_due(self, job: Job) -> tuple[list[Delivery], Job | None]:
+        rows = self._table.not_due(job.subscription, self._clock.now, job.asked_at, STEP)
+        return rows, job if len(rows) == STEP else None
+
+    def _walk(self, job: Job) -> tuple[list[Delivery], Job | None]:
+        rows: list[Delivery] = []
+        for _ in range(LOOKED_AT // STEP):
+            place, asked = Place(job.outcome_at, job.delivery), STEP - len(rows)
+            found = self._table.beyond(place, Status(job.status), job.app, asked, upwards=True)
+            found = [row for row in found if row.outcome_at <= job.asked_at]
+            rows += filter(job.covers, found)
+            if len(found) < asked:
+                return rows, None
+            job = job._replace(outcome_at=found[-1].outcome_at, delivery=found[-1].id)
+            if len(rows) == STEP:
+                break
+        return rows, job

@@ -1,43 +1,57 @@
 """Subscriptions and deliveries as an admin sees them."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from heapq import merge
-from itertools import islice
-from typing import Literal
+from operator import itemgetter
+from typing import Literal, NamedTuple, cast
 
 from relay.base.fields import MAX_INTEGER
+from relay.base.logs import Count, LogName
 from relay.base.times import Time, format_optional_time, format_time
-from relay.deliveries import attempts, lifecycle, set_aside
-from relay.deliveries.lifecycle import State
+from relay.deliveries.attempts import Attempt
+from relay.deliveries.counting import BoundedCounter, Counts
+from relay.deliveries.delivery import REQUESTED, Delivery, Reason, Status
+from relay.deliveries.delivery_table import Place
 from relay.deliveries.queue import Queue
-from relay.deliveries.set_aside import REVOKED, Place, Status
-from relay.store.database import Database
+from relay.deliveries.subscription import State, Subscription
+from relay.store.events import EventLog
 
-# A success has no row, so its place in a list is made of its subscription and its seq.
-_SEQS = 2**32
+LOOKED_AT = 1000  # records, in finding a page of one subscription's
 
 
 @dataclass(frozen=True)
-class Subscription:
+class Totals:
+    pending: int
+    pending_more: bool  # Counting stopped, so there may be more.
+    dead: int
+    dead_more: bool
+
+    @staticmethod
+    def fields_of(counts: Counts) -> tuple[int, bool, int, bool]:
+        return (*counts.pending, *counts.dead)
+
+
+@dataclass(frozen=True)
+class SubscriptionView(Totals):
     id: int
     app: str
     source: str | None
     kind: str | None
     url: str
     format: Literal["relay", "original"]
+    headers: list[str]  # Only their names are ever shown.
     created_at: Time
     state: Literal[State.ACTIVE, State.FAILING, State.PAUSED, State.DISABLED]
-    pending: int
-    dead: int
+    blocked: bool  # by its app's scope
     last_success_at: Time | None
     last_error: str | None
+    notice: str | None  # what a person would otherwise not expect of it, or of this call
 
 
 @dataclass(frozen=True)
-class Attempt:
+class AttemptView:
     at: Time
     seq: int | None
     status: int | None
@@ -47,122 +61,192 @@ class Attempt:
 
 
 @dataclass(frozen=True)
-class Delivery:
+class SeqRange:
+    after: int
+    through: int
+
+
+@dataclass(frozen=True)
+class DeliveryView:
     id: int | None
     app: str
     subscription_id: int
     url: str
     event_id: int | None
+    subject: str | None
+    range: SeqRange | None
+    count: int
+    count_more: bool
     status: Status
     attempt: int
+    at: Time  # of its last outcome
     next_at: Time | None
     last_error: str | None
     retryable: bool
 
 
-def describe_subscription(current: lifecycle.Subscription) -> Subscription:
-    revoked, (pending, dead) = current.state is State.REVOKED, current.tally
-    error = REVOKED if revoked else current.last_error
-    return Subscription(
-        *(current.id, current.app, current.source, current.kind, current.url),
-        format="original" if current.original else "relay",
-        created_at=format_time(current.created_at),
-        state=State.DISABLED if current.state is State.REVOKED else current.state,
-        pending=pending,
-        dead=dead,
-        last_success_at=format_optional_time(current.last_success_at),
-        last_error=error,
+def describe_subscriptions(queue: Queue, stored: Sequence[Subscription]) -> list[SubscriptionView]:
+    pairs = zip(stored, queue.count(stored), strict=True)
+    return [_describe_subscription(queue, each, counts) for each, counts in pairs]
+
+
+def _describe_subscription(queue: Queue, stored: Subscription, counts: Counts) -> SubscriptionView:
+    is_revoked, error = stored.state is State.REVOKED, stored.history.last_error
+    if counts.dead.matches > stored.tally.dead:  # Some have expired since its last change.
+        error = queue.expiry(stored).reason.beside(error)
+    blocked = not is_revoked and queue.wanted(stored).matches_nothing
+    return SubscriptionView(
+        *Totals.fields_of(counts),
+        id=stored.id,
+        app=stored.app,
+        source=stored.topic.source,
+        kind=stored.topic.kind,
+        url=stored.destination.url,
+        format=cast(Literal["relay", "original"], stored.destination.format),
+        headers=[name for name, _ in stored.destination.headers],
+        created_at=format_time(stored.created_at),
+        state=State.DISABLED if stored.state is State.REVOKED else stored.state,
+        blocked=blocked,
+        last_success_at=format_optional_time(stored.history.last_success_at),
+        last_error=Reason.REVOKED.value if is_revoked else error,
+        notice=why_blocked(stored) if blocked else None,
     )
 
 
-def describe_attempt(made: attempts.Attempt) -> Attempt:
+def why_blocked(subscription: Subscription) -> str:
+    word = subscription.topic.log.source_word
+    return (
+        f"{subscription.app}'s scope blocks subscription {subscription.id}, so it gets nothing. "
+        f"Add a {word} that it asks for to that scope."
+    )
+
+
+def why_waiting(subscription: Subscription) -> str | None:
+    """For someone who has just asked for something to be sent."""
+    if not subscription.is_stopped:
+        return None
+    return (
+        f"Subscription {subscription.id} is {subscription.state}, so its deliveries wait for "
+        f"Resume (`relay subscriptions resume {subscription.id}`)."
+    )
+
+
+def describe_attempt(made: Attempt) -> AttemptView:
     began = format_time(made.at - made.duration_ms)
-    return Attempt(began, made.seq, made.status, made.error, made.duration_ms, made.response)
+    return AttemptView(began, made.seq, made.status, made.error, made.duration_ms, made.response)
 
 
-def describe_delivery(row: set_aside.Delivery, owner: lifecycle.Subscription) -> Delivery:
-    next_at = {State.ACTIVE: row.next_at, State.FAILING: owner.probe_at}.get(owner.state)
-    return Delivery(
-        *(row.id or None, row.app, owner.id, owner.url),
-        event_id=row.seq if row.log == "event" else None,
-        status=Status(row.status),
-        attempt=row.attempt,
-        next_at=format_optional_time(next_at) if row.status == Status.PENDING else None,
-        last_error=row.last_error,
-        retryable=row.status != Status.DONE and bool(row.seq) and owner.state is not State.REVOKED,
-    )
+def describe_deliveries(
+    queue: Queue, events: EventLog, rows: Sequence[Delivery]
+) -> list[DeliveryView]:
+    """Those of a subscription that was removed are left out."""
+    owner_of = cache(queue.subscriptions.get)
+    subjects = events.subjects({seq for row in rows if (seq := _event_id(row))})
+    counter = BoundedCounter(queue.db, shares=sum(row.span is not None for row in rows))
+    described = []
+    for row in rows:
+        if not (owner := owner_of(row.subscription)):
+            continue
+        entries = row.entries if row.span else Count(1)
+        if row.span and row.status is Status.PENDING:
+            entries = counter.count(queue.logs[row.log], row.span)
+        view = DeliveryView(
+            *(row.id or None, row.app, owner.id, owner.destination.url),
+            event_id=_event_id(row),
+            subject=subjects.get(_event_id(row) or 0),
+            range=SeqRange(row.span.after, row.span.through) if row.span else None,
+            count=entries.matches,
+            count_more=entries.more,
+            status=row.status,
+            attempt=row.attempt,
+            at=format_time(row.outcome_at),
+            next_at=format_optional_time(_next_at(queue, row, owner)),
+            last_error=row.last_error,
+            retryable=row.status is not Status.DONE and queue.open(owner).can_retry(row),
+        )
+        described.append(view)
+    return described
+
+
+def _event_id(row: Delivery) -> int | None:
+    return row.seq if row.log is LogName.EVENT else None
+
+
+def _next_at(queue: Queue, row: Delivery, owner: Subscription) -> int | None:
+    """When it will really be tried, which the budget has a say in."""
+    if row.status is not Status.PENDING or owner.state not in (State.ACTIVE, State.FAILING):
+        return None
+    waits_for_probe = owner.state is State.FAILING and row.next_at != REQUESTED
+    wanted_at = owner.history.probe_at if waits_for_probe else row.next_at
+    return max(queue.clock.now, queue.sends_at(owner.app, wanted_at))
+
+
+class Selection(NamedTuple):
+    statuses: Sequence[Status]
+    app: str | None = None
+    subscription: int | None = None
+    among: Sequence[str] | None = None  # apps, in place of all
 
 
 def page(
-    db: Database,
-    queue: Queue,
-    statuses: Sequence[Status],
-    app: str | None,
-    limit: int,
-    before: str,
-    among: Sequence[str] | None = None,
+    queue: Queue, chosen: Selection, limit: int, before: str
 ) -> tuple[list[Delivery], str | None]:
     """Latest outcome first, and the cursor for the rest, which is `<time>-<id>`.
 
-    It is of one app, of those `among` some that are not revoked, or of all. A page can be short,
-    while a job has still to clear away rows that are not shown.
+    A page can be short, where many of the records that it passed are not to be shown.
     """
-    start = (
-        Place(*(min(int(part), MAX_INTEGER) for part in before.split("-")))
-        if before
-        else Place(MAX_INTEGER, 0)
-    )
-    each_first = limit + 1 if among is None else 1
-    runs = [
-        _newest_first(queue, start, status, whose, each_first)
-        for status in statuses
-        for whose in ([app] if among is None or status is Status.DONE else among)
-    ]
-    found = list(islice(merge(*runs, reverse=True), limit + 1))
-    if Status.DONE in statuses:
-        found += _successes(db, start, app, limit + 1)
-    found.sort(key=lambda item: item[0], reverse=True)
+    start = Place(MAX_INTEGER, 0)
+    if before:
+        start = Place(*(min(int(part), MAX_INTEGER) for part in before.split("-")))
     owner_of = cache(queue.subscriptions.get)
-    shown = [
-        describe_delivery(row, owner)
-        for _, row in found[:limit]
-        if (owner := owner_of(row.subscription))
-        and not (
-            owner.state is State.REVOKED and (row.status == Status.PENDING or among is not None)
-        )
-    ]
-    return shown, "{}-{}".format(*found[limit - 1][0]) if len(found) > limit else None
+
+    def is_shown(row: Delivery) -> bool:
+        if chosen.subscription not in (None, row.subscription):
+            return False
+        owner = owner_of(row.subscription)
+        hides_revoked = row.status is Status.PENDING or chosen.among is not None
+        return owner is not None and not (owner.state is State.REVOKED and hides_revoked)
+
+    rows: list[Delivery] = []
+    for passed, (place, row) in enumerate(_newest_first(queue, chosen, start, limit + 1)):
+        if len(rows) == limit or passed == LOOKED_AT:
+            return rows, f"{start.outcome_at}-{start.id}"
+        rows += [row] if is_shown(row) else []
+        start = place
+    return rows, None
 
 
 def _newest_first(
+    queue: Queue, chosen: Selection, start: Place, limit: int
+) -> Iterator[tuple[Place, Delivery]]:
+    if Status.DONE in chosen.statuses:
+        return _successes(queue, chosen, start)
+    apps = [chosen.app] if chosen.among is None else chosen.among
+    step = limit if chosen.among is None else 1
+    runs = (_records(queue, start, status, app, step) for status in chosen.statuses for app in apps)
+    return merge(*runs, key=itemgetter(0), reverse=True)
+
+
+def _records(
     queue: Queue, start: Place, status: Status, app: str | None, step: int
-) -> Iterator[tuple[Place, set_aside.Delivery]]:
+) -> Iterator[tuple[Place, Delivery]]:
     """In growing steps, so that merging many apps' reads little of each."""
     while True:
-        rows = queue.set_aside.beyond(start, status.value, app, step, upwards=False)
+        rows = queue.deliveries.beyond(start, status, app, step, upwards=False)
         for row in rows:
-            yield (start := Place(row.outcome_at, row.id)), row
+            start = Place(row.outcome_at, row.id)
+            yield start, row
         if len(rows) < step:
             return
-        step *= 4
+        step = min(4 * step, LOOKED_AT)
 
 
-def _successes(
-    db: Database, start: Place, app: str | None, limit: int
-) -> Iterator[tuple[Place, set_aside.Delivery]]:
-    """Those among each subscription's last attempts, unless format 3's row stands for them."""
-    rows = db.query(
-        f"""SELECT value ->> 0 AS at, subscriptions.id * {_SEQS} + (value ->> 1) AS place,
-                   subscriptions.id, app, topic GLOB 'slack/*', value
-            FROM subscriptions, json_each(attempts)
-            WHERE {"app = ?4" if app else "?4 IS NULL"} AND value ->> 3 IS NULL
-              AND place IS NOT NULL AND (at, place) < (?1, ?2)
-              AND NOT EXISTS (SELECT 1 FROM deliveries WHERE deliveries.id = value ->> 7)
-            ORDER BY at DESC, place DESC LIMIT ?3""",
-        *(*start, limit, app),
-    )
-    for at, place, subscription, owner, of_bells, text in rows:
-        made = attempts.Attempt(*json.loads(text))
-        entry = ("bell" if of_bells else "event", made.seq)
-        row = set_aside.Delivery(made.delivery or 0, subscription, owner, *entry)
-        yield Place(at, place), row._replace(status=Status.DONE.value, attempt=made.number)
+def _successes(queue: Queue, chosen: Selection, start: Place) -> Iterator[tuple[Place, Delivery]]:
+    """Those among each subscription's last attempts."""
+    owner_of = cache(queue.subscriptions.get)
+    found = queue.subscriptions.successes(start, chosen.app, chosen.subscription, LOOKED_AT + 1)
+    for place, subscription_id, made in found:
+        if owner := owner_of(subscription_id):
+            row = Delivery(made.delivery or 0, owner.id, owner.app, owner.topic.log, made.seq)
+            done = row._replace(status=Status.DONE, attempt=made.number, outcome_at=made.at)
+            yield Place(made.at, place), done

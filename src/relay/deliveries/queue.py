@@ -1,375 +1,247 @@
-"""Knows which subscriptions have work, and keeps their counts true. Every change goes through it.
+"""The one function that changes a subscription, and the ways to read one."""
 
-A post writes nothing for its subscribers. They are only woken, in memory. What is stored is:
-
-- `due_at`, in each subscription that had something left when its row was last written, and
-- `meta.dispatched_through`: no event up to it waits for a subscription without a `due_at`.
-
-So after an eviction, the events since then say whom to wake again.
-"""
-
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from functools import partial
-from typing import NamedTuple
+from functools import cache, partial
+from heapq import merge
 
-from relay.base.errors import Failure
+from relay.auth.scopes import Scopes
+from relay.base.errors import Failure, NotConfigured
 from relay.base.fields import MAX_INTEGER
-from relay.base.logs import Filter, Log, topics_of
-from relay.base.settings import Settings
-from relay.base.times import Clock
-from relay.deliveries import lifecycle
-from relay.deliveries.attempts import Attempt
-from relay.deliveries.lifecycle import State, Subscription
-from relay.deliveries.set_aside import EXPIRED, KEPT_FOR, Delivery, SetAside, Status, because
-from relay.deliveries.subscriptions import NEVER, NOW, Subscriptions
-from relay.store.bells import BellLog
-from relay.store.budget import Budget
+from relay.base.logs import Filter, Log, LogName
+from relay.base.schedule import Schedule
+from relay.base.times import DAY, Clock
+from relay.budget.budget import Budget, Due
+from relay.budget.rule import DELIVERING, READING, deliveries_of
+from relay.deliveries.counting import BoundedCounter, Counts
+from relay.deliveries.delivery import REQUESTED, Delivery, Reason
+from relay.deliveries.delivery_table import DeliveryTable
+from relay.deliveries.dispatcher import Dispatcher, Registration
+from relay.deliveries.formats import FORMATS
+from relay.deliveries.ledger import Expiry, Ledger
+from relay.deliveries.subscription import State, Subscription, with_alerts
+from relay.deliveries.subscription_table import SubscriptionTable
+from relay.store.alerts import Alert, Alerts
 from relay.store.database import Database
-from relay.store.events import TAIL, EventLog, Head, by_topic
+from relay.store.meta import Meta
+from relay.store.payloads import Payloads
 
-CHECKPOINT_EVERY = 32  # events
-LONGEST_WOKEN = 256  # events; then its row says that it is due, so that the checkpoint can move
-# Rows read. No budget can refuse a wake, and 8,640 of them fit in a day.
-COSTLY_TO_RECOVER = 200
-COUNT_STEP = 500  # entries of a backlog that are counted in passing
-MAX_REMEMBERED = 512  # topics whose listeners are known
-
-Edit = tuple[Delivery | None, Delivery | None]  # a row before and after, or None for no row
-
-
-class Woken(NamedTuple):
-    app: str
-    log: str
-    seq: int  # Nothing that matches lies between its cursor and this, unless its row says so.
-
-
-class Alert(NamedTuple):
-    kind: str
-    subscription: Subscription
+_ALERTS = {
+    "subscription.failing": "has been failing for five minutes",
+    "subscription.recovered": "is delivering again",
+    "subscription.disabled": "was disabled, and waits for an admin to resume it",
+    "delivery.dead": "has dead deliveries",
+}
 
 
 class Queue:
     def __init__(
         self,
         db: Database,
-        bells: BellLog,
-        events: EventLog,
-        within_scope: Callable[[str, str, Filter], Filter],
+        meta: Meta,
+        logs: Mapping[LogName, Log],
+        payloads: Payloads,
+        scopes: Scopes,
+        alerts: Alerts,
         budget: Budget,
-        settings: Settings,
+        schedule: Schedule,
         clock: Clock,
     ) -> None:
-        self._within_scope = within_scope
+        self.db, self.logs, self.clock = db, logs, clock
+        self._payloads = payloads
+        self._scopes = scopes
+        self._alerts = alerts
         self._budget = budget
-        self._db = db
-        self._bells = bells
-        self._events = events
-        self._settings = settings
-        self._clock = clock
-        self.logs: Mapping[str, Log] = {log.name: log for log in (bells, events)}
-        self.subscriptions = Subscriptions(db)
-        self.set_aside = SetAside(db)
-        self.woken: dict[int, Woken] = {}
-        self.alerts: list[Alert] = []  # for the alarm to post
-        self.revision = 0  # rises whenever what is being sent may no longer be wanted
-        self._listeners: dict[tuple[str, str, str], list[Subscription]] = {}
-        self._to_bells: list[Subscription] | None = None  # Only who they are is current.
-        self._costly_to_recover = False
-        self._dispatched_through: int
-        [(self._dispatched_through,)] = db.query("SELECT dispatched_through FROM meta")
-        db.on_rollback(self._forget_listeners)
+        self._schedule = schedule
+        self.subscriptions = SubscriptionTable(db)
+        self.deliveries = DeliveryTable(db, meta)
+        self.dispatchers = {
+            name: Dispatcher(db, log, self.subscriptions, scopes) for name, log in logs.items()
+        }
+        self.in_flight: dict[int, Callable[[], None]] = {}  # how to interrupt each one's batch
 
-    # Waking subscriptions
+    # Changing
 
-    def wake(self, listeners: Iterable[Subscription], seq: int) -> None:
-        for each in listeners:
-            if each.id not in self.woken:
-                self.woken[each.id] = Woken(each.app, each.log, seq)
+    def change(self, subscription_id: int, apply: Callable[[Ledger], object]) -> Subscription:
+        """Load a subscription, apply a change, and save it with its alerts, or do none of that.
 
-    def listeners(self, log: str, source: str, kind: str) -> list[Subscription]:
-        """Whom an entry would wake. Ask before appending, so that nothing can fail after it."""
-        if (found := self._listeners.get((log, source, kind))) is None:
-            if len(self._listeners) >= MAX_REMEMBERED:
-                self._listeners.clear()
-            found = [each for each in self._matching(log, source, kind) if each.listens]
-            self._listeners[log, source, kind] = found
-        return found
+        It then interrupts what is in flight, and sets the alarm.
+        """
+        return self.db.transaction(partial(self._change, subscription_id, apply))
 
-    def _matching(self, log: str, source: str, kind: str) -> list[Subscription]:
-        if log == self._events.name:
-            found = self.subscriptions.to_any(topics_of(source, kind))
-        else:
-            found = self._to_bells = (
-                self.subscriptions.to_bells() if self._to_bells is None else self._to_bells
-            )
-        return [each for each in found if self.wanted(each).matches(source, kind)]
-
-    def _forget_listeners(self) -> None:
-        self._listeners.clear()
-        self._to_bells = None
-
-    def wanted(self, subscription: Subscription) -> Filter:
-        return self._within_scope(subscription.app, subscription.log, subscription.asked)
-
-    def due(self) -> int | None:
-        return NOW if self.woken else self.subscriptions.first_due()
-
-    def recover(self) -> None:
-        """Wake again those whom an eviction made the object forget."""
-        self._to_bells = self.subscriptions.to_bells()
-        for each in self._to_bells:
-            if each.listens and each.cursor < self._bells.latest:
-                self._recover_bells(each)
-        read_before = self._db.rows_read
-        for head in self._events.heads_after(self._dispatched_through):
-            listeners = self.listeners(self._events.name, head.source, head.kind)
-            self.wake((each for each in listeners if each.cursor < head.id), head.id)
-        # Else a quiet relay would look all these up again on every wake.
-        self._costly_to_recover = self._db.rows_read - read_before > COSTLY_TO_RECOVER
-
-    def _recover_bells(self, stored: Subscription) -> None:
-        after = max(stored.cursor, self._bells.erased_through())
-        entries, through = self._bells.read(self.wanted(stored), after, 1)
-        if entries or through < self._bells.latest:
-            self.wake([stored], through if entries else through + 1)
-        elif through - after > CHECKPOINT_EVERY:  # Its filter is quiet. Spare the next wake this.
-            with suppress(Failure):
-                self._db.transaction(partial(self.refresh, stored.id))
-
-    @property
-    def lags(self) -> bool:
-        lag = self._events.latest - self._dispatched_through
-        return lag >= CHECKPOINT_EVERY or self._costly_to_recover
-
-    def checkpoint(self) -> None:
-        latest = self._events.latest
-        saved_through = latest if self._costly_to_recover else latest - LONGEST_WOKEN
-        for key, woken in list(self.woken.items()):
-            if woken.log == self._events.name and woken.seq <= saved_through:
-                self._db.transaction(partial(self.refresh, key))
-        firsts = (each.seq for each in self.woken.values() if each.log == self._events.name)
-        through = min(firsts, default=latest + 1) - 1
-        if through - self._dispatched_through >= (
-            1 if self._costly_to_recover else CHECKPOINT_EVERY // 2
-        ):
-            self._db.execute("UPDATE meta SET dispatched_through = ?", through)
-            self._dispatched_through = through
-        self._costly_to_recover = False
-
-    # Reading a subscription
-
-    def current(self, stored: Subscription, count: int = COUNT_STEP) -> Subscription:
-        """A subscription with what has happened in its log since its row was written."""
-        now, log = self._clock.now, self.logs[stored.log]
-        if stored.dropped and now - stored.died_at >= KEPT_FOR[Status.DEAD]:
-            stored = replace(stored, dropped=0)
-        if stored.state is State.REVOKED or stored.cursor == log.latest:
-            return stored
-        if stored.state is State.ACTIVE and stored.due_at != NOW:  # It has had all until woken.
-            woken = self.woken.get(stored.id)
-            cursor = max(stored.cursor, woken.seq - 1 if woken else log.latest)
-            stored = replace(stored, cursor=cursor, counted=cursor)
-        retention = self._settings.if_readable(Settings.retention_sec)
-        if log is self._bells and retention:
-            return self._without_expired(stored, count)
-        return self.counted(stored, count)
-
-    def _without_expired(self, stored: Subscription, count: int) -> Subscription:
-        """Bells are counted before they are erased, so what is not left has been dropped."""
-        now, wanted = self._clock.now, self.wanted(stored)
-        if not (count or self._bells.counts_freely(wanted)):
-            return stored
-        new = self.counted(stored, MAX_INTEGER // 2)
-        if (expired := self._bells.expired_through(now)) <= new.cursor:
-            return new
-        left = self._bells.count(wanted, expired, new.counted, MAX_INTEGER // 2).matches
-        if (lost := new.backlog - left) > 0:
-            new = self._dropping(new, lost)
-        return replace(new, cursor=expired, backlog=left)
-
-    def counted(self, subscription: Subscription, limit: int) -> Subscription:
-        log, backlog = self.logs[subscription.log], subscription.backlog
-        if subscription.counted == log.latest or not limit:
-            return subscription
-        more, through = log.count(
-            self.wanted(subscription), subscription.counted, log.latest, limit
+    def _change(self, subscription_id: int, apply: Callable[[Ledger], object]) -> Subscription:
+        stored = self.subscriptions.get(subscription_id)
+        assert stored, "whoever changes a subscription has just read it"
+        ledger = self.open(stored)
+        apply(ledger)
+        if ledger.subscription.state is not State.REVOKED:
+            self._catch_up(ledger)
+        saved, kinds = with_alerts(
+            stored, ledger.subscription, self.clock.now, any_died=ledger.any_died
         )
-        return replace(subscription, counted=through, backlog=backlog + more)
-
-    def has_backlog(self, subscription: Subscription) -> bool:
-        return (
-            bool(subscription.backlog) or subscription.counted < self.logs[subscription.log].latest
-        )
-
-    # Changing one. Call these in a transaction.
-
-    def save(
-        self,
-        stored: Subscription,
-        new: Subscription,
-        edits: Sequence[Edit] = (),
-        attempts: Sequence[Attempt] = (),
-        *,
-        quietly: bool = False,
-    ) -> Subscription:
-        """`new` is `current(stored)`, changed. `edits` are to its rows in `deliveries`."""
-        now, counts = self._clock.now, Counter[str]()
-        for before, after in edits:
-            self.set_aside.put(before, after)
-            counts.subtract([before.status] if before else [])
-            counts.update([after.status] if after else [])
-        died = any(
-            a and a.status == Status.DEAD and not (b and b.status == a.status) for b, a in edits
-        )
-        new = replace(
-            new,
-            pending=new.pending + counts[Status.PENDING],
-            dead=new.dead + counts[Status.DEAD],
-            died_at=now if died else new.died_at,
-            reached=max(new.reached, new.cursor),
-        )
-        new, alerts = (new, []) if quietly else lifecycle.with_alerts(stored, new, now)
-        troubled = new.state is not State.REVOKED and bool(
-            new.state in (State.FAILING, State.DISABLED) or new.dead or new.dropped
-        )
-        saved = replace(new, due_at=self._due_at(new), troubled=troubled)
-        self.subscriptions.update(stored, saved, attempts)
-
-        def remember() -> None:
-            self.woken.pop(saved.id, None)
-            self.alerts += [Alert(kind, saved) for kind in alerts]
-            if stored.listens != saved.listens:
-                self._forget_listeners()
-
-        self._db.after_commit(remember)
+        self.subscriptions.update(stored, saved, ledger.attempts)
+        dispatcher = self.dispatchers[saved.topic.log]
+        if saved.state is not State.REVOKED:
+            dispatcher.follow(saved, self._due_at(saved, ledger))
+        elif stored.state is not State.REVOKED:
+            dispatcher.forget(saved.id)
+        for kind in kinds:
+            self._alerts.post(self._alert_about(saved, kind))
+        self._announce_change(saved.id)
         return saved
 
-    def _due_at(self, subscription: Subscription) -> int | None:
-        match subscription.state:
-            case State.ACTIVE if self.has_backlog(subscription):
-                return NOW
-            case State.ACTIVE if subscription.pending:
-                at = self.set_aside.first_due(subscription.id)
-                return (
-                    None
-                    if at is None
-                    else max(NOW + 1, at, self._budget.retries_at(subscription.id))
-                )
-            case State.FAILING:
-                waiting = subscription.pending or self.has_backlog(subscription)
-                probe_at = max(subscription.probe_at, self._budget.retries_at(subscription.id))
-                times = (waiting and probe_at, lifecycle.outage_alert_at(subscription))
-                return min(filter(None, times), default=None)
-            case State.PAUSED | State.DISABLED:
-                return NEVER
+    def add(self, new: Subscription) -> Subscription:
+        return self.db.transaction(
+            lambda: self.change(self.subscriptions.add(new).id, lambda ledger: None)
+        )
+
+    def remove(self, subscription: Subscription) -> None:
+        """Call it in a transaction. Its records are left for a job."""
+        self.subscriptions.remove(subscription.id)
+        self.dispatchers[subscription.topic.log].forget(subscription.id)
+        self._announce_change(subscription.id)
+
+    def change_records(
+        self, rows: Iterable[Delivery], apply: Callable[[Ledger, Delivery], object]
+    ) -> None:
+        """Of any subscriptions. Those of one that was removed are deleted instead."""
+        by_subscription = defaultdict(list)
+        for row in rows:
+            by_subscription[row.subscription].append(row)
+
+        def apply_to(own: list[Delivery], ledger: Ledger) -> None:
+            for row in own:
+                apply(ledger, row)
+
+        for subscription_id, own in by_subscription.items():
+            if self.subscriptions.get(subscription_id):
+                self.change(subscription_id, partial(apply_to, own))
+            else:
+                for row in own:
+                    self.deliveries.put(row, None)
+
+    def _catch_up(self, ledger: Ledger) -> None:
+        """Record what has expired, and move a cursor that will stand still up to its next match.
+
+        If the entry just past the cursor then expires unseen, one is known to be lost.
+        """
+        subscription, log = ledger.subscription, ledger.log
+        if ledger.backlog.is_empty and not subscription.tally.pending:
+            ledger.move_cursor(log.latest)
+            return
+        ledger.expire()
+        if subscription.state is not State.ACTIVE or log.name.expires:
+            entries, through = log.read(ledger.wanted, ledger.subscription.cursor, 1)
+            ledger.move_cursor(entries[0].seq - 1 if entries else through)
+
+    def _due_at(self, saved: Subscription, ledger: Ledger) -> int | None:
+        """When it next needs the alarm, apart from an active subscription's backlog."""
+        if saved.is_stopped:
+            expires_at = self.expires_at(ledger)
+            # Once its entries have begun to expire, that is recorded daily.
+            soonest = self.clock.now + DAY if ledger.any_died else 0
+            return None if expires_at is None else max(expires_at, soonest)
+        first = self.deliveries.due(saved.id, MAX_INTEGER, 1) if saved.tally.pending else []
+        retry_at = first[0].next_at if first else None
+        if saved.state is State.ACTIVE or retry_at == REQUESTED:
+            return retry_at
+        has_work = first or not ledger.backlog.is_empty
+        times = (saved.history.probe_at if has_work else None, saved.outage_alert_at)
+        return min((at for at in times if at is not None), default=None)
+
+    def _alert_about(self, about: Subscription, kind: str) -> Alert:
+        [(pending, dead)] = self.count([about])
+        data = {"app": about.app, "subscription_id": about.id, "state": about.state.value}
+        data |= {"pending": pending.matches, "dead": dead.matches}
+        data |= {"last_error": about.history.last_error}
+        summary = f"{about.app}'s subscription {about.id} {_ALERTS[kind]}"
+        return Alert(kind, f"Subscription {about.id}", summary, data)
+
+    def _announce_change(self, subscription_id: int) -> None:
+        if interrupt := self.in_flight.get(subscription_id):
+            self.db.after_commit(interrupt)
+        self.db.after_commit(self.set_alarm)
+
+    # Reading
+
+    def open(self, stored: Subscription) -> Ledger:
+        """Only `change` may write to what this returns."""
+        name = stored.topic.log
+        current = stored._replace(cursor=self.dispatchers[name].cursor_of(stored))
+        expiry, now = partial(self.expiry, stored), self.clock.now
+        return Ledger(current, self.wanted(stored), self.logs[name], expiry, self.deliveries, now)
+
+    def with_backlogs(self, log: LogName) -> Iterator[Ledger]:
+        for each in self.dispatchers[log].registrations():
+            if (each.backlog or not each.listens) and (stored := self.subscriptions.get(each.id)):
+                yield self.open(stored)
+
+    def has_any(self) -> bool:
+        return any(each.has_any() for each in self.dispatchers.values())
+
+    def wanted(self, subscription: Subscription) -> Filter:
+        topic = subscription.topic
+        allowed = self._scopes.allowed_to(subscription.app, topic.log)
+        return self._scopes.of_subscription(topic.filter, topic.log, allowed)
+
+    def count(self, subscriptions: Sequence[Subscription]) -> list[Counts]:
+        """Within one bound for them all."""
+        ledgers = list(map(self.open, subscriptions))
+        waiting = sum(not each.backlog.is_empty for each in ledgers)
+        counter = BoundedCounter(self.db, shares=waiting)
+        if not self._budget.would_admit(READING):
+            counter.stop()
+        return list(map(counter.counts, ledgers))
+
+    def expiry(self, subscription: Subscription) -> Expiry:
+        now = self.clock.now
+        if FORMATS[subscription.destination.format].sends_payloads:
+            return Expiry(self._payloads.expired_through(now), Reason.ERASED)
+        with suppress(NotConfigured):  # Nothing expires while the retention cannot be read.
+            return Expiry(self.logs[subscription.topic.log].expired_through(now), Reason.EXPIRED)
+        return Expiry(0, Reason.EXPIRED)
+
+    def expires_at(self, ledger: Ledger) -> int | None:
+        """When the first of its untried entries does, if they ever do."""
+        subscription, log = ledger.subscription, ledger.log
+        spans = [ledger.backlog, *(row.span for row in ledger.pending_ranges() if row.span)]
+        first = min((span.after + 1 for span in spans if not span.is_empty), default=None)
+        keeper = self._payloads if FORMATS[subscription.destination.format].sends_payloads else log
+        with suppress(NotConfigured):
+            return None if first is None else keeper.expires_at(log.time_at(first))
         return None
 
-    def refresh(self, subscription_id: int, edits: Sequence[Edit] = ()) -> None:
-        if stored := self.subscriptions.get(subscription_id):
-            self.save(stored, self.current(stored), edits)
-        else:  # It was removed, and these rows are what is left of it.
-            for before, after in edits:
-                self.set_aside.put(before, after)
+    # The alarm
 
-    def edit(self, edits: Iterable[Edit]) -> None:
-        """Change rows of any subscriptions."""
-        by_subscription: dict[int, list[Edit]] = defaultdict(list)
-        for before, after in edits:
-            if before and before != after:
-                by_subscription[before.subscription].append((before, after))
-        for subscription_id, own in by_subscription.items():
-            self.refresh(subscription_id, own)
+    def in_order(self) -> Iterator[tuple[int, Registration]]:
+        """The subscriptions with work, each with when the budget lets it start, earliest first."""
+        when = cache(self.sends_at)
+        return merge(*(each.in_order(when) for each in self.dispatchers.values()))
 
-    def rescope(self, app: str, change: Callable[[], None]) -> None:
-        """`change` alters what an app's subscriptions match, so their backlogs are counted again.
+    def sends_at(self, app: str, wanted_at: int) -> int:
+        return self._budget.when(Due(wanted_at, deliveries_of(app), DELIVERING)).at
 
-        It takes effect only on committing, so each is left to count when it is next looked at.
-        """
-        for stored in self.subscriptions.of(app):
-            current = self.current(stored)
-            self.save(stored, replace(current, counted=current.cursor, backlog=0))
-        change()
-        self.interrupt()
+    def due(self) -> Due | None:
+        for at, first in self.in_order():
+            return Due(at, deliveries_of(first.app), DELIVERING)
+        return None
 
-    def revoke(self, app: str) -> None:
-        for stored in self.subscriptions.of(app):
-            new = self.current(stored, 5 * TAIL)
-            dropped, died_at = new.dropped + new.backlog, self._clock.now
-            new = replace(new, counted=new.cursor, backlog=0, dropped=dropped, died_at=died_at)
-            self.save(stored, replace(new, state=State.REVOKED))
-            self.subscriptions.erase_responses(stored, range(MAX_INTEGER))  # Nothing would later.
-        self.interrupt()
+    def after_append(self, log: LogName) -> None:
+        """It never raises, since the entry is stored."""
+        has_news = True
+        with suppress(Failure):
+            has_news = self.dispatchers[log].take_news()
+            self.dispatchers[log].checkpoint()
+        if has_news:
+            self.set_alarm()
 
-    def interrupt(self, removed: int | None = None) -> None:
-        """An admin has changed something that a turn in progress may depend on."""
-
-        def forget() -> None:
-            self.revision += 1
-            self._forget_listeners()
-            self.woken.pop(removed or 0, None)
-
-        self._db.after_commit(forget)
-
-    # Following the logs
-
-    def before_erasing_bells(self, through: int) -> None:
-        """A backlog is counted while its bells are there, which takes a row once a retention."""
-        for stored in self.subscriptions.to_bells():
-            waits = (
-                stored.state is not State.ACTIVE or stored.due_at == NOW or stored.id in self.woken
-            )
-            if (
-                waits
-                and stored.counted < through
-                and not self._bells.counts_freely(self.wanted(stored))
-            ):
-                self.save(stored, self.current(stored))
-            self.subscriptions.erase_responses(stored, range(1, through + 1))
-
-    def recount(self) -> None:
-        """Bring growing backlogs' counts up to date, so that none lags by more than the tail."""
-        for stored in self.subscriptions.unsettled():
-            if stored.log == self._events.name:
-                new = self.current(stored, 5 * TAIL)
-                if new.backlog != stored.backlog or new.counted - stored.counted >= 5 * TAIL:
-                    self.save(stored, new)
-
-    def withdraw(self, heads: Sequence[Head], *, unsent_are_dead: bool) -> None:
-        """Events are about to be deleted or, if `unsent_are_dead`, pruned."""
-        now, log = self._clock.now, self._events.name
-        rows = [row for head in heads for row in self.set_aside.of_entries(log, head.id, head.id)]
-        self.edit((row, row.expired(now) if unsent_are_dead else None) for row in rows)
-        matched: dict[Subscription, set[int]] = defaultdict(set)
-        for topic, alike in by_topic(heads).items():
-            for stored in self._matching(log, *topic):
-                matched[stored].update(head.id for head in alike)
-        for stored, ids in matched.items():
-            self.subscriptions.erase_responses(stored, ids)
-            if stored.cursor < max(ids):
-                self._withdraw_unsent(stored, ids, dead=unsent_are_dead)
-        self.interrupt()
-
-    def _withdraw_unsent(self, stored: Subscription, ids: set[int], *, dead: bool) -> None:
-        new = self.current(stored)
-        if unsent := [seq for seq in ids if seq > new.cursor]:
-            new = replace(new, backlog=new.backlog - sum(seq <= new.counted for seq in unsent))
-            self.save(stored, self._dropping(new, len(unsent)) if dead else new)
-
-    def _dropping(self, subscription: Subscription, count: int) -> Subscription:
-        error = because(EXPIRED, subscription.last_error)
-        dropped = subscription.dropped + count
-        return replace(subscription, dropped=dropped, died_at=self._clock.now, last_error=error)
-
-    # Importing
-
-    def restart_after(self, last_id: int) -> None:
-        self._db.execute("UPDATE meta SET dispatched_through = ?", last_id)
-        self._db.after_commit(lambda: setattr(self, "_dispatched_through", last_id))
-
-    def restore(self, stored: Subscription, new: Subscription, edits: Sequence[Edit] = ()) -> None:
-        """As `save`, but what comes back dead or disabled is old news, and raises no alert."""
-        self.save(stored, self.counted(new, COUNT_STEP), edits, quietly=True)
-        self.interrupt()
+    def set_alarm(self) -> None:
+        if self._schedule.nudge():
+            return
+        try:
+            if due := self.due():
+                with self._budget.charging(due.account, due.work_class):
+                    self._schedule.need(max(self.clock.now, due.at))
+        except Failure:  # The alarm finds out what is wrong, and when to try again.
+            self._schedule.need(self.clock.now)

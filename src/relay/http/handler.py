@@ -14,6 +14,7 @@ from relay.base.records import Bell
 from relay.base.settings import Settings
 from relay.base.web import Request, Response
 from relay.hub import Hub
+from relay.store.tabs import current_tab
 from relay.streams.clients import Admission
 
 RESTARTING = "A secret has just changed, and relay is restarting. Try again."
@@ -33,23 +34,26 @@ class Exchange(Protocol):
     async def ring(self, bell: Bell) -> str:
         """What `Service.ring` returned."""
 
+    async def tell_of_refusal(self, hook: str, status: int, reason: str) -> None:
+        """It never raises."""
+
 
 class InWorker(NamedTuple):
     request: Request
     in_path: dict[str, str]
     settings: Settings
     rate_limits: RateLimits  # for wrong credentials, which never reach the object
+    refusals_told_at: dict[str, int]  # by hook: when the object last heard of one
     now: int
     exchange: Exchange
 
 
 class InObject:
-    __slots__ = ("account", "hub", "in_path", "request", "who")
+    __slots__ = ("hub", "in_path", "request", "who")
 
     def __init__(self, hub: Hub, request: Request, in_path: dict[str, str]) -> None:
         self.hub, self.request, self.in_path = hub, request, in_path
         self.who = ANONYMOUS  # until it is identified
-        self.account = ""  # whom its rows are charged to
 
 
 class Opening(NamedTuple):
@@ -111,7 +115,7 @@ class Handler:
                 call.who = hub.sessions.identify(request)
             else:
                 call.who = hub.registry.identify(credential, request)
-            call.account = call.who.name
+            current_tab().account = call.who.name
         except Unauthorized:
             if self.rate_limited:
                 hub.rate_limits.spend_failure(request.address, now, write=write)

@@ -1,13 +1,18 @@
-"""Hooks. The Worker verifies a webhook without parsing it, so a wrong one wakes nothing."""
+"""Hooks. The Worker verifies a webhook without parsing it, so a wrong one seldom wakes
+the object: it is told of one a minute at most.
+"""
 
 from relay.actions import hooks as actions
-from relay.base.errors import NotFound, Unavailable
+from relay.base.errors import Failure, NotFound, TooLarge, Unauthorized, Unavailable
 from relay.base.limits import MAX_PAYLOAD
 from relay.base.setting_values import Hook
 from relay.base.settings import Settings
+from relay.base.times import MINUTE
 from relay.base.web import Response, json_response
 from relay.http.handler import RESTARTING, Forwarded, Handler, InObject, InWorker
 from relay.sources import hooks
+
+TOLD_EVERY = MINUTE
 
 
 class HookPost(Handler):
@@ -22,17 +27,28 @@ class HookPost(Handler):
     async def answer(self, call: InWorker) -> Response | Forwarded:
         hook = _hook_at(call.in_path, call.settings)
         assert hook
-        claims = hooks.Claims(hook, call.request, call.in_path.get("secret"), call.now)
-        await claims.verify(await call.exchange.read_body(self.body_limit))
+        try:
+            claims = hooks.Claims(hook, call.request, call.in_path.get("secret"), call.now)
+            await claims.verify(await call.exchange.read_body(self.body_limit))
+        except (Unauthorized, TooLarge) as refusal:
+            await _tell_of(call, hook, refusal)
+            raise
         # Without a delivery id a repeat is stored twice, which is better than a loss.
         return await call.exchange.forward(self.body_limit, idempotent=True)
 
     async def serve(self, call: InObject) -> Response:
         if (hook := _hook_at(call.in_path, call.hub.settings)) is None:
             raise Unavailable(RESTARTING)
-        call.account = hook.id
         taken = await actions.take(call.hub, hook, call.request, call.in_path.get("secret"))
         return json_response(taken)
+
+
+async def _tell_of(call: InWorker, hook: Hook, refusal: Failure) -> None:
+    """A request without its scheme's proof is not from the sender, so no one need know."""
+    has_proof = "secret" in call.in_path or hooks.offers_proof(hook, call.request)
+    if has_proof and call.now - call.refusals_told_at.get(hook.id, 0) >= TOLD_EVERY:
+        call.refusals_told_at[hook.id] = call.now
+        await call.exchange.tell_of_refusal(hook.id, refusal.status, refusal.message)
 
 
 def _hook_at(in_path: dict[str, str], settings: Settings) -> Hook | None:

@@ -71,6 +71,7 @@ _API = (
     Route("POST", "/api/apps", ApiCall(principals.register_app)),
     Route("GET", "/api/apps", ApiCall(principals.list_apps)),
     Route("PATCH", "/api/apps/{id}", ApiCall(principals.scope_app)),
+    Route("POST", "/api/apps/{id}/scope/preview", ApiCall(principals.preview_scope)),
     Route("POST", "/api/apps/{id}/rotate", ApiCall(principals.rotate_app)),
     Route("POST", "/api/apps/{id}/revoke", ApiCall(principals.revoke_app)),
     Route("POST", "/api/people", ApiCall(principals.register_person)),

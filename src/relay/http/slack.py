@@ -5,16 +5,17 @@ bell. With RELAY_SLACK_LIVE, the Worker hands on whole what a listener must see 
 import json
 import re
 
-from relay.actions import bells
+from relay.actions.announcing import announce_rate_limit
 from relay.base import jsontext
 from relay.base.bodies import Body
 from relay.base.errors import NotConfigured, TooLarge, Unavailable, failure_named
 from relay.base.records import EDIT
 from relay.base.web import Request, Response, text_response
+from relay.budget.rule import SLACK
 from relay.http.handler import Forwarded, Handler, InObject, InWorker, require_uncompressed
 from relay.sources import slack, slack_live, slack_signature
-from relay.sources.slack_live import Form
-from relay.store.budget import SLACK
+from relay.sources.slack_live import Interaction
+from relay.store.tabs import current_tab
 
 RANG, REPEAT = (
     "",
@@ -48,7 +49,7 @@ class SlackEvents(Handler):
             return await self._pass_on(call, body)
         if body.start().startswith(b"payload="):
             raise NotConfigured(LIVE_IS_OFF)
-        return _shown(Form(slack_live.COMMAND, {}).saying(LIVE_IS_OFF))
+        return _shown(Interaction(slack_live.COMMAND, {}).saying(LIVE_IS_OFF))
 
     async def _answer_event(self, call: InWorker, body: Body) -> Response | Forwarded:
         settings = call.settings
@@ -76,14 +77,15 @@ class SlackEvents(Handler):
         return await call.exchange.forward(self.body_limit, idempotent=False)
 
     async def serve(self, call: InObject) -> Response:
-        hub, request, call.account = call.hub, call.request, SLACK
+        hub, request = call.hub, call.request
+        current_tab().account = SLACK
         if not _is_form(request, request.content):
             if slack.is_rate_limit(envelope := jsontext.load(request.body), ""):
-                bells.note_rate_limit(hub)
+                announce_rate_limit(hub)
             else:
                 hub.live.tell(slack_live.EVENT, slack_live.without_messages(envelope))
             return _rang_nothing()
-        form = Form.read(request.body)
+        form = Interaction.read(request.body)
         if not form.is_for(hub.settings.slack_team_id):
             return Response()
         if answer := await hub.live.ask(*form):

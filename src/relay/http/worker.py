@@ -12,6 +12,7 @@ class Worker:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._rate_limits = RateLimits(settings)
+        self._refusals_told_at: dict[str, int] = {}
 
     async def serve(self, request: Request, exchange: Exchange, now: int) -> Response | Forwarded:
         try:
@@ -22,7 +23,15 @@ class Worker:
 
     async def _answer(self, request: Request, exchange: Exchange, now: int) -> Response | Forwarded:
         methods, in_path = routes.match(request)
-        call = InWorker(request, in_path, self._settings, self._rate_limits, now, exchange)
+        call = InWorker(
+            request,
+            in_path,
+            self._settings,
+            self._rate_limits,
+            self._refusals_told_at,
+            now,
+            exchange,
+        )
         handler = routes.handler_for(request.method, methods)
         (handler or next(iter(methods.values()))).screen(call)
         if handler is None:

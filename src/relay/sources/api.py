@@ -5,11 +5,12 @@ from urllib.parse import urlsplit
 
 from relay.base import jsontext
 from relay.base.fields import Field, line, matching, several, text
+from relay.base.limits import MAX_SUBJECT, MAX_SUMMARY
 from relay.base.records import OWN_SOURCE, SLACK_SOURCE
 from relay.base.times import parse_time
 
 RESERVED_SOURCES = (OWN_SOURCE, SLACK_SOURCE)
-MAX_KIND, MAX_SUBJECT, MAX_SUMMARY, MAX_LINK, MAX_DEDUPE = 64, 120, 200, 512, 200
+MAX_KIND, MAX_LINK, MAX_DEDUPE = 64, 512, 200
 MAX_DATA_BYTES = 16 * 1024
 MAX_DATA_DEPTH = 32
 

@@ -14,9 +14,10 @@ from relay.base.fields import Field, choice, flag, line, matching, read_fields, 
 from relay.base.limits import MAX_KEPT_HEADERS, MAX_PAYLOAD
 from relay.base.times import parse_time
 from relay.sources.api import MAX_KIND, POSTED_FIELDS, identifier
+from relay.sources.own_headers import HEADERS
 from relay.sources.slack import CHANNEL
 
-VERSION = 2
+VERSION = 3
 # The first record and the last. A file that has only the first was cut short.
 HEADER, END = "relay-export", "end"
 MAX_ID = 10**14  # leaves room for all that can be posted afterwards
@@ -69,7 +70,6 @@ def _read_epochs(value: object) -> object:
 EVENT_ID = whole("id", 1, MAX_ID)
 LAST_ID = whole("last_id", 0, MAX_ID)
 KEY_EPOCH = matching("key_epoch", 20, "[0-9a-f]{20}", "20 hexadecimal digits")
-# What a first record of version 1 lacks.
 ORIGIN = (
     _time("exported_at").optional().about("New ids skip 1,000 for each second since this time."),
     Field("epochs", {"type": "object"}, _read_epochs)
@@ -80,6 +80,16 @@ ORIGIN = (
     .optional()
     .about("Of the RELAY_IDENTITY_KEY that its keys and tokens need."),
 )
+# By type of record, what the files of earlier versions lack.
+LATER_FIELDS = {
+    HEADER: ORIGIN,
+    # `lost` counts its undelivered entries that no backup can hold.
+    "subscription": (
+        HEADERS.optional(()),
+        whole("lost", 0, MAX_ID).optional(0),
+        flag("lost_more").optional(False),
+    ),
+}
 
 _FIELDS: dict[str, tuple[Field, ...]] = {
     HEADER: (whole("version", 1, VERSION), LAST_ID, KEY_EPOCH, *ORIGIN),
@@ -102,6 +112,7 @@ _FIELDS: dict[str, tuple[Field, ...]] = {
         matching("kind", MAX_KIND, "[a-z0-9_.,-]+", "a kind").optional(),
         text("url", 512),
         flag("original").optional(False),
+        *LATER_FIELDS["subscription"],
         choice("state", "active", "paused", "disabled", "revoked"),
         _time("created_at"),
     ),

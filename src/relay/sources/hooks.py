@@ -8,12 +8,12 @@ from contextlib import suppress
 
 from relay.base.bodies import Body, Document
 from relay.base.errors import Invalid, Unauthorized
-from relay.base.limits import MAX_KEPT_HEADERS
+from relay.base.limits import MAX_KEPT_HEADERS, MAX_SUBJECT, MAX_SUMMARY
 from relay.base.records import Draft, Payload
 from relay.base.setting_values import Hook
 from relay.base.settings import hook_variable
 from relay.base.web import Request
-from relay.sources.api import MAX_DEDUPE, MAX_KIND, MAX_LINK, MAX_SUBJECT, MAX_SUMMARY, read_link
+from relay.sources.api import MAX_DEDUPE, MAX_KIND, MAX_LINK, read_link
 from relay.sources.header_names import is_private
 from relay.sources.headlines import Headline
 from relay.sources.hook_schemes import SCHEMES, Proof, Signed
@@ -73,6 +73,10 @@ class Claims:
 
     def _wrong(self, what: str) -> Unauthorized:
         return Unauthorized(f"The {what} does not match {hook_variable(self._hook.id)}.")
+
+
+def offers_proof(hook: Hook, request: Request) -> bool:
+    return bool(_offered(hook, request))
 
 
 def _offered(hook: Hook, request: Request) -> list[Proof]:
@@ -190,8 +194,12 @@ async def signed(
     return result
 
 
+def proof_headers(hook: Hook) -> set[str]:
+    scheme = SCHEMES[hook.scheme]
+    return {proof.header for proof in (*scheme.proofs, *scheme.unchecked)}
+
+
 def proofs_in(hook: Hook, headers: Mapping[str, str]) -> list[str]:
     """The signatures and tokens among some headers, without their labels."""
-    scheme = SCHEMES[hook.scheme]
-    values = (headers.get(proof.header, "") for proof in (*scheme.proofs, *scheme.unchecked))
+    values = (headers.get(name, "") for name in sorted(proof_headers(hook)))
     return [part for value in values for part in re.findall(r"[A-Za-z0-9+/]{16,}=*", value)]

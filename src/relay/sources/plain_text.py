@@ -5,7 +5,8 @@ from bisect import bisect_left
 
 from relay.base import jsontext, terminal
 from relay.base.jsontext import Json
-from relay.sources.api import MAX_DATA_BYTES, MAX_SUBJECT, MAX_SUMMARY
+from relay.base.limits import MAX_SUBJECT, MAX_SUMMARY
+from relay.sources.api import MAX_DATA_BYTES
 from relay.sources.text import one_line
 
 

@@ -13,12 +13,12 @@ OFFLINE = "This app is offline at the moment. Please try again later."
 _EMBEDDED_MESSAGES = ("message", "previous_message", "root")
 
 
-class Form(NamedTuple):
+class Interaction(NamedTuple):
     kind: str
     payload: Json
 
     @classmethod
-    def read(cls, body: bytes) -> "Form":
+    def read(cls, body: bytes) -> "Interaction":
         fields = dict(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
         if "payload" in fields:
             return cls(INTERACTIVE, as_object(jsontext.load(fields["payload"].encode())))

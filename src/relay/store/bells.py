@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from relay.base.logs import BATCH_BYTES, EVERYTHING, Batch, Count, Entry, Filter
+from relay.base.logs import BATCH_BYTES, EVERYTHING, Batch, Count, Entry, Filter, Head, LogName
 from relay.base.records import BELL_KINDS, DELETE, Bell
+from relay.base.restoration import Restoration
 from relay.base.settings import Settings
 from relay.base.times import HOUR, MINUTE, SECOND
 from relay.store.database import Database
@@ -24,13 +25,16 @@ ALL_KINDS = frozenset(BELL_KINDS)
 
 
 class BellLog:
-    name = "bell"
+    name = LogName.BELL
+    cheap_tail = SLICE
+    restoration = Restoration()  # Bells are not backed up.
 
     def __init__(self, db: Database, settings: Settings) -> None:
         self._db = db
         self._settings = settings
         self._slices = Slices(db)
         self.latest, self.latest_at, self._newest = self._slices.latest()
+        self._last_head: Head | None = None
         self._oldest: Oldest | None = None
         self._first_kept: Entry | None = None  # when it was last looked for
         db.on_rollback(self._forget_oldest)
@@ -52,6 +56,7 @@ class BellLog:
         newest = self._newest if ahead > FAR_AHEAD else max(self._newest, stamp)
         self._slices.append(entry, bell, newest)
         self.latest, self.latest_at, self._newest = entry.seq, entry.at, newest
+        self._last_head = Head(entry.seq, entry.at, bell.channel, bell.kind)
         if self._oldest and self._oldest.at is None:
             self._oldest = self._oldest._replace(at=entry.at)
         return entry
@@ -71,6 +76,9 @@ class BellLog:
     def get(self, seq: int) -> Entry | None:
         return next(self._matching(EVERYTHING, seq - 1, seq), None)
 
+    def has(self, wanted: Filter, seq: int) -> bool:
+        return any(self._matching(wanted, seq - 1, seq))
+
     def read(self, wanted: Filter, after: int, limit: int, size: int = BATCH_BYTES) -> Batch:
         """Bells are too small for `size` to matter."""
         after = max(after, self.erased_through())
@@ -79,24 +87,38 @@ class BellLog:
         return Batch(entries, entries[-1].seq if len(entries) == limit else through)
 
     def count(self, wanted: Filter, after: int, through: int, limit: int) -> Count:
-        if self.counts_freely(wanted):
-            return Count(through - after, through)
+        """Of erased bells only the last of each kind is known, and that counts as one."""
+        if after >= through or wanted.matches_nothing:
+            return Count()
+        if self._matches_all_that_rings(wanted):
+            return Count(through - after)
+        erased = Count(1, more=True) if self._erased_any(wanted, after) else Count()
         after = max(after, self.erased_through())
-        through = min(through, after + limit)
-        return Count(sum(1 for _ in self._matching(wanted, after, through)), through)
+        end = min(through, after + 5 * SCAN_STEP)
+        found = sum(1 for _ in islice(self._matching(wanted, after, end), limit + 1))
+        return erased.plus(Count(min(found, limit), more=found > limit or end < through))
 
-    def counts_freely(self, wanted: Filter) -> bool:
-        """Whether it matches all that rings."""
+    def heads_after(self, after: int) -> list[Head]:
+        if self._last_head and after == self._last_head.id - 1:
+            return [self._last_head]
+        lines = self._slices.lines(max(after, self.erased_through()), self.latest)
+        return [Head(int(seq), int(at), channel, kind) for seq, at, channel, kind, *_ in lines]
+
+    def _matches_all_that_rings(self, wanted: Filter) -> bool:
         rung = self._settings.if_readable(Settings.slack_bells) or ALL_KINDS
-        return wanted.sources is None and rung <= (wanted.kinds or ALL_KINDS)
+        every_channel = wanted.sources is None and not wanted.hidden
+        return every_channel and rung <= (wanted.kinds or ALL_KINDS)
 
     def _matching(
         self, wanted: Filter, after: int, through: int, at_once: int = 10 * SLICE
     ) -> Iterator[Entry]:
-        channels, kinds = wanted.sources, wanted.kinds
+        kinds = wanted.kinds
         for seq, at, channel, kind, _, json in self._slices.lines(after, through, at_once):
-            if (kinds is None or kind in kinds) and (channels is None or channel in channels):
+            if (kinds is None or kind in kinds) and wanted.has_source(channel):
                 yield Entry(int(seq), int(at), json)
+
+    def stored_seqs(self, after: int, through: int) -> list[int]:
+        return [entry.seq for entry in self._matching(EVERYTHING, after, through)]
 
     def time_at(self, seq: int) -> int:
         return entry.at if (entry := self.get(min(seq, self.latest))) else 0
@@ -117,10 +139,16 @@ class BellLog:
         """Of erased bells only the kinds are known, so one in another channel counts too."""
         if after >= (expired := self.expired_through(now)):
             return False
-        last_erased = self._read_oldest().last_erased
-        if any(last_erased.get(kind, 0) > after for kind in wanted.kinds or ALL_KINDS):
+        if self._erased_any(wanted, after):
             return True
         return any(self._matching(wanted, max(after, self.erased_through()), expired))
+
+    def _erased_any(self, wanted: Filter, after: int) -> bool:
+        last_erased = self._read_oldest().last_erased
+        return any(last_erased.get(kind, 0) > after for kind in wanted.kinds or ALL_KINDS)
+
+    def expires_at(self, arrived_at: int) -> int:
+        return arrived_at + self.retention_sec * SECOND
 
     def erase_through(self, seq: int) -> None:
         """Call it in a transaction."""

@@ -5,11 +5,12 @@ statement must do no integer arithmetic or text conversion on a parameter.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
 from relay.base.bodies import Body, Native
 from relay.base.errors import Failure, Internal, Unavailable, log
+from relay.store.tabs import current_tab
 
 T = TypeVar("T")
 Value = str | int | None | Native
@@ -49,8 +50,8 @@ class Database:
         self._on_commit: list[Callable[[], object]] | None = None
         self._on_rollback: list[Callable[[], object]] = []
         self._has_written = False  # in this transaction
-        # As the runtime counts them, since the budget last took them.
-        self.rows_read = self.rows_written = 0
+        self._before_commit: dict[Callable[[], object], None] = {}
+        self.rows_read = 0  # in this life of the object, for work that bounds its own reading
         self.write_failed = False  # until a row is written again
 
     def query(self, sql: str, *parameters: Value) -> Sequence[Row]:
@@ -58,7 +59,7 @@ class Database:
             rows, read = self._sqlite.query(sql, parameters)
         except SqlError as error:
             raise _explain(error) from None
-        self.rows_read += read
+        self._count_read(read)
         return rows
 
     def blob(self, sql: str, *parameters: Value) -> Body:
@@ -66,7 +67,7 @@ class Database:
             body = self._sqlite.blob(sql, parameters)
         except SqlError as error:
             raise _explain(error) from None
-        self.rows_read += 1
+        self._count_read(1)
         return body
 
     def execute(self, sql: str, *parameters: Value) -> bool:
@@ -76,11 +77,27 @@ class Database:
         except SqlError as error:
             self.write_failed = True
             raise _explain(error) from None
-        self.rows_read += read
+        self._count_read(read)
         if written:
-            self.rows_written += written
+            current_tab().written += written
             self.write_failed, self._has_written = False, True
         return written > 0
+
+    def update(
+        self, table: str, row_id: int, before: Mapping[str, Value], after: Mapping[str, Value]
+    ) -> None:
+        """Sets only what changed, since naming an indexed column costs a row."""
+        if changed := {name: value for name, value in after.items() if value != before[name]}:
+            columns = ", ".join(f"{name} = ?" for name in changed)
+            self.execute(f"UPDATE {table} SET {columns} WHERE id = ?", *changed.values(), row_id)
+
+    def _count_read(self, rows: int) -> None:
+        self.rows_read += rows
+        current_tab().read += rows
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._on_commit is not None
 
     def transaction(self, work: Callable[[], T]) -> T:
         """All that `work` writes is kept or, if it raises, none. An inner one joins the outer."""
@@ -89,8 +106,14 @@ class Database:
         results: list[T] = []
         changes: list[Callable[[], object]] = []
         self._on_commit, self._has_written = changes, False
+
+        def work_and_finish() -> None:
+            results.append(work())
+            for finish in self._before_commit:
+                finish()
+
         try:
-            self._sqlite.transaction(lambda: results.append(work()))
+            self._sqlite.transaction(work_and_finish)
         except Exception as error:
             for forget in self._on_rollback if self._has_written else ():
                 forget()
@@ -99,9 +122,15 @@ class Database:
             raise
         finally:
             self._on_commit = None
+            self._before_commit.clear()
         for change in changes:
             change()
         return results[0]
+
+    def before_commit(self, write: Callable[[], object]) -> None:
+        """For a cache that has changed, and is stored once however often that is asked for."""
+        assert self.in_transaction
+        self._before_commit[write], self._has_written = None, True
 
     def after_commit(self, change: Callable[[], object]) -> None:
         """Memory changes only once storage has, so that a failure leaves the two alike."""
@@ -117,12 +146,12 @@ class Database:
     def require_writable(self, *, for_real: bool = False) -> None:
         """Raises as a write would. Only a real one finds full storage, at two rows."""
         if not for_real:
-            self.execute("UPDATE meta SET format = format WHERE 0")
+            self.execute("DELETE FROM write_probe WHERE false")
             return
 
         def try_and_undo() -> None:
-            self.execute("INSERT INTO meta (format, epoch) VALUES (-1, hex(zeroblob(8192)))")
-            self.execute("DELETE FROM meta WHERE format = -1")
+            self.execute("INSERT INTO write_probe VALUES (zeroblob(32768))")
+            self.execute("DELETE FROM write_probe WHERE true")
 
         self.transaction(try_and_undo)
 

@@ -9,10 +9,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from relay.base import jsontext
-from relay.base.logs import Filter
+from relay.base.logs import Filter, Head, by_topic
 from relay.base.times import DAY, HOUR, Time, format_time
-from relay.store.database import Database
-from relay.store.events import TAIL, EventLog, Head, by_topic
+from relay.store.database import Database, Row
+from relay.store.events import TAIL, EventLog
+from relay.store.meta import Meta
 from relay.store.topics import Span
 
 MAX_SOURCES = 50
@@ -53,11 +54,14 @@ class HourCount:
 
 
 class Directory:
-    def __init__(self, db: Database, events: EventLog) -> None:
+    def __init__(self, db: Database, meta: Meta, events: EventLog) -> None:
         self._db = db
         self._events = events
-        self.counted_through: int
-        [(self.counted_through,)] = db.query("SELECT counted_through FROM meta")
+        self._stored = meta.claim("counted_through")
+
+    @property
+    def counted_through(self) -> int:
+        return int(self._stored["counted_through"])
 
     def _tail(self) -> list[Head]:
         return self._events.heads_after(self.counted_through)
@@ -74,8 +78,7 @@ class Directory:
         self.restart_after(self._events.latest)
 
     def restart_after(self, through: int) -> None:
-        self._db.execute("UPDATE meta SET counted_through = ?", through)
-        self._db.after_commit(lambda: setattr(self, "counted_through", through))
+        self._stored.set(counted_through=through)
 
     def add(self, tail: list[Head]) -> None:
         db = self._db
@@ -248,6 +251,23 @@ class Directory:
                 counts[start] += -events if visible.sources is None else events
         starts = range(now - now % HOUR - 23 * HOUR, now + 1, HOUR)
         return [HourCount(format_time(start), counts[start]) for start in starts]
+
+    # For a check of the counters
+
+    def stored_kinds(self, after: tuple[str, str], limit: int) -> Sequence[Row]:
+        """Each as its source, its kind and its events."""
+        return self._db.query(
+            """SELECT source, kind, events FROM kinds
+               WHERE (source, kind) > (?, ?) ORDER BY source, kind LIMIT ?""",
+            *(*after, limit),
+        )
+
+    def stored_sources(self, after: str, limit: int) -> Sequence[Row]:
+        """Each as its name, its events and its kinds."""
+        return self._db.query(
+            "SELECT source, events, kinds FROM sources WHERE source > ? ORDER BY 1 LIMIT ?",
+            *(after, limit),
+        )
 
 
 def _by_source(heads: list[Head]) -> dict[str, list[Head]]:

@@ -2,7 +2,7 @@
 
 from random import Random
 
-from relay.store.database import Database
+from relay.store.meta import Meta
 
 
 def new_epoch(random: Random) -> str:
@@ -10,19 +10,19 @@ def new_epoch(random: Random) -> str:
 
 
 class Epochs:
-    def __init__(self, db: Database) -> None:
-        self._db = db
-        self.of_logs: str  # in cursors and webhook-ids
-        self.of_keys: str  # in keys and tokens, so that a reset of storage revives none
-        [(self.of_logs, self.of_keys)] = db.query(
-            "SELECT epoch, coalesce(key_epoch, epoch) FROM meta"
-        )
+    def __init__(self, meta: Meta) -> None:
+        self._stored = meta.claim("epoch", "key_epoch")
+
+    @property
+    def of_logs(self) -> str:
+        """It is in cursors and webhook-ids."""
+        return str(self._stored["epoch"])
+
+    @property
+    def of_keys(self) -> str:
+        """It is in keys and tokens, so that a reset of storage revives none."""
+        return str(self._stored["key_epoch"] or self.of_logs)
 
     def replace(self, of_logs: str, of_keys: str) -> None:
         """For an import, which begins another history but keeps the keys of an earlier one."""
-
-        def remember() -> None:
-            self.of_logs, self.of_keys = of_logs, of_keys
-
-        self._db.execute("UPDATE meta SET epoch = ?, key_epoch = ?", of_logs, of_keys)
-        self._db.after_commit(remember)
+        self._stored.set(epoch=of_logs, key_epoch=of_keys)

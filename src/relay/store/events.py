@@ -2,19 +2,28 @@
 
 import json
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from itertools import accumulate
-from typing import NamedTuple
 
 from relay.base import jsontext
-from relay.base.logs import BATCH_BYTES, EVERYTHING, Batch, Count, Entry, Filter, topics_of
+from relay.base.logs import (
+    BATCH_BYTES,
+    EVERYTHING,
+    Batch,
+    Count,
+    Entry,
+    Filter,
+    Head,
+    LogName,
+    by_topic,
+)
 from relay.base.records import Draft, Event
+from relay.base.restoration import Restoration
 from relay.base.times import DAY, format_time, next_hour
 from relay.store.database import Database, Row
+from relay.store.meta import Meta
 from relay.store.payloads import Payloads
-from relay.store.restoration import Restoration
 from relay.store.search import search
 from relay.store.topics import Span, TopicIndex
 
@@ -34,42 +43,27 @@ _IN_SPAN = f"""SELECT {_SIZED} FROM events
 _LISTED = "FROM json_each(?) AS listed CROSS JOIN events ON events.id = listed.value"
 
 
-class Head(NamedTuple):
-    """All of an event that filters and counters need."""
-
-    id: int
-    at: int
-    source: str
-    kind: str
-
-
-def by_topic(heads: Iterable[Head]) -> dict[tuple[str, str], list[Head]]:
-    grouped = defaultdict(list)
-    for head in heads:
-        grouped[head.source, head.kind].append(head)
-    return grouped
-
-
 def prune_at(received_at: int, days: int) -> int:
     """On the hour, so that one wake prunes many."""
     return next_hour(received_at + days * DAY)
 
 
 class EventLog:
-    name = "event"
+    name = LogName.EVENT
     retention_sec = None
+    cheap_tail = 32
 
-    def __init__(self, db: Database, payloads: Payloads) -> None:
+    def __init__(self, db: Database, meta: Meta, payloads: Payloads) -> None:
         self._db = db
         self._payloads = payloads
         self._index = TopicIndex(db)
-        self.latest: int
-        self.latest_at: int
-        [(self.latest, self.latest_at, restoration)] = db.query(
-            """SELECT max(last_event, coalesce(id, 0)), coalesce(received_at, 0), restoration
-               FROM meta LEFT JOIN events ON id = (SELECT max(id) FROM events)"""
-        )
-        self.restoration = Restoration(**json.loads(restoration))
+        self._stored = meta.claim("last_event", "deletions", "pruned_through", "restoration")
+        newest = db.query("SELECT id, received_at FROM events ORDER BY id DESC LIMIT 1")
+        [(newest_id, newest_at)] = newest or [(0, 0)]
+        self.latest: int = max(self._stored["last_event"], newest_id)
+        self.latest_at: int = newest_at
+        self.restoration = Restoration(**json.loads(self._stored["restoration"]))
+        self._last_appended = 0  # which is past `latest` until its transaction commits
         self._tail: list[Head] = []
         self._tail_after = self.latest
         db.on_rollback(self._forget_tail)
@@ -78,8 +72,10 @@ class EventLog:
 
     def append(self, draft: Draft, now: int) -> Entry:
         """Call it, and the others that write, in a transaction."""
-        head = Head(self.latest + 1, max(now, self.latest_at), draft.source, draft.kind)
+        event_id = max(self.latest, self._last_appended) + 1
+        head = Head(event_id, max(now, self.latest_at), draft.source, draft.kind)
         text, about = self._insert(head, draft, draft.dedupe), "null"
+        self._last_appended = event_id
         if draft.payload:
             self._payloads.add(head.id, head.at, draft.payload)
             about = draft.payload.about()
@@ -104,12 +100,12 @@ class EventLog:
             self.latest = last_id
             self._forget_tail()
 
-        self._db.execute("UPDATE meta SET last_event = ?, pruned_through = 0", last_id)
+        self._stored.set(last_event=last_id, pruned_through=0)
         self._db.execute("DELETE FROM pruned")
         self._db.after_commit(remember)
 
     def note_restoration(self, restoration: Restoration) -> None:
-        self._db.execute("UPDATE meta SET restoration = ?", jsontext.dump(asdict(restoration)))
+        self._stored.set(restoration=jsontext.dump(asdict(restoration)))
         self._db.after_commit(lambda: setattr(self, "restoration", restoration))
 
     def _insert(self, head: Head, draft: Draft, dedupe: str | None) -> str:
@@ -130,7 +126,7 @@ class EventLog:
         return text
 
     def _forget_tail(self) -> None:
-        self._tail, self._tail_after = [], self.latest
+        self._tail, self._tail_after, self._last_appended = [], self.latest, 0
 
     def _appended(self, head: Head) -> None:
         self.latest, self.latest_at = head.id, head.at
@@ -144,16 +140,10 @@ class EventLog:
             return
         gone, among = {head.id for head in heads}, "IN (SELECT value FROM json_each(?))"
         self._db.execute(f"DELETE FROM events WHERE id {among}", jsontext.dump(sorted(gone)))
-        self._db.execute(f"DELETE FROM payloads WHERE event {among}", jsontext.dump(sorted(gone)))
+        self._payloads.remove(gone)
         for (source, kind), alike in by_topic(heads).items():
-            self._db.execute(
-                f"DELETE FROM event_topics WHERE topic {among} AND event {among}",
-                jsontext.dump(topics_of(source, kind)),  # Format 3 put an event under each.
-                jsontext.dump([head.id for head in alike]),
-            )
-        self._db.execute(
-            "UPDATE meta SET last_event = max(last_event, ?), deletions = deletions + 1", max(gone)
-        )
+            self._index.remove([head.id for head in alike], source, kind)
+        self._stored.set(last_event=self.latest, deletions=self.deletions() + 1)
         self._db.after_commit(lambda: self._removed(gone))
 
     def _removed(self, gone: set[int]) -> None:
@@ -161,7 +151,7 @@ class EventLog:
 
     def deletions(self) -> int:
         """Rises whenever any events are removed."""
-        return int(self._db.query("SELECT deletions FROM meta")[0][0])
+        return int(self._stored["deletions"])
 
     # Pruning
 
@@ -177,10 +167,10 @@ class EventLog:
                ON CONFLICT DO UPDATE SET through = max(through, excluded.through)""",
             jsontext.dump(last),
         )
-        self._db.execute("UPDATE meta SET pruned_through = max(pruned_through, ?)", heads[-1].id)
+        self._stored.set(pruned_through=max(self.pruned_through(), heads[-1].id))
 
     def pruned_through(self) -> int:
-        return int(self._db.query("SELECT pruned_through FROM meta")[0][0])
+        return int(self._stored["pruned_through"])
 
     def missed(self, wanted: Filter, after: int, now: int) -> bool:
         """An event that an admin deleted does not count, since it is meant to reach no one."""
@@ -200,9 +190,19 @@ class EventLog:
         rows = self._db.query(f"{_ENTRY} WHERE id = ?", seq)
         return Entry(*rows[0]) if rows else None
 
+    def has(self, wanted: Filter, seq: int) -> bool:
+        head = self.head(seq)
+        return head is not None and wanted.matches(head.source, head.kind)
+
     def head(self, seq: int) -> Head | None:
         rows = self._db.query("SELECT id, received_at, source, kind FROM events WHERE id = ?", seq)
         return Head(*rows[0]) if rows else None
+
+    def subjects(self, seqs: Iterable[int]) -> dict[int, str]:
+        rows = self._db.query(
+            f"SELECT events.id, events.json ->> 'subject' {_LISTED}", jsontext.dump(sorted(seqs))
+        )
+        return {row[0]: row[1] for row in rows}
 
     def find(self, source: str, dedupe: str) -> Entry | None:
         rows = self._db.query(
@@ -221,6 +221,9 @@ class EventLog:
 
     def expired_through(self, now: int) -> int:
         return 0
+
+    def expires_at(self, arrived_at: int) -> None:
+        return None
 
     def readable_through(self, after: int) -> int:
         if self.restoration.holds_back(after):
@@ -268,17 +271,10 @@ class EventLog:
         return [Entry(seq, at, text or texts[seq]) for seq, at, _, text in rows]
 
     def count(self, wanted: Filter, after: int, through: int, limit: int) -> Count:
-        """The tail is counted in memory, so that many cursors share one reading of it."""
-        matches, tail_after = 0, min(through, max(after, self.latest - TAIL))
-        if after < tail_after:
-            ids, reached = self._index.find(wanted, Span(after, tail_after), limit)
-            if reached < tail_after:
-                return Count(len(ids), reached)
-            matches = len(ids)
-        if tail_after < through:
-            heads = self.heads_after(tail_after)
-            matches += sum(h.id <= through and wanted.matches(h.source, h.kind) for h in heads)
-        return Count(matches, through)
+        if after >= through or wanted.matches_nothing:
+            return Count()
+        ids, reached = self._index.find(wanted, Span(after, through), limit + 1)
+        return Count(min(len(ids), limit), more=len(ids) > limit or reached < through)
 
     def heads(self, wanted: Filter, span: Span, limit: int) -> tuple[list[Head], int]:
         """And how far the search for them got."""
@@ -297,3 +293,12 @@ class EventLog:
             )
             self._tail[:0], self._tail_after = map(Head._make, rows), after
         return self._tail[bisect_right(self._tail, after, key=lambda head: head.id) :]
+
+    def inspect(self, after: int, limit: int) -> Sequence[Row]:
+        """Each as its id, source and kind, whether it is readable, and whether it is indexed."""
+        return self._db.query(
+            """SELECT id, source, kind, json_valid(json), EXISTS (
+                 SELECT 1 FROM event_topics WHERE topic = source || '/' || kind AND event = id)
+               FROM events WHERE id > ? ORDER BY id LIMIT ?""",
+            *(after, limit),
+        )

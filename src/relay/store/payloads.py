@@ -1,14 +1,21 @@
 """Hooks' payloads. Each costs a row written, and another to erase it. Its event stays."""
 
 import json
+from collections.abc import Iterable
 
 from relay.base import jsontext
+from relay.base.errors import Gone
+from relay.base.fields import MAX_INTEGER
 from relay.base.records import Payload
 from relay.base.settings import Settings
 from relay.base.times import DAY, next_hour
 from relay.store.database import Database
 
 ERASED_AT_ONCE = 200
+
+
+def erased(event_id: int) -> Gone:
+    return Gone(f"The payload of event {event_id} was erased (RELAY_PAYLOAD_DAYS).", field="id")
 
 
 class Payloads:
@@ -41,28 +48,36 @@ class Payloads:
         )
         return bytes.fromhex(rows[0][0]) if rows else None
 
-    def remove(self, event_id: int) -> None:
-        self._db.execute("DELETE FROM payloads WHERE event = ?", event_id)
+    def remove(self, event_ids: Iterable[int]) -> None:
+        self._db.execute(
+            "DELETE FROM payloads WHERE event IN (SELECT value FROM json_each(?))",
+            jsontext.dump(sorted(event_ids)),
+        )
 
     # Erasing. Times rise with ids, so the oldest come first.
 
-    def erase_by(self, received_at: int) -> int:
+    def expires_at(self, received_at: int) -> int:
         """On the hour, so that one wake erases many."""
         return next_hour(received_at + self._settings.payload_days * DAY)
 
     def due(self) -> int | None:
         oldest = self._db.query("SELECT received_at FROM payloads ORDER BY event LIMIT 1")
-        return self.erase_by(oldest[0][0]) if oldest else None
+        return self.expires_at(oldest[0][0]) if oldest else None
 
-    def erase_expired(self, now: int) -> int | None:
-        """Returns the last event whose payload it erased."""
-        if (due := self.due()) is None or due > now:
-            return None
+    def expired_through(self, now: int) -> int:
+        """No event up to this one has a payload."""
+        [(first,)] = self._db.query("SELECT min(event) FROM payloads")
+        return MAX_INTEGER if first is None else int(first) - 1
+
+    def next_to_erase(self, now: int) -> int:
+        """The last event of the next step, or 0."""
         [(through,)] = self._db.query(
             """SELECT max(event)
                FROM (SELECT event, received_at FROM payloads ORDER BY event LIMIT ?)
                WHERE received_at <= ?""",
             *(ERASED_AT_ONCE, now - self._settings.payload_days * DAY),
         )
-        self._db.execute("DELETE FROM payloads WHERE event <= ?", through)
-        return int(through)
+        return int(through or 0)
+
+    def erase_through(self, event_id: int) -> None:
+        self._db.execute("DELETE FROM payloads WHERE event <= ?", event_id)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from relay.store.database import Database
+from relay.store.expiring import Expiring
 
 
 class SentForm(NamedTuple):
@@ -21,6 +22,7 @@ class SentForm(NamedTuple):
 class SentForms:
     def __init__(self, db: Database) -> None:
         self._db = db
+        self.expiring = Expiring(db, "sent_forms")
         self._locks: WeakValueDictionary[str, Lock] = WeakValueDictionary()
 
     def lock(self, key: str) -> Lock:

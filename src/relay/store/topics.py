@@ -7,7 +7,7 @@ whose rows are merged as they are read. Where it covers too many, the log is sca
 from typing import NamedTuple
 
 from relay.base import jsontext
-from relay.base.logs import EVERYTHING, Filter
+from relay.base.logs import EVERYTHING, Filter, topics_of
 from relay.store.database import Database
 
 MAX_MERGED = 100  # topics
@@ -67,6 +67,14 @@ class TopicIndex:
         for wanted, topics in self._covered.items():
             if topics is not None and topic not in topics and wanted.matches(source, kind):
                 self._covered[wanted] = topics | {topic} if len(topics) < MAX_MERGED else None
+
+    def remove(self, event_ids: list[int], source: str, kind: str) -> None:
+        among = "IN (SELECT value FROM json_each(?))"
+        self._db.execute(
+            f"DELETE FROM event_topics WHERE topic {among} AND event {among}",
+            jsontext.dump(topics_of(source, kind)),  # Format 3 put an event under each.
+            jsontext.dump(event_ids),
+        )
 
     def find(self, wanted: Filter, span: Span, limit: int) -> Found:
         plain = wanted == EVERYTHING or abs(span.end - span.start) <= SHORT_RANGE

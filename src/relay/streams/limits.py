@@ -6,6 +6,8 @@ in bytes a second too.
 """
 
 from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from relay.base.errors import Unavailable
 from relay.base.settings import Settings
@@ -42,6 +44,14 @@ class Bandwidth:
         self._paid_at = max(self._paid_at, now) + size * SECOND / self._bytes_per_sec
 
 
+class _Limit(NamedTuple):
+    """One count of open streams that a new stream must fit into."""
+
+    counted: tuple[object, ...]
+    most: int
+    refusal: str
+
+
 class ConnectionLimits:
     """Bell streams may fill a limit. Event streams leave them a fifth of it, and one caller's
     leave the others a quarter of the rest.
@@ -52,36 +62,30 @@ class ConnectionLimits:
         self._open: Counter[tuple[object, ...]] = Counter()
 
     def add(self, stream: Stream, change: int) -> None:
-        for pool in _pools(stream):
-            self._open[pool] += change
+        for limit in _limits(stream, max_clients=0):
+            self._open[limit.counted] += change
 
     def require_room(self, stream: Stream) -> None:
-        if stream.principal:
-            limits = self._settings.max_clients, MAX_SSE
-            names = (
-                "streams. Close some, or raise RELAY_MAX_CLIENTS",
-                "SSE streams. Use a WebSocket",
-            )
-        else:
-            limits = MAX_ANONYMOUS, MAX_ANONYMOUS_SSE
-            names = "anonymous streams", "anonymous SSE streams. Use a WebSocket"
-        for pool in _pools(stream):
-            _, sse_only, *narrower = pool
-            limit = limits[bool(sse_only)]
-            limit -= limit // 5 if narrower else 0
-            limit -= limit // 4 if narrower[1:] else 0
-            if self._open[pool] >= limit:
-                whose = ("The relay has", "Readers of events have", "You have")[len(narrower)]
-                raise Unavailable(f"{whose} reached the limit of {limit} {names[bool(sse_only)]}.")
+        max_clients = self._settings.max_clients if stream.principal else 0
+        for limit in _limits(stream, max_clients):
+            if self._open[limit.counted] >= limit.most:
+                raise Unavailable(limit.refusal)
 
 
-def _pools(stream: Stream) -> list[tuple[object, ...]]:
-    """Each limit that a stream counts against."""
-    narrowings: list[tuple[str, ...]] = [()]
-    if stream.principal and stream.form.log == "event":
-        narrowings += [("event",), ("event", stream.principal)]
-    return [
-        (bool(stream.principal), sse_only, *narrower)
-        for sse_only in {False, stream.form.transport is Transport.SSE}
-        for narrower in narrowings
-    ]
+def _limits(stream: Stream, max_clients: int) -> Iterator[_Limit]:
+    if stream.principal:
+        totals = {"streams. Close some, or raise RELAY_MAX_CLIENTS": max_clients}
+        of_sse = {"SSE streams. Use a WebSocket": MAX_SSE}
+    else:
+        totals = {"anonymous streams": MAX_ANONYMOUS}
+        of_sse = {"anonymous SSE streams. Use a WebSocket": MAX_ANONYMOUS_SSE}
+    if stream.framing.transport is Transport.SSE:
+        totals |= of_sse
+    for what, most in totals.items():
+        shares = [("The relay has", "", most)]
+        if stream.principal and not stream.framing.log.has_priority:
+            for_events = most - most // 5
+            shares.append(("Readers of events have", "", for_events))
+            shares.append(("You have", stream.principal, for_events - for_events // 4))
+        for who, whose, share in shares:
+            yield _Limit((what, who, whose), share, f"{who} reached the limit of {share} {what}.")

@@ -17,7 +17,7 @@ ANSWER_WITHIN = 2500  # ms. Slack waits 3 s.
 MAX_AWAITED = 100
 
 
-class Answer(NamedTuple):
+class LiveAnswer(NamedTuple):
     body: object
 
 
@@ -26,7 +26,7 @@ class LiveRequests:
         self._streams = streams
         self._random = random
         # By the listener that was asked, and the request's id.
-        self.awaited: dict[tuple[Hashable, object], asyncio.Future[Answer]] = {}
+        self.awaited: dict[tuple[Hashable, object], asyncio.Future[LiveAnswer]] = {}
 
     def tell(self, kind: str, payload: object) -> tuple[Hashable, str] | None:
         """None without a listener."""
@@ -36,7 +36,7 @@ class LiveRequests:
         listener = self._streams.send_live(frame)
         return None if listener is None else (listener, request_id)
 
-    async def ask(self, kind: str, payload: object) -> Answer | None:
+    async def ask(self, kind: str, payload: object) -> LiveAnswer | None:
         """None without a listener, or without its answer in time."""
         if len(self.awaited) >= MAX_AWAITED or not (asked := self.tell(kind, payload)):
             return None
@@ -57,4 +57,4 @@ class LiveRequests:
                 case {"type": "answer", "id": str(request_id), **rest}:
                     answer = self.awaited.get((listener, request_id))
                     if answer and not answer.done():
-                        answer.set_result(Answer(rest.get("body")))
+                        answer.set_result(LiveAnswer(rest.get("body")))

@@ -7,11 +7,11 @@ from functools import cache
 from relay.base.errors import Failure, TooManyRequests, Unavailable
 from relay.base.errors import log as faults
 from relay.base.fields import MAX_INTEGER
-from relay.base.logs import Batch, Entry, Filter, Log
+from relay.base.logs import Batch, Entry, Filter, Log, LogName
 from relay.base.schedule import Schedule
 from relay.base.settings import Settings
 from relay.base.times import SECOND, Clock
-from relay.store.budget import Budget
+from relay.budget.budget import Budget
 from relay.store.epochs import Epochs
 from relay.streams import limits, machine, wire
 from relay.streams.clients import Admission, Client, Connection
@@ -19,7 +19,7 @@ from relay.streams.limits import Bandwidth, ConnectionLimits
 from relay.streams.machine import Close, Cursor, Phase
 from relay.streams.resuming import account_of, find_start, require_reads
 from relay.streams.waiters import Waiters
-from relay.streams.wire import Form, Position, Stream, Transport
+from relay.streams.wire import Framing, Position, Stream, Transport
 
 SWEEP_EVERY = SECOND
 
@@ -31,7 +31,7 @@ SSE_LIFETIME = 600 * SECOND  # a reader that has left may never be noticed
 class StreamManager:
     def __init__(
         self,
-        logs: Mapping[str, Log],
+        logs: Mapping[LogName, Log],
         epochs: Epochs,
         settings: Settings,
         clock: Clock,
@@ -48,7 +48,7 @@ class StreamManager:
         self.waiters = Waiters(self._limits)
         self._bandwidth = Bandwidth(limits.ALL_CLIENTS_BYTES_PER_SEC)
         self._clients: dict[Hashable, Client] = {}  # oldest first
-        self._audiences: dict[Form, list[Client]] = {}
+        self._audiences: dict[Framing, list[Client]] = {}
         self._waiting: dict[Client, None] = {}  # for bandwidth, or their next step of a scan
         self._swept_at = 0
 
@@ -61,7 +61,7 @@ class StreamManager:
 
     def admit(self, stream: Stream, after: Position | None) -> Admission:
         self.sweep()
-        log = self._logs[stream.form.log]
+        log = self._logs[stream.framing.log]
         start = find_start(log, self._epochs.of_logs, self._budget, stream, after, self._clock.now)
         self._make_room(stream)
         hello = {
@@ -79,16 +79,17 @@ class StreamManager:
             own = (
                 client
                 for client in self._clients.values()
-                if client.stream.form.transport is stream.form.transport is Transport.SSE
+                if client.stream.framing.transport is stream.framing.transport is Transport.SSE
                 and (client.stream.principal, client.stream.address)
                 == (stream.principal, stream.address)
             )
             same_log_first = sorted(
-                own, key=lambda client: client.stream.form.log != stream.form.log
+                own, key=lambda client: client.stream.framing.log != stream.framing.log
             )
             if not same_log_first:
                 raise
-            if (oldest := same_log_first[0]).stream.form.log == "bell" != stream.form.log:
+            oldest = same_log_first[0]
+            if oldest.stream.framing.log.has_priority and not stream.framing.log.has_priority:
                 raise
             self._close(oldest, Close.DONE)
             self._limits.require_room(stream)
@@ -98,9 +99,9 @@ class StreamManager:
         cursor = Cursor(self._window, hello["seq"], heard_at=now)
         client = self._add(Client(connection, stream, wire.pack_stream(stream), cursor))
         at = Position(
-            cursor.sent, self._epochs.of_logs, max(now, self._logs[stream.form.log].latest_at)
+            cursor.sent, self._epochs.of_logs, max(now, self._logs[stream.framing.log].latest_at)
         )
-        connection.send(stream.form.hello(at, hello))
+        connection.send(stream.framing.hello(at, hello))
         self._advance(client, now)
 
     def restore(
@@ -113,7 +114,7 @@ class StreamManager:
         stream_in = cache(lambda line: recheck(wire.unpack_stream(line)))
 
         @cache
-        def appended_since(log: str, wanted: Filter, seq: int) -> Batch:
+        def appended_since(log: LogName, wanted: Filter, seq: int) -> Batch:
             return self._logs[log].read(wanted, seq, machine.LIVE_WINDOW, self._window)
 
         for connection, attachment in sockets:
@@ -124,7 +125,7 @@ class StreamManager:
                     continue
                 cursor = wire.unpack_cursor(packed_cursor, self._window)
                 client = Client(connection, stream, packed_stream, cursor)
-                log, wanted, *_ = stream.form
+                log, wanted, *_ = stream.framing
                 if cursor.phase is Phase.LIVE and cursor.sent < self._logs[log].latest:
                     cursor.recall(appended_since(log, wanted, cursor.sent), self._logs[log].latest)
                     self._save(client)  # or each wake would read more
@@ -137,20 +138,19 @@ class StreamManager:
 
     def _add(self, client: Client) -> Client:
         self._clients[client.connection.key] = client
-        self._audiences.setdefault(client.stream.form, []).append(client)
+        self._audiences.setdefault(client.stream.framing, []).append(client)
         self._limits.add(client.stream, 1)
         return client
 
     # Flowing
 
     def publish(self, log: Log, entry: Entry, source: str, kind: str) -> None:
-        if self.waiters.waiting and log.name == "event":
-            self.waiters.publish(source, kind)
-        for form, audience in tuple(self._audiences.items()):
-            if form.log == log.name and form.wanted.matches(source, kind):
-                self._fan_out(audience, entry, form.frame(entry, self._epochs.of_logs))
-            elif form.log == log.name and form.keeps_up:
-                frame = form.progress(Position(entry.seq, self._epochs.of_logs, entry.at))
+        self.waiters.publish(log.name, source, kind)
+        for framing, audience in tuple(self._audiences.items()):
+            if framing.log == log.name and framing.wanted.matches(source, kind):
+                self._fan_out(audience, entry, framing.frame(entry, self._epochs.of_logs))
+            elif framing.log == log.name and framing.keeps_up:
+                frame = framing.progress(Position(entry.seq, self._epochs.of_logs, entry.at))
                 for client in tuple(audience):
                     if client.cursor.phase is Phase.LIVE:
                         self._send(client, frame)
@@ -165,8 +165,8 @@ class StreamManager:
     def publish_deletion(self, ids: list[int], count: int) -> None:
         """Whatever a client's filter: an id says no more than a gap in the seqs does."""
         for client in tuple(self._clients.values()):
-            if client.stream.form.deletions:
-                self._send(client, client.stream.form.deletion(ids, count))
+            if client.stream.framing.deletions:
+                self._send(client, client.stream.framing.deletion(ids, count))
 
     def send_live(self, frame: str) -> Hashable | None:
         """Returns the listener's key. One whose machine has gone to sleep is noticed only after
@@ -174,8 +174,8 @@ class StreamManager:
         """
         listeners = [
             client
-            for form, audience in self._audiences.items()
-            if form.wanted == wire.LIVE
+            for framing, audience in self._audiences.items()
+            if framing.wanted == wire.LIVE
             for client in audience
         ]
         listeners.sort(key=lambda each: -max(each.cursor.heard_at, each.connection.pinged_at()))
@@ -215,8 +215,8 @@ class StreamManager:
         """Send what storage has and the client has room for, then save its cursor."""
         try:
             if client.cursor.room() and client not in self._waiting:
-                self._send_stored(client, now)
-                self._budget.charge(account_of(client.stream))
+                with self._budget.charging(account_of(client.stream)):
+                    self._send_stored(client, now)
             if client.connection.key in self._clients:
                 self._save(client)
         except TooManyRequests:
@@ -225,32 +225,34 @@ class StreamManager:
             self._fail(client, error)
 
     def _send_stored(self, client: Client, now: int) -> None:
-        cursor, form = client.cursor, client.stream.form
-        log = self._logs[form.log]
+        cursor, framing = client.cursor, client.stream.framing
+        log = self._logs[framing.log]
         if cursor.sent < (expired_through := log.expired_through(now)):
-            if log.missed(form.wanted, cursor.sent, now):
+            if log.missed(framing.wanted, cursor.sent, now):
                 return self._close(client, Close.OVERFLOW)  # It resumes, and is told of the gap.
             cursor.sent = expired_through
         if cursor.sent == log.readable_through(cursor.sent) < log.latest:
             return None  # It waits for an import, which calls `catch_up`.
-        if cursor.phase is Phase.REPLAYING or form.log != "bell":
+        if cursor.phase is Phase.REPLAYING or not framing.log.has_priority:
             require_reads(self._budget, client.stream, log.latest - cursor.sent)
         wait = max(client.bandwidth.wait(now), self._bandwidth.wait(now))
         if wait and cursor.sent < log.latest:
             return self._advance_in(client, wait)
         after = cursor.sent
-        batch = log.read(form.wanted, cursor.sent, cursor.room(), cursor.window - cursor.buffered)
+        batch = log.read(
+            framing.wanted, cursor.sent, cursor.room(), cursor.window - cursor.buffered
+        )
         size = cursor.take(batch, log.latest, now)
         if batch.entries:
             client.bandwidth.spend(size, now)
             self._bandwidth.spend(size, now)
             client.connection.send_all(
-                [form.frame(entry, self._epochs.of_logs) for entry in batch.entries]
+                [framing.frame(entry, self._epochs.of_logs) for entry in batch.entries]
             )
         last = batch.entries[-1].seq if batch.entries else after
-        if form.keeps_up and last < cursor.sent == log.latest:
+        if framing.keeps_up and last < cursor.sent == log.latest:
             at = Position(cursor.sent, self._epochs.of_logs, max(now, log.latest_at))
-            client.connection.send(form.progress(at))
+            client.connection.send(framing.progress(at))
         if cursor.room():  # A scan found little, and no ack is owed soon.
             self._advance_in(client, 0)
         return None
@@ -265,10 +267,11 @@ class StreamManager:
         self._schedule.call_later(wait, advance)
 
     def _save(self, client: Client) -> None:
-        if client.stream.form.transport is Transport.WEBSOCKET:
+        if client.stream.framing.transport is Transport.WEBSOCKET:
             client.connection.save(client.packed_stream + wire.pack_cursor(client.cursor))
             if (at := client.cursor.overflows_at()) is not None:
-                self._schedule.need(at)
+                with self._budget.charging(account_of(client.stream)):
+                    self._schedule.need(at)
 
     # Time passing
 
@@ -295,7 +298,7 @@ class StreamManager:
                 self._close(client, Close.REVOKED)
             elif cursor.stalled(now):
                 self._close(client, Close.STALLED)
-            elif client.stream.form.transport is Transport.WEBSOCKET and cursor.silent(now):
+            elif client.stream.framing.transport is Transport.WEBSOCKET and cursor.silent(now):
                 cursor.heard_at = max(cursor.heard_at, client.connection.pinged_at())
                 if cursor.silent(now):
                     self._close(client, Close.SILENT)
@@ -314,7 +317,7 @@ class StreamManager:
             (client, at)
             for client in self._clients.values()
             if (at := client.cursor.overflows_at())
-            and client.stream.form.transport is Transport.WEBSOCKET
+            and client.stream.framing.transport is Transport.WEBSOCKET
         ]
 
     # Leaving
@@ -322,9 +325,9 @@ class StreamManager:
     def cut_off_behind(self, log: Log) -> None:
         """Entries are gone. Those still owed any resume, and are told of the gap."""
         for client in tuple(self._clients.values()):
-            form, cursor = client.stream.form, client.cursor
-            behind = form.log == log.name and cursor.phase is not Phase.LIVE
-            if behind and log.missed(form.wanted, cursor.sent, self._clock.now):
+            framing, cursor = client.stream.framing, client.cursor
+            behind = framing.log == log.name and cursor.phase is not Phase.LIVE
+            if behind and log.missed(framing.wanted, cursor.sent, self._clock.now):
                 self._close(client, Close.OVERFLOW)
 
     def close_all(self) -> None:
@@ -346,10 +349,10 @@ class StreamManager:
         if client := self._clients.pop(key, None):
             self._waiting.pop(client, None)
             self._limits.add(client.stream, -1)
-            audience = self._audiences[client.stream.form]
+            audience = self._audiences[client.stream.framing]
             audience.remove(client)
             if not audience:
-                del self._audiences[client.stream.form]
+                del self._audiences[client.stream.framing]
 
     def _fail(self, client: Client, error: Exception) -> None:
         _log_fault(error)

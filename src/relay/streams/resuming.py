@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 from relay.base.logs import Log
-from relay.store.budget import Budget
-from relay.store.events import EventLog
-from relay.store.restoration import Restoration
+from relay.budget.budget import Budget
+from relay.budget.rule import READING, bells_of
 from relay.streams.wire import Position, Stream
 
 SHORT_REPLAY = 16  # entries; a stream may catch up on these when the day's reads are spent
@@ -22,7 +21,7 @@ _UNKNOWN = Start(0, gap=True)
 def find_start(
     log: Log, epoch: str, budget: Budget, stream: Stream, after: Position | None, now: int
 ) -> Start:
-    wanted, expired_through = stream.form.wanted, log.expired_through(now)
+    wanted, expired_through = stream.framing.wanted, log.expired_through(now)
     if after is None:
         return Start(log.latest, gap=False)
     place = _place_of(log, epoch, after)
@@ -37,7 +36,7 @@ def find_start(
 
 def _place_of(log: Log, epoch: str, position: Position) -> Start:
     """Where a position lies in this log, which may be other storage than it came from."""
-    restoration = log.restoration if isinstance(log, EventLog) else Restoration()
+    restoration = log.restoration
     seq, gap = position.seq, False
     if (shared := restoration.epochs.get(position.epoch or "")) is not None:
         seq, gap = min(seq, shared), seq > shared
@@ -52,9 +51,8 @@ def _place_of(log: Log, epoch: str, position: Position) -> Start:
 
 def require_reads(budget: Budget, stream: Stream, behind: int) -> None:
     if behind > SHORT_REPLAY:
-        budget.require_reads(account_of(stream))
+        budget.admit(account_of(stream), READING)
 
 
 def account_of(stream: Stream) -> str:
-    """Bells have one of their own, so that a bot is not refused for its token's other reads."""
-    return f"{stream.principal}/bells" if stream.form.log == "bell" else stream.principal
+    return bells_of(stream.principal) if stream.framing.log.has_priority else stream.principal

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from relay.base.errors import Unauthorized
+from relay.base.logs import LogName
 from relay.base.times import SECOND
 from relay.streams.limits import ConnectionLimits
 from relay.streams.wire import Stream
@@ -29,9 +30,10 @@ class Waiters:
             raise Unauthorized("That token was rotated or revoked, or its scope has changed.")
         return still_allowed.done()
 
-    def publish(self, source: str, kind: str) -> None:
+    def publish(self, log: LogName, source: str, kind: str) -> None:
         for waiter, stream in self.waiting.items():
-            if not waiter.done() and stream.form.wanted.matches(source, kind):
+            framing = stream.framing
+            if not waiter.done() and framing.log == log and framing.wanted.matches(source, kind):
                 waiter.set_result(True)
 
     def wake_all(self) -> None:

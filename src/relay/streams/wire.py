@@ -8,7 +8,7 @@ from typing import NamedTuple
 from relay.base import jsontext, logs
 from relay.base.fields import MAX_INTEGER
 from relay.base.jsontext import Json
-from relay.base.logs import Entry, Filter
+from relay.base.logs import Entry, Filter, LogName
 from relay.streams.machine import Cursor, Phase
 
 BELLS_SUBPROTOCOL = "slack-term-relay.v1"
@@ -53,10 +53,10 @@ class Position(NamedTuple):
         return cls(seq, found[2], int(found[3]) if found[3] else None)
 
 
-class Form(NamedTuple):
+class Framing(NamedTuple):
     """All that decides which frames a client gets, so that fan-out builds each once."""
 
-    log: str
+    log: LogName
     wanted: Filter
     transport: Transport
     cursors: bool
@@ -85,7 +85,7 @@ class Form(NamedTuple):
     @property
     def keeps_up(self) -> bool:
         """Whether to send those. Bells expire, and a stale place would then look like a gap."""
-        return self.cursors and self.log == "bell"
+        return self.cursors and self.log.expires
 
     def frame(self, entry: Entry, epoch: str) -> str:
         at = Position(entry.seq, epoch, entry.at) if self.cursors else entry.seq
@@ -98,7 +98,7 @@ class Form(NamedTuple):
 class Stream(NamedTuple):
     """All that stays the same about a client while it is connected."""
 
-    form: Form
+    framing: Framing
     principal: str  # empty for an anonymous reader
     fingerprint: str
     address: str = ""  # of an anonymous reader. It is never saved.
@@ -126,8 +126,8 @@ def acked_seq(message: object) -> int | None:
 
 
 def pack_stream(stream: Stream) -> str:
-    log, wanted, _, *options = stream.form
-    sets = [None if names is None else sorted(names) for names in wanted[:2]]  # not `hidden`
+    log, wanted, _, *options = stream.framing
+    sets = wanted.as_lists()[:2]  # not `hidden`
     return jsontext.dump([log, sets, options, *stream._replace(address="")[1:]])
 
 
@@ -140,8 +140,9 @@ def pack_cursor(cursor: Cursor) -> str:
 
 def unpack_stream(line: str) -> Stream:
     log, sets, options, *whose = json.loads(line)
-    sources, kinds = (None if names is None else frozenset(names) for names in sets)
-    return Stream(Form(log, Filter(sources, kinds), Transport.WEBSOCKET, *options), *whose)
+    return Stream(
+        Framing(LogName(log), Filter.from_lists([*sets, []]), Transport.WEBSOCKET, *options), *whose
+    )
 
 
 def unpack_cursor(line: str, window: int) -> Cursor:

@@ -1,6 +1,9 @@
 """The question before each thing that cannot be undone. It names what will be lost."""
 
+from collections.abc import Mapping
+
 from relay.actions import deliveries, events, principals, subscriptions
+from relay.base.jsontext import Json
 from relay.base.web import Response
 from relay.http.page.context import PageContext
 from relay.http.page.templating import counted
@@ -28,16 +31,35 @@ def rotate_app(page: PageContext) -> Response:
 
 def revoke_app(page: PageContext) -> Response:
     own = page.call(subscriptions.list_subscriptions, page.in_path).subscriptions
-    lost = _lost(sum(each.pending for each in own), "waiting")
+    pending, more = sum(each.pending for each in own), any(each.pending_more for each in own)
+    consequence = "It is shut out for good, and its id stays taken."
+    return _ask(page, "Revoke", _app(page), consequence, _lost(pending, more, "waiting"))
+
+
+def narrow_scope(page: PageContext, given: Json) -> Response | None:
+    preview = page.call(principals.preview_scope, given)
+    if not (preview.dying or preview.dying_more):
+        return None
+    dying = counted(preview.dying, "waiting delivery", preview.dying_more)
     return _ask(
-        page, "Revoke", _app(page), "It is shut out for good, and its id stays taken.", lost
+        page,
+        "Narrow",
+        f"the scope of {_app(page)}",
+        "You can widen it again later, and then retry what died.",
+        f"{dying} will be dead, as outside the app's scope.",
+        fields=page.request.form() | {"confirmed": "yes"},
     )
 
 
 def clear(page: PageContext) -> Response:
-    tallies = page.call(deliveries.count_deliveries, {"app": page.in_path["id"]})
-    dead = counted(sum(each.dead for each in tallies), "dead delivery")
-    return _ask(page, "Clear", f"{dead} of {_app(page)}", "They cannot be retried afterwards.")
+    subscription = page.asked.get("subscription")
+    given = {"app": page.in_path["id"], "subscription": subscription}
+    totals = page.call(deliveries.count_deliveries, given)
+    dead = counted(sum(each.dead for each in totals), "dead delivery")
+    whose = f"{_app(page)}'s subscription {subscription}" if subscription else _app(page)
+    consequence = "They cannot be retried afterwards."
+    fields = {"subscription": subscription or ""}
+    return _ask(page, "Clear", f"{dead} of {whose}", consequence, fields=fields)
 
 
 def rotate_person(page: PageContext) -> Response:
@@ -58,12 +80,20 @@ def unsubscribe(page: PageContext) -> Response:
         "Remove",
         f"{found.app}'s subscription {found.id}",
         f"It sends {sent} to {found.url}",
-        _lost(found.pending, "waiting"),
-        _lost(found.dead, "dead"),
+        _lost(found.pending, found.pending_more, "waiting"),
+        _lost(found.dead, found.dead_more, "dead"),
     )
 
 
-def _ask(page: PageContext, verb: str, what: str, consequence: str, *warnings: str) -> Response:
+def _ask(
+    page: PageContext,
+    verb: str,
+    what: str,
+    consequence: str,
+    *warnings: str,
+    fields: Mapping[str, str] | None = None,
+) -> Response:
+    """`fields` go along with the answer."""
     return page.render(
         "confirm.html",
         path=page.request.path,
@@ -71,6 +101,9 @@ def _ask(page: PageContext, verb: str, what: str, consequence: str, *warnings: s
         what=what,
         consequence=consequence,
         warnings=[*filter(None, warnings)],
+        fields={
+            name: text for name, text in (fields or {}).items() if name not in ("once", "back")
+        },
     )
 
 
@@ -88,8 +121,9 @@ def _yourself(page: PageContext) -> str:
     return "This is you. You will be signed out." if page.in_path["id"] == page.who.name else ""
 
 
-def _lost(count: int, which: str) -> str:
-    return f"Its {counted(count, f'{which} delivery')} will never be sent." if count else ""
+def _lost(count: int, more: bool, which: str) -> str:
+    lost = counted(count, f"{which} delivery", more)
+    return f"Its {lost} will never be sent." if count or more else ""
 
 
 def _isolated(text: str) -> str:

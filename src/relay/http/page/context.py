@@ -126,7 +126,6 @@ class PageContext:
             if key := dict(parse_qsl(self.request.query)).get("done"):
                 frame["notice"] = sent_forms.notice_for(self.hub, self.who, key)
             if not failed:  # A refusal must cost nothing.
-                self.hub.budget.require_reads(self.who.name)
                 frame["health"] = self.health
         return frame
 

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 from relay.actions import deliveries, events, principals, subscriptions
 from relay.base.jsontext import Json
-from relay.deliveries.listing import Attempt, Delivery
-from relay.deliveries.set_aside import Status
+from relay.deliveries.delivery import Status
+from relay.deliveries.listing import AttemptView, DeliveryView, SubscriptionView
 from relay.http.page import confirming, managing, timeline
 from relay.http.page.submitting import Form, as_typed
 from relay.http.page.templating import counted
+from relay.sources.own_headers import headers_in
 
 
 def _with_scope(typed: Mapping[str, str]) -> Json:
@@ -22,26 +23,54 @@ def _new_scope(typed: Mapping[str, str]) -> Json:
     return _with_scope(typed) or {"unscoped": True}
 
 
-def _tested(attempt: Attempt) -> str:
+def _tested(attempt: AttemptView) -> str:
     if attempt.error:
         return f"The test failed: {attempt.error}."
     return f"The test arrived: HTTP {attempt.status} in {attempt.duration_ms:,} ms."
 
 
-def _retried(delivery: Delivery) -> str:
+def _retried(delivery: DeliveryView) -> str:
+    which = f"The delivery of event {delivery.event_id}" if delivery.event_id else "That delivery"
     if delivery.status is Status.DONE:
-        return f"Delivery {delivery.id} arrived."
+        return f"{which} arrived."
     if delivery.last_error:
-        return f"Delivery {delivery.id} failed again: {delivery.last_error}."
+        return f"{which} failed again: {delivery.last_error}."
     if delivery.next_at:
-        return f"Retrying delivery {delivery.id}."
-    return f"Delivery {delivery.id} will be sent when its subscription is resumed."
+        return f"{which} is being retried."
+    return f"{which} waits for Resume, since its subscription is stopped."
 
 
 def _retrying(result: deliveries.Retried) -> str:
+    count = counted(result.retried, "delivery")
+    if result.notice:
+        return f"{count} will be retried. {result.notice}" if result.retried else result.notice
     if not result.retried:
         return "No failed delivery was left to retry. Anything that waits is being tried now."
-    return f"Retrying {counted(result.retried, 'delivery')}."
+    return f"Retrying {count}."
+
+
+def _subscribed(new: SubscriptionView) -> str:
+    return new.notice or f"Subscription {new.id} is in place."
+
+
+def _edited(edited: SubscriptionView) -> str:
+    notice = f"{edited.notice} " if edited.notice else ""
+    return f"{notice}Subscription {edited.id} is {edited.state}, and goes to {edited.url}"
+
+
+def _replaying(replayed: SubscriptionView) -> str:
+    count = counted(replayed.pending, "delivery", more=replayed.pending_more)
+    return (
+        f"{count} to send. {replayed.notice}" if replayed.notice else f"Replaying: {count} to send."
+    )
+
+
+def _with_headers(typed: Mapping[str, str]) -> Json:
+    """One on each line."""
+    given = as_typed(typed)
+    if "headers" in given:
+        given["headers"] = headers_in(given["headers"].splitlines())
+    return given
 
 
 POST_EVENT = Form(
@@ -53,7 +82,11 @@ REGISTER_APP = Form(
     principals.register_app, lambda app: f"Registered {app.id}.", managing.apps, _with_scope
 )
 SCOPE_APP = Form(
-    principals.scope_app, lambda app: f"Saved {app.id}'s scope.", managing.app, _new_scope
+    principals.scope_app,
+    lambda app: f"Saved {app.id}'s scope.",
+    managing.app,
+    _new_scope,
+    confirming.narrow_scope,
 )
 ROTATE_APP = Form(
     principals.rotate_app, lambda app: f"Rotated {app.id}'s key.", confirming.rotate_app
@@ -73,20 +106,18 @@ REVOKE_PERSON = Form(
     principals.revoke_person, lambda them: f"Revoked {them.id}.", confirming.revoke_person
 )
 
-SUBSCRIBE = Form(
-    subscriptions.subscribe, lambda new: f"Subscription {new.id} is in place.", managing.app
-)
-EDIT = Form(
+SUBSCRIBE = Form(subscriptions.subscribe, _subscribed, managing.app, _with_headers)
+EDIT = Form(subscriptions.edit_subscription, _edited, managing.subscription)
+REPLACE_HEADERS = Form(
     subscriptions.edit_subscription,
-    lambda edited: f"Subscription {edited.id} is {edited.state}, and goes to {edited.url}",
+    lambda edited: (
+        f"Subscription {edited.id} sends {counted(len(edited.headers), 'header')} of its own."
+    ),
     managing.subscription,
+    lambda typed: {"headers": {}} | _with_headers(typed),
 )
 TEST = Form(subscriptions.test_subscription, _tested)
-REPLAY = Form(
-    subscriptions.replay_subscription,
-    lambda replayed: f"Replaying: {counted(replayed.pending, 'delivery')} to send.",
-    managing.subscription,
-)
+REPLAY = Form(subscriptions.replay_subscription, _replaying, managing.subscription)
 UNSUBSCRIBE = Form(
     subscriptions.unsubscribe, lambda _: "Removed the subscription.", confirming.unsubscribe
 )

@@ -1,10 +1,12 @@
 """The screens that only admins have."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 from relay.actions import deliveries as delivering
 from relay.actions import principals, signing_in, subscriptions
+from relay.base.errors import TooManyRequests
 from relay.base.web import Response
 from relay.http.page.context import PageContext
 
@@ -16,8 +18,10 @@ P = TypeVar("P", principals.App, principals.Person)
 
 def apps(page: PageContext) -> Response:
     shown, more = _paged(page, page.call(principals.list_apps).apps)
-    tallies = {each.app: each for each in page.call(delivering.count_deliveries)}
-    return page.render("apps.html", apps=shown, more=more, tallies=tallies)
+    totals = None
+    with suppress(TooManyRequests):  # This screen must still lead to Revoke.
+        totals = {each.app: each for each in page.call(delivering.count_deliveries)}
+    return page.render("apps.html", apps=shown, more=more, totals=totals)
 
 
 def app(page: PageContext) -> Response:
@@ -38,7 +42,7 @@ def subscription(page: PageContext) -> Response:
 
 def deliveries(page: PageContext) -> Response:
     filters, before = (
-        {name: page.asked.get(name) for name in ("app", "status")},
+        {name: page.asked.get(name) for name in ("app", "subscription", "status")},
         page.asked.get("before"),
     )
     asked = filters | {"before": before, "revoked": False, "limit": DELIVERIES_PER_PAGE}
@@ -47,7 +51,7 @@ def deliveries(page: PageContext) -> Response:
         filters=filters,
         before=before,
         listed=page.call(delivering.list_deliveries, asked),
-        tallies=page.call(delivering.count_deliveries),
+        totals=page.call(delivering.count_deliveries),
     )
 
 

@@ -31,6 +31,7 @@ _FORMS: dict[str, Form] = {
     "/apps/{id}/scope": forms.SCOPE_APP,
     "/apps/{id}/subscriptions": forms.SUBSCRIBE,
     _SUBSCRIPTION: forms.EDIT,
+    f"{_SUBSCRIPTION}/headers": forms.REPLACE_HEADERS,
     f"{_SUBSCRIPTION}/test": forms.TEST,
     f"{_SUBSCRIPTION}/replay": forms.REPLAY,
     "/apps/{id}/deliveries/retry": forms.RETRY_ALL,

@@ -1,8 +1,10 @@
 """The screens that readers have, beside the timeline."""
 
+from contextlib import suppress
 from urllib.parse import unquote_plus
 
 from relay.actions import browsing, deliveries, events, hooks, status
+from relay.base.errors import TooManyRequests
 from relay.base.web import Response, json_response
 from relay.http.page.context import PageContext
 from relay.http.page.templating import indented
@@ -20,7 +22,10 @@ def event(page: PageContext) -> Response:
     readable = found.payload and page.hub.scopes.may_read_payloads(page.who, found.source)
     part = page.in_path | {"length": PAYLOAD_SHOWN}
     payload = page.call(hooks.get_payload, part) if readable else None
-    operates = page.may(deliveries.list_event_deliveries)
+    failures = []
+    with suppress(TooManyRequests):  # This screen must still lead to Delete.
+        if page.may(deliveries.list_event_deliveries):
+            failures = page.call(deliveries.list_event_deliveries, page.in_path)
     return page.render(
         "event.html",
         event=found,
@@ -28,7 +33,7 @@ def event(page: PageContext) -> Response:
         payload_text=payload and _as_read(payload),
         erasure=None if found.payload else page.call(hooks.get_erasure, page.in_path),
         wants_data="download" in page.asked,
-        failures=page.call(deliveries.list_event_deliveries, page.in_path) if operates else [],
+        failures=failures,
         stream=page.stream(),
     )
 

@@ -29,6 +29,8 @@ class Form:
     says: Callable[[Any], str]  # what it did, given the action's result
     screen: Callable[[PageContext], Response] | None = None  # where it is shown if it is rejected
     read: Callable[[Mapping[str, str]], Json] = as_typed
+    # A question to show first, given the action's fields, if it would lose something.
+    asks: Callable[[PageContext, Json], Response | None] | None = None
 
 
 class Submission(Page):
@@ -38,6 +40,7 @@ class Submission(Page):
     async def respond(self, call: InObject, page: PageContext) -> Response:
         hub, typed = page.hub, page.request.form()
         typed.pop("back", None)
+        is_confirmed = typed.pop("confirmed", None)
         key = sent_forms.key_of(
             page.request, typed.pop("once", "") or hub.random.randbytes(12).hex()
         )
@@ -47,6 +50,9 @@ class Submission(Page):
             try:
                 self.recognise(call, page)
                 given = self._form.read(typed) | page.in_path
+                asks = None if is_confirmed else self._form.asks
+                if asks and (question := asks(page, given)):
+                    return question
                 result = value_of(await finished(page.call(self._form.action, given)))
             except Failure as failure:
                 if isinstance(failure, Conflict) and not self._form.screen:

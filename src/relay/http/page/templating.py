@@ -25,9 +25,14 @@ def url(path: str, /, **parameters: object) -> str:
     return f"{path}{separator}{urlencode(given)}" if given else path
 
 
-def counted(number: int, noun: str) -> str:
+def at_least(number: int, more: bool = False) -> str:
+    """With a plus where counting stopped."""
+    return f"{number:,}{'+' if more else ''}"
+
+
+def counted(number: int, noun: str, more: bool = False) -> str:
     plural = f"{noun[:-1]}ies" if re.search("[^aeiou]y$", noun) else f"{noun}s"
-    return f"{number:,} {noun if number == 1 else plural}"
+    return f"{at_least(number, more)} {noun if number == 1 and not more else plural}"
 
 
 def _pretty(data: object) -> str:
@@ -73,6 +78,7 @@ templates.filters.update(
     hue=lambda source: sum(map(ord, source)) % HUES,
     thousands="{:,}".format,
     counted=counted,
+    at_least=at_least,
     around_times=re.compile(r"(\d{4}-\d\d-\d\dT[\d:.]{12}Z)").split,
     pretty=_pretty,
     nested=_nested,

@@ -1,8 +1,9 @@
-// What every screen gains with JavaScript: times and dates in the reader's zone, Copy buttons, and
-// rows that open on a click and are found again on going back.
+// What every screen gains with JavaScript: times and dates in the reader's zone, Copy buttons,
+// counts that follow a backlog, and rows that open on a click and are found again on going back.
 
 const HOUR = { hour: "numeric", minute: "2-digit" };
 const COPIED_MS = 2000;
+const FOLLOW_MS = { soonest: 1000, latest: 60_000 };
 
 export function localise(within) {
   for (const time of within.querySelectorAll("time")) {
@@ -55,7 +56,28 @@ function openRow(click) {
   if (!clicked) location.assign(link.href);
 }
 
+// A backlog's counts follow it as it drains. Each look is a request, so they come further apart.
+function follow(wait = FOLLOW_MS.soonest) {
+  const following = [...document.querySelectorAll("[data-follows]")];
+  if (!following.length) return;
+  setTimeout(async () => {
+    if (document.hidden) return document.addEventListener("visibilitychange", () => follow(), { once: true });
+    const answer = await fetch(document.body.dataset.here).catch(() => null);
+    if (!answer?.ok) return;
+    const page = new DOMParser().parseFromString(await answer.text(), "text/html");
+    for (const part of following) {
+      const renewed = page.getElementById(part.id);
+      if (!renewed) return;
+      if (part.contains(document.activeElement)) continue; // The keyboard keeps its place.
+      part.replaceWith(renewed);
+      localise(renewed);
+    }
+    follow(Math.min(1.3 * wait, FOLLOW_MS.latest));
+  }, wait);
+}
+
 localise(document);
+follow();
 if (navigator.clipboard) document.querySelectorAll("pre.copy, .prose pre").forEach(addCopyButton);
 
 const address = new URL(location);

@@ -1,0 +1,96 @@
+"""The budget's one rule, and the classes of work that it applies to. This does no I/O.
+
+    An account may go on while what it has used is less than its factor times what is left.
+
+Network switches share a buffer in this way (Choudhury and Hahne's dynamic threshold). With a factor
+of 4, one account alone can use four fifths. The rest stays for those who have used little.
+
+Some work has a reserve to go on with, once the rule stops it. The same rule divides each reserve.
+"""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from relay.base.records import OWN_SOURCE, SLACK_SOURCE
+from relay.base.times import SECOND
+
+
+class Resource(StrEnum):
+    """Its value is the setting that limits it."""
+
+    WRITES = "RELAY_DAILY_ROWS"
+    READS = "RELAY_DAILY_READS"
+    BYTES = "RELAY_MAX_BYTES"
+
+
+def has_room(used: float, factor: float, left: float) -> bool:
+    return used < factor * left
+
+
+# An account is the id of a principal or a hook, or one of these.
+SLACK, ITSELF, ANONYMOUS = SLACK_SOURCE, OWN_SOURCE, ""
+BACKGROUND, ERASER = "relay/background", "relay/erasing"
+
+
+def deliveries_of(app: str) -> str:
+    return f"{app}/deliveries"
+
+
+def bells_of(principal: str) -> str:
+    """So that a bot's replay is not refused for its token's other reads."""
+    return f"{principal}/bells"
+
+
+# Slack is never refused. These lie outside the limits, and what it uses beyond them is inside.
+SLACK_ALLOWANCE = {Resource.WRITES: 25_000, Resource.READS: 1_000_000}
+
+
+class Reserve(NamedTuple):
+    """Its sizes are in parts of a daily limit. The comments give them in rows written."""
+
+    name: str
+    factor: float
+    inside: float = 0  # This much of the limit is kept for it, while anything could need it.
+    outside: float = 0  # This much comes on top of the limit.
+    light: float = 1  # It is only for accounts that have used less than this in all.
+    at_once: float = 1  # The rest of it is released evenly over the day.
+    every: int = 0  # Work that draws on it starts only at multiples of this time.
+    by_operation: bool = False  # Each thing that an account does has a part of its own.
+
+
+# Some senders never retry. 10,000 rows, for hooks that have used under 2,500.
+HOOKS_RESERVE = Reserve("hooks", factor=4, inside=1 / 7, light=1 / 28)
+# 7,000 rows. Fifty deliveries sent together cost as much as one sent alone. With an alarm that is
+# a minute late, they are still under ten minutes late.
+BATCHES_RESERVE = Reserve(
+    "batches", factor=4, inside=4 / 70, outside=3 / 70, at_once=0.75, every=450 * SECOND
+)
+# 1,400 rows, of which one operation of one account gets about 180. So a script that rotates a key
+# in a loop does not keep an admin from signing in.
+SAFETY_RESERVE = Reserve("safety", factor=0.15, outside=1 / 50, by_operation=True)
+
+
+class WorkClass(NamedTuple):
+    """Its factor for each resource. 0 stands for no limit."""
+
+    writes: float = 0
+    reads: float = 0
+    bytes: float = 0
+    reserve: Reserve | None = None
+
+
+# Work that writes also reads a little. That must not be refused just because searching is.
+_INCIDENTAL = 8
+
+FREE = WorkClass()  # It reads a few rows, and either writes none or can be done only once.
+READING = WorkClass(reads=4)
+CHANGING = WorkClass(writes=4, reads=_INCIDENTAL)
+POSTING = CHANGING._replace(bytes=4)
+HOOK = POSTING._replace(reserve=HOOKS_RESERVE)
+ERASING = CHANGING._replace(reserve=HOOKS_RESERVE)
+SAFETY = CHANGING._replace(reserve=SAFETY_RESERVE)
+SAFETY_SCREEN = READING._replace(reserve=SAFETY_RESERVE)  # It leads to an operation of SAFETY.
+BULK = WorkClass(writes=3, reads=3)
+BULK_READING = WorkClass(reads=3)
+IMPORTING = BULK._replace(bytes=3)
+DELIVERING = WorkClass(writes=1, reads=_INCIDENTAL, reserve=BATCHES_RESERVE)

@@ -1,0 +1,158 @@
+"""The deliveries table. Only a ledger writes to it, since that keeps a subscription's tally."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from relay.base import jsontext
+from relay.base.logs import Count, LogName
+from relay.base.times import next_hour
+from relay.deliveries.delivery import KEPT_FOR, Delivery, Range, Status, Tally
+from relay.store.database import Database, Row, Value
+from relay.store.meta import Meta
+
+_COLUMNS = (
+    *("id", "subscription", "app", "log", "seq", "span", "count", "count_more", "status"),
+    *("attempt", "free_attempts", "next_at", "outcome_at", "last_error"),
+)
+_UNDELIVERED = "+status IN ('pending', 'dead')"
+_PENDING = "INDEXED BY deliveries_due WHERE status = 'pending' AND subscription = ?"
+_GONE = "iif(span IS NULL, seq IS NULL, span -> '$[2][0]' = '[]')"  # as Delivery.is_gone
+_RANGES = "INDEXED BY deliveries_ranges WHERE span IS NOT NULL"
+
+
+class Place(NamedTuple):
+    """Where a row stands in the order of outcomes."""
+
+    outcome_at: int
+    id: int
+
+
+class DeliveryTable:
+    def __init__(self, db: Database, meta: Meta) -> None:
+        self._db = db
+        self._stored = meta.claim("last_delivery")
+
+    # Reading
+
+    def get(self, delivery_id: int) -> Delivery | None:
+        return next(iter(self._select(f"WHERE id = ? AND {_UNDELIVERED}", delivery_id)), None)
+
+    def of_entries(self, log: LogName, first: int, last: int, limit: int = -1) -> list[Delivery]:
+        """Ranges are not among them."""
+        clause = f"WHERE log = ? AND seq BETWEEN ? AND ? AND {_UNDELIVERED} LIMIT ?"
+        return self._select(clause, log.value, first, last, limit)
+
+    def ranges_of(self, subscription: int, status: Status, limit: int) -> list[Delivery]:
+        """Newest first."""
+        clause = f"{_RANGES} AND subscription = ? AND status = ? ORDER BY id DESC LIMIT ?"
+        return self._select(clause, subscription, status.value, limit)
+
+    def ranges_between(self, log: LogName, first: int, last: int) -> list[Delivery]:
+        """Those that could still be sent, and reach in between two seqs."""
+        clause = f"{_RANGES} AND log = ? AND span ->> 0 < ? AND span ->> 1 >= ?"
+        return [row for row in self._select(clause, log.value, last, first) if not row.is_gone]
+
+    def due(self, subscription: int, by: int, limit: int) -> list[Delivery]:
+        clause = f"{_PENDING} AND next_at <= ? ORDER BY next_at LIMIT ?"
+        return self._select(clause, subscription, by, limit)
+
+    def not_due(self, subscription: int, now: int, failed_by: int, limit: int) -> list[Delivery]:
+        clause = f"{_PENDING} AND next_at > ? AND outcome_at <= ? LIMIT ?"
+        return self._select(clause, subscription, now, failed_by, limit)
+
+    def beyond(
+        self, place: Place, status: Status, app: str | None, limit: int, *, upwards: bool
+    ) -> list[Delivery]:
+        """Two queries, because SQLite would walk a long run of equal times to find the id in it."""
+        past, order = (">", "ASC") if upwards else ("<", "DESC")
+        whose = "app = ? AND status = ?" if app else "status = ?"
+        known = (app, status.value) if app else (status.value,)
+        rows = self._select(
+            f"WHERE {whose} AND outcome_at = ? AND id {past} ? ORDER BY id {order} LIMIT ?",
+            *(*known, *place, limit),
+        )
+        return rows + self._select(
+            f"""WHERE {whose} AND outcome_at {past} ?
+                ORDER BY outcome_at {order}, id {order} LIMIT ?""",
+            *(*known, place.outcome_at, limit - len(rows)),
+        )
+
+    def count_retryable(self, app: str, subscriptions: Sequence[int]) -> int:
+        """A range that is pending already counts as none."""
+        [(count,)] = self._db.query(
+            f"""SELECT total(count) FROM deliveries
+                WHERE app = ? AND {_UNDELIVERED} AND NOT {_GONE}
+                  AND (span IS NULL OR status = 'dead')
+                  AND +subscription IN (SELECT value FROM json_each(?))""",
+            *(app, jsontext.dump(subscriptions)),
+        )
+        return int(count)
+
+    def count_gone(self, app: str) -> dict[int, Count]:
+        """Entries that can never be sent, by subscription."""
+        rows = self._db.query(
+            f"""SELECT subscription, sum(count), max(count_more) FROM deliveries
+                WHERE app = ? AND status = 'dead' AND {_GONE} GROUP BY 1""",
+            app,
+        )
+        return {owner: Count(count, bool(more)) for owner, count, more in rows}
+
+    def tallies(self, app: str) -> dict[int, tuple[int, Tally]]:
+        """By subscription: how many rows it has, and what its tally should be."""
+        rows = self._db.query(
+            """SELECT subscription, count(*), sum(status = 'pending'),
+                      sum(iif(status = 'dead', count, 0)), sum(status = 'dead' AND count_more)
+               FROM deliveries WHERE app = ? GROUP BY 1""",
+            app,
+        )
+        return {owner: (count, Tally(*tally)) for owner, count, *tally in rows}
+
+    def stale(self, now: int, limit: int) -> list[Delivery]:
+        return self._select(
+            "WHERE status = 'dead' AND outcome_at <= ? LIMIT ?", now - KEPT_FOR, limit
+        )
+
+    def stale_at(self) -> int | None:
+        """On the hour, so that a steady trickle of old rows wakes the object once an hour."""
+        [(oldest,)] = self._db.query("SELECT min(outcome_at) FROM deliveries WHERE status = 'dead'")
+        return None if oldest is None else next_hour(oldest + KEPT_FOR + 1)
+
+    def last_id(self) -> int:
+        """The highest ever given out."""
+        return max(self._stored["last_delivery"], self._highest_id())
+
+    def _highest_id(self) -> int:
+        return int(self._db.query("SELECT max(id) FROM deliveries")[0][0] or 0)
+
+    def _select(self, clause: str, *parameters: Value) -> list[Delivery]:
+        sql = f"SELECT {', '.join(_COLUMNS)} FROM deliveries {clause}"
+        return list(map(_from_row, self._db.query(sql, *parameters)))
+
+    # Writing
+
+    def put(self, old: Delivery | None, new: Delivery | None) -> None:
+        """None stands for no row."""
+        if old and new:
+            self._db.update("deliveries", old.id, _as_row(old), _as_row(new))
+        elif new:
+            marks = ", ".join("?" * len(_COLUMNS))
+            self._db.execute(
+                f"INSERT INTO deliveries ({', '.join(_COLUMNS)}, unused) VALUES ({marks}, 0)",
+                *_as_row(new._replace(id=self.last_id() + 1)).values(),
+            )
+        elif old:
+            self._db.execute("DELETE FROM deliveries WHERE id = ?", old.id)
+            if old.id > self.last_id():
+                self._stored.set(last_delivery=old.id)
+
+
+def _as_row(row: Delivery) -> dict[str, Value]:
+    id, subscription, app, log, seq, span, (count, more), status, *rest = row
+    values = (id, subscription, app, log.value, seq, span and span.dump(), count, int(more))
+    return dict(zip(_COLUMNS, (*values, status.value, *rest), strict=True))
+
+
+def _from_row(row: Row) -> Delivery:
+    id, subscription, app, log, seq, span, count, more, status, *rest = row
+    covered = (seq, span and Range.load(span), Count(count, bool(more)))
+    return Delivery(id, subscription, app, LogName(log), *covered, Status(status), *rest)

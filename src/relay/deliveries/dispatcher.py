@@ -1,0 +1,246 @@
+"""Knows which of a log's subscriptions have something to send, and when.
+
+It is itself a cursor in the log. A post writes nothing for its subscribers: the dispatcher passes
+the entry, and notes in memory whose backlog it joins. Now and then it stores all that it knows in
+one row. So a wake reads that row and the log's tail, however many subscriptions there are.
+
+Invariants:
+
+- A subscription *listens* unless it has a backlog that it may not send now. Only those that listen
+  are told of new entries.
+- Of the entries up to `through`, a listener is owed none before its backlog's `first`, and none
+  after its `last`. Without a backlog it is owed none. So its stored cursor may lag.
+- After an eviction, a backlog may turn out to have been sent. Its subscription's row knows.
+"""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from heapq import heappop, heappush
+from typing import NamedTuple
+
+from relay.auth.scopes import Scopes
+from relay.base import jsontext
+from relay.base.logs import Filter, Log
+from relay.deliveries.subscription import State, Subscription, Topic
+from relay.deliveries.subscription_table import SubscriptionTable
+from relay.store.database import Database
+
+MAX_REMEMBERED = 512  # topics whose listeners are known
+MAX_UNSAVED = 16  # subscriptions. A wake reads the row of each that was served since the last save.
+
+
+class Backlog(NamedTuple):
+    first: int
+    last: int
+    since: int  # when it began
+
+
+class Registration(NamedTuple):
+    id: int
+    app: str
+    topic: str
+    listens: bool
+    due_at: int | None  # of a retry, a probe, an alert or an expiry
+    backlog: Backlog | None
+
+    @property
+    def wanted_at(self) -> int | None:
+        times = (self.due_at, self.backlog.since if self.backlog else None)
+        return min((at for at in times if at is not None), default=None)
+
+
+@dataclass
+class _State:
+    through: int
+    saved_through: int
+    scopes: dict[str, list[str] | None]  # by app
+    registrations: dict[int, Registration]
+    unconfirmed: set[int] = field(default_factory=set)  # whose backlog may have been sent
+    served: set[int] = field(default_factory=set)  # since it was saved
+    listeners: dict[tuple[str, str], list[int]] = field(default_factory=dict)  # by topic
+
+
+class Dispatcher:
+    def __init__(self, db: Database, log: Log, table: SubscriptionTable, scopes: Scopes) -> None:
+        self._db = db
+        self._log = log
+        self._table = table
+        self._scopes = scopes
+        self._loaded: _State | None = None
+        self._has_news = False
+        db.on_rollback(lambda: setattr(self, "_loaded", None))
+
+    # Following the log
+
+    def take_news(self) -> bool:
+        """Whether an entry has joined a backlog since this was last asked."""
+        self._caught_up()
+        has_news, self._has_news = self._has_news, False
+        return has_news
+
+    def _caught_up(self) -> _State:
+        state = self._loaded = self._loaded or self._load()
+        if state.through < self._log.latest:
+            if any(each.listens for each in state.registrations.values()):
+                self._pass_entries(state)
+            else:
+                state.saved_through = self._log.latest  # The first listener saves it anyway.
+            state.through = self._log.latest
+        return state
+
+    def _pass_entries(self, state: _State) -> None:
+        for head in self._log.heads_after(state.through):
+            for key in self._listeners(state, head.source, head.kind):
+                registration = state.registrations[key]
+                backlog = registration.backlog or Backlog(head.id, head.id, head.at)
+                backlog = backlog._replace(last=head.id)
+                state.registrations[key] = registration._replace(backlog=backlog)
+                self._has_news = True
+
+    def _listeners(self, state: _State, source: str, kind: str) -> list[int]:
+        if (source, kind) not in state.listeners:
+            if len(state.listeners) >= MAX_REMEMBERED:
+                state.listeners.clear()
+            state.listeners[source, kind] = [
+                each.id
+                for each in state.registrations.values()
+                if each.listens and self._matches(state, each, source, kind)
+            ]
+        return state.listeners[source, kind]
+
+    def _matches(self, state: _State, registration: Registration, source: str, kind: str) -> bool:
+        asked = Topic.parse(registration.topic).filter
+        # Scopes come second, since they may have to read which sources are hooks'.
+        return asked.matches(source, kind) and self._wanted(state, registration).has_source(source)
+
+    def _wanted(self, state: _State, registration: Registration) -> Filter:
+        asked, scope = Topic.parse(registration.topic).filter, state.scopes.get(registration.app)
+        return self._scopes.of_subscription(asked, self._log.name, scope)
+
+    # What it knows
+
+    def has_any(self) -> bool:
+        return bool(self._caught_up().registrations)
+
+    def knows(self, subscription: Subscription) -> bool:
+        return subscription.id in self._caught_up().registrations
+
+    def registrations(self) -> list[Registration]:
+        return list(self._caught_up().registrations.values())
+
+    def blocked(self) -> Iterator[int]:
+        """The subscriptions whose app's scope shuts out all that they ask for."""
+        state = self._caught_up()
+        for each in state.registrations.values():
+            if state.scopes.get(each.app) is not None and self._wanted(state, each).matches_nothing:
+                yield each.id
+
+    def cursor_of(self, stored: Subscription) -> int:
+        registration = self._caught_up().registrations.get(stored.id)
+        if registration is None or not registration.listens:
+            return stored.cursor
+        backlog = registration.backlog
+        if backlog is None or backlog.last <= stored.cursor:
+            return self._log.latest
+        return max(stored.cursor, backlog.first - 1)
+
+    def in_order(self, when: Callable[[str, int], int]) -> Iterator[tuple[int, Registration]]:
+        """Those with work, each with the time that `when` gives its app for it, earliest first."""
+        state = self._caught_up()
+
+        def timed(key: int) -> list[tuple[int, int]]:
+            each = state.registrations[key]
+            return [] if each.wanted_at is None else [(when(each.app, each.wanted_at), key)]
+
+        heap = sorted(pair for key in state.registrations for pair in timed(key))
+        while heap:
+            at, key = heappop(heap)
+            if key not in state.unconfirmed:
+                yield at, state.registrations[key]
+                continue
+            self._confirm(state, key)  # That can only make it later.
+            for pair in timed(key):
+                heappush(heap, pair)
+
+    def _confirm(self, state: _State, key: int) -> None:
+        registration, stored = state.registrations[key], self._table.get(key)
+        if stored and registration.backlog and stored.cursor >= registration.backlog.first:
+            backlog = self._backlog_after(stored.cursor, registration.backlog.last)
+            state.registrations[key] = registration._replace(backlog=backlog)
+            state.served.add(key)
+        state.unconfirmed.discard(key)
+
+    def _backlog_after(self, cursor: int, last: int) -> Backlog | None:
+        return Backlog(cursor + 1, last, self._log.time_at(cursor + 1)) if cursor < last else None
+
+    # Being told. Call these in a transaction.
+
+    def follow(self, saved: Subscription, due_at: int | None) -> None:
+        state = self._caught_up()
+        old = state.registrations.get(saved.id)
+        last = old.backlog.last if old and old.listens and old.backlog else self._log.latest
+        listens = saved.state is State.ACTIVE or saved.cursor >= last
+        backlog = self._backlog_after(saved.cursor, last) if listens else None
+        new = Registration(saved.id, saved.app, str(saved.topic), listens, due_at, backlog)
+        scope = self._scopes.allowed_to(saved.app, self._log.name)
+        is_rescoped = scope != state.scopes.get(saved.app)
+        # Its backlog follows from the log and its row. The rest does not.
+        if old is None or new._replace(backlog=None) != old._replace(backlog=None) or is_rescoped:
+            self._db.before_commit(self._save)
+        if old is None or old.listens != listens or is_rescoped:
+            state.listeners.clear()
+        state.registrations[saved.id], state.scopes[saved.app] = new, scope
+        state.unconfirmed.discard(saved.id)
+        state.served.add(saved.id)
+
+    def forget(self, subscription_id: int) -> None:
+        state = self._caught_up()
+        self._db.before_commit(self._save)
+        state.registrations.pop(subscription_id, None)
+        state.listeners.clear()
+
+    # Storing
+
+    def checkpoint(self) -> None:
+        """Save, if a wake would otherwise have much to read."""
+        state = self._caught_up()
+        has_long_tail = state.through - state.saved_through >= self._log.cheap_tail
+        if has_long_tail or len(state.served) >= MAX_UNSAVED:
+            self._save()
+
+    def before_erasing(self, through: int) -> None:
+        """What a wake could no longer work out from the log's tail must be saved."""
+        state = self._caught_up()
+        backlogs = (each.backlog for each in state.registrations.values() if each.backlog)
+        if state.saved_through < through and any(each.first <= through for each in backlogs):
+            self._save()
+
+    def _save(self) -> None:
+        state = self._caught_up()
+        registrations = list(state.registrations.values())
+        scopes = {each.app: state.scopes.get(each.app) for each in registrations}
+        saved = {"through": state.through, "scopes": scopes, "subscriptions": registrations}
+        self._db.execute(
+            """INSERT INTO dispatch (log, state) VALUES (?1, ?2)
+               ON CONFLICT DO UPDATE SET state = ?2""",
+            *(self._log.name.value, jsontext.dump(saved)),
+        )
+        state.saved_through = state.through
+        state.served.clear()
+
+    def _load(self) -> _State:
+        rows = self._db.query("SELECT state FROM dispatch WHERE log = ?", self._log.name.value)
+        if not rows:
+            return _State(0, 0, {}, {})
+        saved = json.loads(rows[0][0])
+        registrations = {
+            id: Registration(id, app, topic, listens, due_at, backlog and Backlog(*backlog))
+            for id, app, topic, listens, due_at, backlog in saved["subscriptions"]
+        }
+        state = _State(saved["through"], saved["through"], saved["scopes"], registrations)
+        if any(each.listens for each in registrations.values()):
+            self._pass_entries(state)
+            state.through = self._log.latest
+        state.unconfirmed = {each.id for each in registrations.values() if each.backlog}
+        return state

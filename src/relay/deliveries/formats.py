@@ -1,0 +1,91 @@
+"""How an entry becomes a request. A new format is a row in FORMATS."""
+
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from relay import __version__
+from relay.auth.registry import Registry
+from relay.base.bodies import Body
+from relay.base.errors import Conflict, Gone
+from relay.base.messages import Message
+from relay.base.settings import Settings
+from relay.base.times import SECOND, Clock
+from relay.deliveries.attempts import Attempt, Post, Webhook, judge
+from relay.deliveries.guard import check_destination
+from relay.deliveries.subscription import Subscription
+from relay.sources.hooks import proofs_in
+from relay.sources.originals import original_request
+from relay.store.payloads import Payloads
+
+
+class Outgoing(NamedTuple):
+    subscription: Subscription
+    webhook_id: str
+    frame: str
+    seq: int | None  # None for a test
+
+
+class _Signed(NamedTuple):
+    headers: dict[str, str]
+    body: str | Body
+    secrets: list[str]  # to remove from the receiver's answer
+
+
+class Courier(NamedTuple):
+    """Makes one attempt."""
+
+    registry: Registry
+    payloads: Payloads
+    settings: Settings
+    clock: Clock
+    post: Post
+
+    async def attempt(self, outgoing: Outgoing) -> Attempt:
+        began, seq, destination = self.clock.tick(), outgoing.seq, outgoing.subscription.destination
+        try:
+            to = check_destination(destination.url, allow_private=self.settings.allow_private_urls)
+        except ValueError as reason:
+            return Attempt(began, seq, error=f"url {reason}")
+        try:
+            signed = await FORMATS[destination.format].sign(self, outgoing, to.target)
+        except (Gone, Conflict) as missing:
+            return Attempt(began, seq, error=missing.message.rstrip("."), unsendable=True)
+        own = dict(destination.headers)
+        answer = await self.post(Webhook(to.url, signed.headers | own, signed.body))
+        # A receiver may quote a token without the word before it, such as Bearer.
+        secrets = [*signed.secrets, *own.values(), *(each.split()[-1] for each in own.values())]
+        return judge(answer, seq, began, self.clock.tick(), secrets)
+
+
+async def _as_relay(courier: Courier, outgoing: Outgoing, target: str) -> _Signed:
+    now, app = courier.clock.now, courier.registry.get(outgoing.subscription.app)
+    assert app, "apps are never deleted"
+    timestamp, body = str(now // SECOND), outgoing.frame
+    message = Message("POST", target, app.id, outgoing.webhook_id, timestamp, body.encode())
+    keys = courier.registry.delivery_keys(app, now)
+    signatures = [sign(key) for key in keys for sign in (message.v1, message.r1)]
+    headers = message.headers(signatures)
+    headers |= {"content-type": "application/json", "user-agent": f"relay/{__version__}"}
+    return _Signed(headers, body, [each.partition(",")[2] for each in signatures])
+
+
+async def _as_original(courier: Courier, outgoing: Outgoing, target: str) -> _Signed:
+    source, settings = outgoing.subscription.topic.source, courier.settings
+    if source is None or outgoing.seq is None:  # A test has no original.
+        return await _as_relay(courier, outgoing, target)
+    headers, body = await original_request(
+        courier.payloads, settings, outgoing.seq, source, courier.clock.now, reveal=True
+    )
+    hook = settings.hooks[source]
+    return _Signed(headers, body, [hook.secret, *proofs_in(hook, headers)])
+
+
+class Format(NamedTuple):
+    sign: Callable[[Courier, Outgoing, str], Awaitable[_Signed]]
+    sends_payloads: bool  # So it needs a hook, and an entry expires with its payload.
+
+
+FORMATS = {
+    "relay": Format(_as_relay, sends_payloads=False),
+    "original": Format(_as_original, sends_payloads=True),
+}

@@ -1,0 +1,45 @@
+"""A backup's undelivered events come back dead, so that an admin decides whether to send them.
+
+Those with no delivered event between them share one record.
+"""
+
+from collections.abc import Sequence
+
+from relay.base.logs import Count, Filter, Head
+from relay.deliveries.delivery import Delivery, Range, Reason, Status
+from relay.deliveries.ledger import Ledger
+
+
+def restore_undelivered(ledger: Ledger, heads: Sequence[Head]) -> None:
+    # An earlier call of the import may have begun the first run.
+    stored = ledger.last_dead_range(Reason.EXPORTED)
+    run = stored
+    for head in heads:
+        if run and (longer := _extended(ledger, run, head)):
+            run = longer
+        else:
+            _put(ledger, stored, run)
+            stored, run = None, _begun(ledger, head)
+    _put(ledger, stored, run)
+
+
+def _begun(ledger: Ledger, head: Head) -> Delivery:
+    wanted = ledger.wanted
+    if not wanted.has_source(head.source):  # It had died outside its app's scope.
+        wanted = Filter(frozenset([head.source]), wanted.kinds)
+    span = Range(head.id - 1, head.id, wanted)
+    return ledger.record(span=span, status=Status.DEAD, last_error=Reason.EXPORTED.value)
+
+
+def _extended(ledger: Ledger, run: Delivery, head: Head) -> Delivery | None:
+    assert run.span
+    added = Range(run.span.through, head.id, run.span.wanted)
+    if not added.holds(head) or ledger.count(added, limit=1) != Count(1):
+        return None
+    return run._replace(span=run.span._replace(through=head.id), entries=run.entries.plus(Count(1)))
+
+
+def _put(ledger: Ledger, stored: Delivery | None, run: Delivery | None) -> None:
+    if run and run.span and run.entries.matches == 1 and not stored:
+        run = run._replace(seq=run.span.through, span=None)
+    ledger.put(stored, run)

@@ -1,0 +1,169 @@
+"""A subscription, and how attempts change its state. This does no I/O.
+
+                ┌─── one success ────┐
+                ▼                    │
+    resume ─▶ ACTIVE ─ 3 failures ─▶ FAILING ─ five days, or a 410 ─▶ DISABLED
+
+An admin can pause it in any state. PAUSED and DISABLED send nothing, and lose nothing that the
+log still holds. REVOKED follows its app, and is for good.
+"""
+
+from enum import StrEnum
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from relay.base.logs import Filter, LogName
+from relay.base.records import MESSAGE, OWN_SOURCE, SLACK_SOURCE
+from relay.base.times import DAY, HOUR, MINUTE, SECOND
+from relay.deliveries.attempts import GONE, Attempt
+from relay.deliveries.delivery import Tally
+from relay.deliveries.destination import Destination
+
+FAILING_AFTER = 3  # first attempts in a row
+SHORTEST_PROBE_WAIT, LONGEST_PROBE_WAIT = 5 * SECOND, HOUR
+DISABLED_AFTER = 5 * DAY
+OUTAGE_ANNOUNCED_AFTER = 5 * MINUTE
+DEATHS_ANNOUNCED_EVERY = HOUR
+
+# Apps use the names of relay's other kinds too, so those go only to who names relay's source.
+_OPEN_KINDS = ("app", "relay")
+
+
+class State(StrEnum):
+    ACTIVE = "active"
+    FAILING = "failing"
+    PAUSED = "paused"
+    DISABLED = "disabled"
+    REVOKED = "revoked"
+
+
+class Topic(NamedTuple):
+    """What a subscription asks for. None stands for any. Its app's scope can narrow that."""
+
+    source: str | None
+    kind: str | None
+
+    @classmethod
+    def parse(cls, text: str) -> "Topic":
+        source, _, kind = text.partition("/")
+        return cls(source or None, kind or None)
+
+    def __str__(self) -> str:
+        return f"{self.source or ''}/{self.kind or ''}"
+
+    @property
+    def log(self) -> LogName:
+        return LogName.BELL if self.source == SLACK_SOURCE else LogName.EVENT
+
+    @property
+    def filter(self) -> Filter:
+        return _filter_for(*self)
+
+
+@lru_cache(maxsize=1024)
+def _filter_for(source: str | None, kind: str | None) -> Filter:
+    if source == SLACK_SOURCE:
+        return Filter(kinds=frozenset((kind or MESSAGE).split(",")))
+    if source is None and kind and kind.partition(".")[0] not in _OPEN_KINDS:
+        return Filter.of(None, kind)._replace(hidden=frozenset([OWN_SOURCE]))
+    return Filter.of(source, kind)
+
+
+class History(NamedTuple):
+    """How its receiver has answered lately, and what an admin has been told of that."""
+
+    failures: int = 0  # first attempts in a row
+    failing_since: int = 0
+    probe_at: int = 0
+    last_success_at: int | None = None
+    last_error: str | None = None
+    outage_announced: bool = False
+    death_announced_at: int = 0
+
+
+class Subscription(NamedTuple):
+    """Each match after `cursor` is waiting. Each earlier one arrived, or is in `deliveries`."""
+
+    id: int
+    app: str
+    created_at: int
+    topic: Topic
+    destination: Destination
+    cursor: int
+    state: State = State.ACTIVE
+    history: History = History()
+    tally: Tally = Tally()  # of its rows in `deliveries`
+
+    @property
+    def is_stopped(self) -> bool:
+        return self.state in (State.PAUSED, State.DISABLED)
+
+    @property
+    def outage_alert_at(self) -> int | None:
+        if self.state is State.FAILING and not self.history.outage_announced:
+            return self.history.failing_since + OUTAGE_ANNOUNCED_AFTER
+        return None
+
+    def noting(self, **changes: Any) -> "Subscription":
+        return self._replace(history=self.history._replace(**changes))
+
+    def resumed(self) -> "Subscription":
+        return self._replace(state=State.ACTIVE).noting(failures=0)
+
+    def redirected(self, destination: Destination) -> "Subscription":
+        """What the old destination answered says nothing of the new one."""
+        moved = self._replace(destination=destination).noting(failures=0, last_error=None)
+        return moved.resumed() if self.state is State.FAILING else moved
+
+    def probed_by(self, at: int) -> "Subscription":
+        return self.noting(probe_at=min(self.history.probe_at, at))
+
+
+def after_attempt(
+    subscription: Subscription, attempt: Attempt, *, first: bool, longest_wait: int
+) -> Subscription:
+    """`first` says whether the attempt began a message's schedule."""
+    state, history, now = subscription.state, subscription.history, attempt.at
+    if attempt.error is None:
+        state = State.ACTIVE if state is State.FAILING else state
+        return subscription._replace(state=state).noting(failures=0, last_success_at=now)
+    if attempt.unsendable:  # That says nothing of the receiver.
+        return subscription.noting(last_error=attempt.error)
+
+    failures, since = history.failures + first, history.failing_since
+    had_nothing_to_send = state is State.FAILING and now - history.probe_at > DAY
+    if had_nothing_to_send or (state is State.ACTIVE and failures >= FAILING_AFTER):
+        state, since = State.FAILING, now
+    down_for_good = state is State.FAILING and now - since >= DISABLED_AFTER
+    if state in (State.ACTIVE, State.FAILING) and (attempt.status == GONE or down_for_good):
+        state = State.DISABLED
+    wait = max(SHORTEST_PROBE_WAIT, min((now - since) // 10, longest_wait))
+    return subscription._replace(state=state).noting(
+        failures=failures,
+        failing_since=since,
+        probe_at=max(now + wait, attempt.retry_at) if state is State.FAILING else 0,
+        last_error=attempt.error,
+    )
+
+
+def with_alerts(
+    old: Subscription, new: Subscription, now: int, *, any_died: bool
+) -> tuple[Subscription, list[str]]:
+    """The kinds of alert that a change calls for, and `new` with those noted."""
+    kinds = []
+    succeeded = new.history.last_success_at != old.history.last_success_at
+    if new.state is State.DISABLED and old.state is not State.DISABLED:
+        kinds.append("subscription.disabled")
+        new = new.noting(outage_announced=True)
+    elif new.outage_alert_at is not None and new.outage_alert_at <= now:
+        kinds.append("subscription.failing")
+        new = new.noting(outage_announced=True)
+    elif new.history.outage_announced and succeeded and not new.history.failures:
+        kinds.append("subscription.recovered")
+        new = new.noting(outage_announced=False)
+    if any_died and now - new.history.death_announced_at >= DEATHS_ANNOUNCED_EVERY:
+        kinds.append("delivery.dead")
+        new = new.noting(death_announced_at=now)
+    # An alert that could not be delivered must not cause another.
+    is_silent = new.topic.source == OWN_SOURCE or new.state is State.REVOKED
+    return new, [] if is_silent else kinds

@@ -1,0 +1,154 @@
+"""The subscriptions table. Only the queue writes to it."""
+
+import json
+from collections.abc import Container, Sequence
+
+from relay.base import jsontext
+from relay.base.logs import LogName
+from relay.deliveries.attempts import Attempt
+from relay.deliveries.delivery import Tally
+from relay.deliveries.destination import Destination
+from relay.deliveries.subscription import History, State, Subscription, Topic
+from relay.store.database import Database, Row, Value
+
+ATTEMPTS_KEPT = 20
+
+_OWN = ("id", "app", "created_at", "topic", "url", "format", "headers", "cursor", "state")
+_COLUMNS = (*_OWN, *History._fields, *Tally._fields)
+# These two are spelled as the indexes that serve them are.
+_OF_BELLS = "topic GLOB 'slack/*'"
+_UNHEALTHY = "state IN ('failing', 'disabled') OR (dead > 0 AND state != 'revoked')"
+# A success has no row, so its place in a list is made of its subscription and its seq.
+_SEQS = 2**32
+
+
+class SubscriptionTable:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    # Reading. A stored cursor can lag, and `Queue.current` says where it really is.
+
+    def get(self, subscription_id: int) -> Subscription | None:
+        return next(iter(self._select("WHERE id = ?", subscription_id)), None)
+
+    def all(self) -> list[Subscription]:
+        return self._select("")
+
+    def of(self, app: str) -> list[Subscription]:
+        return sorted(self._select("WHERE app = ?", app))
+
+    def newest_first(
+        self, before: int, limit: int, app: str | None, state: State | None
+    ) -> list[Subscription]:
+        """An admin sees those of a revoked app as disabled."""
+        return self._select(
+            f"""WHERE id < ?1 AND {"app = ?3" if app else "?3 IS NULL"}
+                AND (?4 IS NULL OR ?4 = iif(state = 'revoked', 'disabled', state))
+                ORDER BY id DESC LIMIT ?2""",
+            *(before, limit, app, state and state.value),
+        )
+
+    def oldest_first(self, after: int, limit: int) -> list[Subscription]:
+        return self._select("WHERE id > ? ORDER BY id LIMIT ?", after, limit)
+
+    def unhealthy(self, limit: int) -> list[Subscription]:
+        clause = f"INDEXED BY subscriptions_unhealthy WHERE {_UNHEALTHY} ORDER BY id DESC LIMIT ?"
+        return self._select(clause, limit)
+
+    def _select(self, clause: str, *parameters: Value) -> list[Subscription]:
+        sql = f"SELECT {', '.join(_COLUMNS)} FROM subscriptions {clause}"
+        return list(map(_from_row, self._db.query(sql, *parameters)))
+
+    # Writing
+
+    def add(self, new: Subscription) -> Subscription:
+        """With the id 0, it gets the next one."""
+        values = _as_row(new) | {"id": new.id or None}
+        self._db.execute(
+            f"""INSERT INTO subscriptions ({", ".join(values)})
+                VALUES ({", ".join("?" * len(values))})""",
+            *values.values(),
+        )
+        key = (new.app, str(new.topic), new.destination.url)
+        [added] = self._select("WHERE (app, topic, url) = (?, ?, ?)", *key)
+        return added
+
+    def update(self, old: Subscription, new: Subscription, attempts: Sequence[Attempt]) -> None:
+        before, after = _as_row(old), _as_row(new)
+        if attempts:
+            earlier = self.attempts(new.id)
+            before |= _attempts_as_row(earlier)
+            after |= _attempts_as_row([*reversed(attempts), *earlier][:ATTEMPTS_KEPT])
+        self._db.update("subscriptions", new.id, before, after)
+
+    def remove(self, subscription_id: int) -> None:
+        self._db.execute("DELETE FROM subscriptions WHERE id = ?", subscription_id)
+
+    # Attempts live in their subscription's row, which is written anyway.
+
+    def attempts(self, subscription_id: int) -> list[Attempt]:
+        """Newest first."""
+        rows = self._db.query("SELECT attempts FROM subscriptions WHERE id = ?", subscription_id)
+        return [Attempt(*each) for (text,) in rows for each in json.loads(text)]
+
+    def successes(
+        self, before: tuple[int, int], app: str | None, subscription: int | None, limit: int
+    ) -> list[tuple[int, int, Attempt]]:
+        """Latest first, each with its place among those of its time, and its subscription."""
+        rows = self._db.query(
+            f"""SELECT subscriptions.id * {_SEQS} + (value ->> 1) AS place, subscriptions.id, value
+                FROM subscriptions, json_each(attempts)
+                WHERE {"app = ?4" if app else "?4 IS NULL"}
+                  AND subscriptions.id = coalesce(?5, subscriptions.id) AND value ->> 3 IS NULL
+                  AND place IS NOT NULL AND (value ->> 0, place) < (?1, ?2)
+                ORDER BY value ->> 0 DESC, place DESC LIMIT ?3""",
+            *(*before, limit, app, subscription),
+        )
+        return [(place, owner, Attempt(*json.loads(text))) for place, owner, text in rows]
+
+    def quoting(self, log: LogName, through: int) -> list[Subscription]:
+        """Those that keep a receiver's answer to an entry up to this one."""
+        return self._select(
+            f"INDEXED BY subscriptions_quoting WHERE ({_OF_BELLS}) = ? AND quoted_from <= ?",
+            *(int(log is LogName.BELL), through),
+        )
+
+    def erase_responses(self, subscription_id: int, seqs: Container[int]) -> None:
+        """A receiver's answer can quote the entry that it was sent."""
+        attempts = self.attempts(subscription_id)
+        erased = [
+            each._replace(response=None) if (each.seq or 0) in seqs else each for each in attempts
+        ]
+        before, after = _attempts_as_row(attempts), _attempts_as_row(erased)
+        self._db.update("subscriptions", subscription_id, before, after)
+
+
+def _attempts_as_row(attempts: Sequence[Attempt]) -> dict[str, Value]:
+    quoted = (each.seq for each in attempts if each.seq and each.response)
+    return {"attempts": jsontext.dump(attempts), "quoted_from": min(quoted, default=None)}
+
+
+def _as_row(subscription: Subscription) -> dict[str, Value]:
+    id, app, created_at, topic, (url, format, headers), cursor, state, history, tally = subscription
+    own = (
+        id,
+        app,
+        created_at,
+        str(topic),
+        url,
+        format,
+        jsontext.dump(headers),
+        cursor,
+        state.value,
+    )
+    row: dict[str, Value] = dict(zip(_COLUMNS, (*own, *history, *tally), strict=True))
+    return row | {"outage_announced": int(history.outage_announced)}
+
+
+def _from_row(row: Row) -> Subscription:
+    id, app, created_at, topic, url, format, headers, cursor, state, *rest = row
+    destination = Destination(url, format, tuple(map(tuple, json.loads(headers))))
+    history, tally = History(*rest[: len(History._fields)]), Tally(*rest[len(History._fields) :])
+    return Subscription(
+        id, app, created_at, Topic.parse(topic), destination, cursor, State(state), history, tally
+    )

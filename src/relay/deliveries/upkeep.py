@@ -1,0 +1,115 @@
+"""What the queue does when something outside it changes: a scope, an app, or what a log holds.
+
+Call those that write in the transaction that makes that change.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from relay.auth.callers import Scope
+from relay.base.fields import MAX_INTEGER
+from relay.base.logs import Count, Filter, Head, LogName
+from relay.deliveries.counting import MAX_COUNTED, BoundedCounter
+from relay.deliveries.delivery import Delivery, Range, Reason, Status
+from relay.deliveries.formats import FORMATS
+from relay.deliveries.jobs import Jobs, Verb
+from relay.deliveries.ledger import Ledger
+from relay.deliveries.queue import Queue
+from relay.deliveries.subscription import State, Subscription
+
+
+def rescope(queue: Queue, jobs: Jobs, app: str, save_scope: Callable[[], None]) -> None:
+    own = queue.subscriptions.of(app)
+    before = {each.id: queue.open(each).wanted for each in own}
+
+    def apply(wanted_before: Filter, ledger: Ledger) -> None:
+        if ledger.wanted != wanted_before:
+            ledger.rescope(wanted_before)
+
+    save_scope()
+    for each in own:
+        queue.change(each.id, partial(apply, before[each.id]))
+    if any(each.tally.pending for each in own):
+        jobs.start(Verb.CONFINE, app)
+
+
+def count_outside(queue: Queue, app: str, scope: Scope | None) -> Count:
+    """How many of an app's waiting entries `rescope` would kill."""
+    if scope is None:
+        return Count()
+    ledgers = [queue.open(each) for each in queue.subscriptions.of(app)]
+    shares = sum(not each.backlog.is_empty for each in ledgers)
+    counter, total, rows_left = BoundedCounter(queue.db, shares), Count(), MAX_COUNTED
+    for ledger in ledgers:
+        allowed = Filter(scope.in_log(ledger.log.name))
+        rows = queue.deliveries.due(ledger.subscription.id, MAX_INTEGER, rows_left)
+        rows_left -= len(rows)
+        total = total.plus(Count(0, more=len(rows) < ledger.subscription.tally.pending))
+        singles = sum(not ledger.log.has(allowed, row.seq) for row in rows if row.seq)
+        total = total.plus(Count(singles))
+        for span in (ledger.backlog, *(row.span for row in rows if row.span)):
+            after = max(span.after, ledger.expiry.through)
+            outside = Range(after, span.through, span.wanted.without(allowed))
+            total = total.plus(counter.count(ledger.log, outside))
+    return total
+
+
+def revoke(queue: Queue, jobs: Jobs, app: str) -> None:
+    def apply(ledger: Ledger) -> None:
+        ledger.lose(ledger.backlog, Reason.REVOKED)
+        ledger.move_cursor(ledger.backlog.through)
+        ledger.subscription = ledger.subscription._replace(state=State.REVOKED)
+
+    own = queue.subscriptions.of(app)
+    for each in own:
+        queue.change(each.id, apply)
+        queue.subscriptions.erase_responses(each.id, range(MAX_INTEGER))
+    if any(each.tally.pending for each in own):
+        jobs.start(Verb.REVOKE, app)
+
+
+def before_removing_events(queue: Queue, heads: Sequence[Head], *, are_lost: bool) -> None:
+    """Pruned events are lost. Deleted ones are meant to reach no one, and leave no record."""
+    if not heads:
+        return
+    log, first, last = LogName.EVENT, heads[0].id, heads[-1].id
+
+    affected: dict[int, list[Delivery]] = defaultdict(list)
+    for head in heads:
+        for row in queue.deliveries.of_entries(log, head.id, head.id):
+            affected[row.subscription].append(row)
+    for row in queue.deliveries.ranges_between(log, first, last):
+        if row.span and any(map(row.span.holds, heads)):
+            affected[row.subscription].append(row)
+    for ledger in queue.with_backlogs(log):
+        if any(map(ledger.backlog.holds, heads)):
+            affected.setdefault(ledger.subscription.id, [])
+
+    for subscription_id, rows in affected.items():
+        if queue.subscriptions.get(subscription_id):
+            withdraw = partial(Ledger.withdraw, heads=heads, rows=rows, are_lost=are_lost)
+            queue.change(subscription_id, withdraw)
+    for quoting in queue.subscriptions.quoting(log, last):
+        queue.subscriptions.erase_responses(quoting.id, {head.id for head in heads})
+
+
+def before_erasing_bells(queue: Queue, through: int) -> None:
+    queue.dispatchers[LogName.BELL].before_erasing(through)
+    for each in queue.subscriptions.quoting(LogName.BELL, through):
+        queue.subscriptions.erase_responses(each.id, range(1, through + 1))
+
+
+def after_erasing_payloads(queue: Queue, first: int, last: int) -> None:
+    def sends_payloads(subscription: Subscription | None) -> bool:
+        return subscription is not None and FORMATS[subscription.destination.format].sends_payloads
+
+    rows = queue.deliveries.of_entries(LogName.EVENT, first, last)
+    owners = {row.subscription for row in rows if row.status is Status.PENDING}
+    owners = {each for each in owners if sends_payloads(queue.subscriptions.get(each))}
+    unsendable = (
+        row for row in rows if row.status is Status.PENDING and row.subscription in owners
+    )
+    queue.change_records(unsendable, lambda ledger, row: ledger.kill(row, Reason.ERASED))
+    for each in filter(sends_payloads, queue.subscriptions.quoting(LogName.EVENT, last)):
+        queue.subscriptions.erase_responses(each.id, range(1, last + 1))

@@ -1,0 +1,65 @@
+"""The headers that an admin may give a subscription to send, in a call or in a backup."""
+
+import re
+from collections.abc import Iterable
+
+from relay.base.errors import Invalid
+from relay.base.fields import Field
+
+MAX_HEADERS, MAX_NAME, MAX_VALUE = 5, 64, 2048
+
+Headers = tuple[tuple[str, str], ...]  # with lowercase names, in order
+
+_NAME = re.compile(rf"[a-z0-9!#$%&'*+.^_`|~-]{{1,{MAX_NAME}}}")
+_VALUE = re.compile(rf"[ -~]{{1,{MAX_VALUE}}}")
+_SET_BY_RELAY = re.compile(r"(webhook|relay)-.*|content-(type|encoding)|user-agent")
+# Cloudflare Access reads the headers that start with cf-access-, and Cloudflare sets the others.
+_SET_BY_THE_RUNTIME = re.compile(
+    r"cf-(?!access-).*|mf-.*|x-forwarded-.*|x-real-ip|cdn-loop|host|content-length|connection"
+    r"|keep-alive|proxy-connection|te|trailer|transfer-encoding|accept-encoding|upgrade|expect"
+)
+
+
+def _read_headers(given: object) -> Headers:
+    """No message quotes a value, nor a name that may be a whole header."""
+    if not isinstance(given, dict) or len(given) > MAX_HEADERS:
+        raise ValueError(f"must be an object of at most {MAX_HEADERS} names, each with its value")
+    headers: dict[str, str] = {}
+    for typed, value in given.items():
+        name = typed.strip().lower()
+        if not _NAME.fullmatch(name):
+            raise ValueError(
+                f"must have names of up to {MAX_NAME} letters, digits and hyphens, as in X-Token"
+            )
+        if _SET_BY_RELAY.fullmatch(name):
+            raise ValueError(f"must not have {name}, which relay sets")
+        if _SET_BY_THE_RUNTIME.fullmatch(name):
+            raise ValueError(f"must not have {name}, which the runtime sets")
+        if name in headers:
+            raise ValueError(f"must not have {name} twice")
+        if not (isinstance(value, str) and _VALUE.fullmatch(value.strip())):
+            raise ValueError(f"must give {name} one line of 1 to {MAX_VALUE:,} ASCII characters")
+        headers[name] = value.strip()
+    return tuple(sorted(headers.items()))
+
+
+HEADERS = Field(
+    "headers",
+    {"type": "object", "additionalProperties": {"type": "string"}, "maxProperties": MAX_HEADERS},
+    _read_headers,
+)
+
+
+def headers_in(lines: Iterable[str]) -> dict[str, str]:
+    """As people type them: `Name: value`. HEADERS checks the rest."""
+    headers: dict[str, str] = {}
+    for line in filter(str.strip, lines):
+        name, colon, value = line.partition(":")
+        if not colon:
+            raise Invalid(
+                "A header is a name, a colon and a value, as in X-Token: abc.", field="headers"
+            )
+        if name.strip() in headers:
+            raise Invalid("A header must not be given twice.", field="headers")
+        headers[name.strip()] = value.strip()
+    return headers

@@ -1,0 +1,81 @@
+"""The last webhook that each hook refused. Some senders never retry, so a person must be told.
+
+A stranger can cause the refusal of a webhook that was not verified. So those have a row of their
+own, which is written at most hourly, and no reason ever holds what a sender wrote.
+"""
+
+from typing import NamedTuple
+
+from relay.base.times import DAY, HOUR, MINUTE, Clock
+from relay.store.alerts import Alert, Alerts
+from relay.store.database import Database
+
+UNAUTHORIZED = 401
+# A flood that the budget refuses must not go on writing rows.
+_RECORDED_EVERY = {True: 10 * MINUTE, False: HOUR}  # by whether it was verified
+
+
+class Refusal(NamedTuple):
+    hook: str
+    verified: bool
+    status: int
+    reason: str
+    at: int
+    announced_at: int = 0
+    # Since a signature was refused, no webhook has been accepted.
+    standing: bool = False
+
+    def is_current(self, now: int) -> bool:
+        return self.standing if self.status == UNAUTHORIZED else now - self.at < DAY
+
+
+class HookRefusals:
+    def __init__(self, db: Database, alerts: Alerts, clock: Clock) -> None:
+        self._db = db
+        self._alerts = alerts
+        self._clock = clock
+
+    def current(self, hook: str) -> Refusal | None:
+        """A stranger's never hides the refusal of a verified webhook."""
+        found = (each for each in self._of(hook) if each.is_current(self._clock.now))
+        return max(found, key=lambda each: each.verified, default=None)
+
+    def record(self, hook: str, status: int, reason: str, *, verified: bool) -> None:
+        now = self._clock.now
+        stored = (each for each in self._of(hook) if each.verified == verified)
+        old = next(stored, Refusal(hook, verified, 0, "", at=0))
+        if now - old.at < _RECORDED_EVERY[verified]:
+            return
+        is_signature = status == UNAUTHORIZED
+        is_news = verified or (is_signature and not old.standing)
+        announces = is_news and now - old.announced_at >= DAY
+        announced_at = now if announces else old.announced_at
+        new = Refusal(
+            hook, verified, status, reason, now, announced_at, old.standing or is_signature
+        )
+
+        def store() -> None:
+            values = (hook, int(verified), status, reason, now, announced_at, int(new.standing))
+            self._db.execute("REPLACE INTO hook_refusals VALUES (?, ?, ?, ?, ?, ?, ?)", *values)
+            if announces:
+                self._alerts.post(_alert_about(new))
+
+        self._db.transaction(store)
+
+    def note_accepted(self, hook: str) -> None:
+        """It writes nothing, unless a refused signature stands."""
+        self._db.execute(
+            "UPDATE hook_refusals SET standing = 0 WHERE hook = ? AND NOT verified AND standing",
+            hook,
+        )
+
+    def _of(self, hook: str) -> list[Refusal]:
+        columns = ", ".join(Refusal._fields)
+        rows = self._db.query(f"SELECT {columns} FROM hook_refusals WHERE hook = ?", hook)
+        return list(map(Refusal._make, rows))
+
+
+def _alert_about(refusal: Refusal) -> Alert:
+    data = {"hook": refusal.hook, "status": refusal.status, "reason": refusal.reason}
+    summary = f"Answered {refusal.status}: {refusal.reason}"
+    return Alert("hook.refusing", f"The hook {refusal.hook} refuses webhooks", summary, data)

@@ -1,0 +1,77 @@
+"""What each subscription is owed, worked out from what callers and receivers did.
+
+It imports nothing of relay's, and knows of no cursor, range or record.
+"""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(eq=False)
+class Entry:
+    source: str  # `slack` for a bell
+    kind: str
+    seq: int
+    at: int
+    channel: str | None = None
+    poison: bool = False  # No receiver accepts it.
+    stored: bool = True
+
+
+@dataclass
+class Account:
+    id: int
+    app: str
+    source: str | None
+    kind: str | None
+    original: bool
+    owed: set = field(default_factory=set)  # These must be shown as pending or dead.
+    # These may be too, as when they were accepted just before a crash.
+    doubtful: set = field(default_factory=set)
+
+    def settle(self, entries, *, for_certain):
+        self.owed -= entries
+        self.doubtful = self.doubtful - entries if for_certain else self.doubtful | entries
+
+
+class Oracle:
+    def __init__(self, hooks):
+        self.hooks = hooks
+        self.entries = []
+        self.accounts = {}
+        self.scopes = {}  # by app: its sources and its channels, together
+        self.revoked = set()
+
+    def matches(self, account, entry):
+        """As things are now."""
+        scope = self.scopes.get(account.app)
+        if account.app in self.revoked:
+            return False
+        if scope is not None and (entry.channel or entry.source) not in scope:
+            return False
+        if account.source is None and entry.source in ("slack", *self.hooks):
+            return False
+        under_kind = not account.kind or f"{entry.kind}.".startswith(f"{account.kind}.")
+        return account.source in (None, entry.source) and under_kind
+
+    def append(self, entry):
+        self.entries.append(entry)
+        for account in self.accounts.values():
+            if self.matches(account, entry):
+                account.owed.add(entry)
+
+    def find(self, is_bell, seq):
+        return next(
+            each
+            for each in reversed(self.entries)
+            if (each.source == "slack") == is_bell and each.seq == seq
+        )
+
+    def audit(self, shown):
+        """`shown` is a subscription as the API gives it."""
+        account = self.accounts[shown["id"]]
+        counted = shown["pending"] + shown["dead"]
+        is_exact = not (shown["pending_more"] or shown["dead_more"])
+        assert counted >= len(account.owed) or not is_exact, f"an entry is lost: {shown}"
+        most = len(account.owed | account.doubtful)
+        assert counted <= most or not is_exact, f"an entry is counted twice: {shown}"
+        assert is_exact or account.source == "slack", f"only bells go uncounted: {shown}"
