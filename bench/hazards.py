@@ -116,7 +116,7 @@ def _bulk_calls(bench):
     relay, receiver = bench.relay(probed=True, **BUDGETED), bench.enter_context(Receiver())
     relay.subscribe(app := relay.register(), f"{receiver.url}/status/503", source="shop")
     bench.run(relay, "posts", count=10_000, senders=8)
-    assert relay.subscription(app)["pending"] == 10_000
+    assert relay.subscription(app)["pending_more"]
     retry, revoke = (
         relay.cost(lambda path=path: relay.ok("POST", f"/api/apps/{app.id}/{path}"))["rowsWritten"]
         for path in ("deliveries/retry", "revoke")

@@ -13,6 +13,7 @@ Columns = dict[str, Callable[[Record], object]]
 
 # Escape codes, and the marks that would turn the rest of a line around.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]{12}Z")
 
 
 def plain(value: object) -> str:
@@ -45,6 +46,10 @@ def local_time(iso: str | None, style: str = "%Y-%m-%d %H:%M") -> str:
         return str(iso)
 
 
+def with_local_times(sentence: str) -> str:
+    return _TIME.sub(lambda found: local_time(found[0]), plain(sentence))
+
+
 def counted(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or f'{one}s'}"
 
@@ -64,7 +69,7 @@ def retried(delivery: Record) -> str:
     return f"Delivery {delivery['id']} waits for its subscription to be resumed."
 
 
-def _subscription_state(subscription: Record) -> str:
+def subscription_state(subscription: Record) -> str:
     state = subscription["state"]
     return "blocked" if subscription["blocked"] and state == "active" else str(state)
 
@@ -73,6 +78,11 @@ def _delivered(delivery: Record) -> object:
     if delivery["range"]:
         return f"{at_least(delivery, 'count')} in a range"
     return delivery["event_id"] or "bell"
+
+
+def _next_attempt(delivery: Record) -> str:
+    waits_for = delivery["waits_for"]
+    return f"on {waits_for}" if waits_for else local_time(delivery["next_at"])
 
 
 def _state(principal: Record) -> str:
@@ -139,7 +149,7 @@ SUBSCRIPTIONS: Columns = {
     "App": lambda subscription: subscription["app"],
     "Source": lambda subscription: subscription["source"] or "any",
     "Kind": lambda subscription: subscription["kind"] or "any",
-    "State": _subscription_state,
+    "State": subscription_state,
     "Pending": lambda subscription: at_least(subscription, "pending"),
     "Dead": lambda subscription: at_least(subscription, "dead"),
     "Format": lambda subscription: subscription["format"],
@@ -162,11 +172,16 @@ ATTEMPTS: Columns = {
 DELIVERIES: Columns = {
     "Id": lambda delivery: delivery["id"],
     "App": lambda delivery: delivery["app"],
+    "Sid": lambda delivery: delivery["subscription_id"],
     "Event": _delivered,
-    "Time": lambda delivery: local_time(delivery["at"]),
     "Status": lambda delivery: delivery["status"],
     "Tries": lambda delivery: delivery["attempt"],
     "Error": lambda delivery: delivery["last_error"],
-    "Next": lambda delivery: local_time(delivery["next_at"]),
+    "Next": _next_attempt,
+}
+DELIVERY: Columns = {
+    **DELIVERIES,
+    "Time": lambda delivery: local_time(delivery["at"]),
+    "Subject": lambda delivery: delivery["subject"],
     "URL": lambda delivery: delivery["url"],
 }

@@ -341,6 +341,7 @@ class Delivery(TypedDict):
     attempt: int
     at: str
     next_at: str | None
+    waits_for: Literal["resume", "recovery"] | None
     last_error: str | None
     retryable: bool
 
@@ -391,9 +392,10 @@ class PublicEvents(TypedDict):
 
 
 class AccountUsage(TypedDict):
-    """What one account has used today. Only admins are told other accounts' names."""
+    """What one account has used today, rounded down. Only admins are told of others."""
 
-    account: str | None
+    account: str
+    name: str
     rows_written: int
     rows_read: int
 

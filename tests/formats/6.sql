@@ -25,7 +25,7 @@ CREATE TABLE deliveries (
 , span TEXT, count INTEGER NOT NULL DEFAULT 1, count_more INTEGER NOT NULL DEFAULT 0) STRICT;
 INSERT INTO "deliveries" VALUES(1,1,'shop','event',3,'pending',0,1798621200000,0,1798880400000,0,NULL,NULL,1,0);
 CREATE TABLE dispatch (log TEXT PRIMARY KEY, state TEXT NOT NULL) STRICT, WITHOUT ROWID;
-INSERT INTO "dispatch" VALUES('event','{"through":5,"scopes":{"shop":null,"paused":null},"subscriptions":[[1,"shop","/order",false,0,null],[2,"paused","shop/",true,null,null]]}');
+INSERT INTO "dispatch" VALUES('event','{"through":5,"scopes":{"shop":null,"paused":null},"subscriptions":[[1,"shop","/order",true,1798621200000,null],[2,"paused","shop/",true,null,null]]}');
 CREATE TABLE event_topics (
   topic TEXT NOT NULL,
   event INTEGER NOT NULL,
@@ -85,7 +85,7 @@ CREATE TABLE hook_refusals (
   reason TEXT NOT NULL,
   at INTEGER NOT NULL,
   announced_at INTEGER NOT NULL,
-  standing INTEGER NOT NULL, -- whether no webhook has been accepted since a 401
+  failing_since INTEGER NOT NULL, -- the first 401 since a webhook was last accepted, or 0
   PRIMARY KEY (hook, verified)
 ) STRICT, WITHOUT ROWID;
 CREATE TABLE hook_sources (source TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
@@ -103,8 +103,8 @@ CREATE TABLE jobs (
   asked_at INTEGER NOT NULL,
   last_delivery INTEGER NOT NULL,
   span TEXT,
-  outcome_at INTEGER NOT NULL,
-  delivery INTEGER NOT NULL
+  passed_at INTEGER NOT NULL,
+  passed_id INTEGER NOT NULL
 ) STRICT;
 CREATE TABLE kinds (
   source TEXT NOT NULL,
@@ -188,8 +188,10 @@ CREATE INDEX sent_forms_by_expiry ON sent_forms (expires_at);
 CREATE INDEX deliveries_ranges ON deliveries (subscription, status) WHERE span IS NOT NULL;
 CREATE INDEX subscriptions_quoting ON subscriptions (topic GLOB 'slack/*', quoted_from)
 WHERE quoted_from IS NOT NULL;
-CREATE INDEX subscriptions_unhealthy ON subscriptions (id)
-WHERE state IN ('failing', 'disabled') OR (dead > 0 AND state != 'revoked');
+CREATE INDEX subscriptions_stuck ON subscriptions (id)
+WHERE state IN ('failing', 'disabled') OR (state = 'paused' AND pending > 0);
+CREATE INDEX subscriptions_by_death ON subscriptions (death_announced_at)
+WHERE death_announced_at > 0;
 DELETE FROM "sqlite_sequence";
 INSERT INTO "sqlite_sequence" VALUES('subscriptions',2);
 COMMIT;

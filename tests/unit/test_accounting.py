@@ -1,11 +1,12 @@
 """No operation lets an entry slip away, and each says what it did."""
 
 import asyncio
+import json
 
 import pytest
 
-from relay.base.times import DAY, HOUR, MINUTE, SECOND
-from relay.deliveries.attempts import Answer
+from relay.base.times import DAY, HOUR, MINUTE, SECOND, format_time
+from relay.deliveries.attempts import Answer, judge
 from tests.support import backups, senders
 from tests.support.callers import BUDGETED
 from tests.support.forms import notice, sign_in, submit
@@ -62,6 +63,7 @@ def test_a_narrowed_scope_makes_one_dead_record_that_can_be_sent_again(world, re
     world.wait(MINUTE)
     assert len(receivers.accepted) == 600
     assert counts(world, app) == {"pending": 0, "dead": 0}
+    assert world.subscription(app)["last_error"] is None
 
 
 def test_the_page_asks_before_a_scope_kills_anything(world, receivers):
@@ -116,7 +118,9 @@ def test_full_storage_does_not_send_the_same_events_again_and_again(world, recei
         if evicted:
             world.evict()
     assert len(world.sent) == 5
+    assert "Writes are failing" in world.get("/health")["problems"]["storage"]
     world.db.fail_on = None
+    assert world.get("/health")["ok"]
     world.wait(MINUTE)
     assert len(world.sent) == 10
 
@@ -165,6 +169,31 @@ def test_a_retry_or_a_replay_says_that_it_waits_for_resume(world, receivers, pat
     fields = {"since": "1h"} if "replay" in path else {}
     assert "wait for Resume" in world.ok("POST", f"/api/apps/{app.id}/{path}", fields)["notice"]
     assert "wait for Resume" in pressing(world, f"/apps/{app.id}/{path}", **fields)
+
+
+def test_only_the_delivery_that_a_probe_will_send_has_a_next_attempt(world, receivers):
+    app = receivers.subscribe("503")
+    world.post_many(5)
+    world.wait(MINUTE)
+    [probe] = [each for each in world.deliveries(app) if each["next_at"]]
+    assert [each["waits_for"] for each in world.deliveries(app)].count("recovery") == 4
+    before = len(world.sent)
+    world.wait(MINUTE)
+    at, webhook = world.sent[before]
+    assert (format_time(at), json.loads(webhook.body)["seq"]) == (
+        probe["next_at"],
+        probe["event_id"],
+    )
+    world.operate(world.subscription(app), body={"paused": True})
+    assert {each["waits_for"] for each in world.deliveries(app)} == {"resume"}
+
+
+def test_a_replay_that_matches_nothing_says_so(world, receivers):
+    app = receivers.subscribe("200")
+    world.post_many(3)
+    shown = world.operate(world.subscription(app), "replay", {"since": "2h", "until": "1h"})
+    assert shown["notice"] == "Nothing that can still be sent matches that."
+    assert world.operate(shown, "replay", {"since": "2h"})["notice"] is None
 
 
 def test_a_replay_of_what_is_pending_counts_it_once(world, receivers):
@@ -242,7 +271,80 @@ def test_a_long_backlog_is_counted_as_far_as_a_thousand(world, receivers):
     assert "1,000+ pending" in world.call("GET", "/apps", by=None, headers=sign_in(world)).text
 
 
+def test_a_replay_of_many_that_are_tried_meanwhile_leaves_each_once(world, receivers):
+    app = receivers.subscribe("200")
+    for _ in range(150):
+        world.post(data={"answer": 500}), world.post()
+        world.wait(SECOND)
+    world.operate(world.subscription(app), body={"paused": True})
+    world.wait(HOUR)
+    world.operate(world.subscription(app), body={"paused": False})
+    world.operate(world.subscription(app), "replay", {"after": 0})
+    world.wait(MINUTE)
+    assert counts(world, app) == {"pending": 150, "dead": 0}
+
+
+def test_what_arrives_while_its_scope_is_narrowed_is_not_also_dead(world, receivers):
+    app = receivers.subscribe("200")
+    world.post()
+    during_a_request(world, lambda: world.ok("PATCH", f"/api/apps/{app.id}", {"sources": ["a"]}))
+    assert counts(world, app) == {"pending": 0, "dead": 0}
+
+
+def test_a_retry_says_that_what_is_still_outside_the_scope_stays_dead(world, receivers):
+    app = paused(world, receivers)
+    world.post_many(5)
+    world.ok("PATCH", f"/api/apps/{app.id}", {"sources": ["other"]})
+    [dead] = world.deliveries(app)
+    assert not dead["retryable"]
+    assert "widened first" in world.call("POST", f"/api/deliveries/{dead['id']}/retry").text
+    retried = world.ok("POST", f"/api/apps/{app.id}/deliveries/retry")
+    assert retried["retried"] == 0
+    assert "5 cannot be retried" in retried["notice"]
+    assert "Resume" not in retried["notice"]
+
+
+def test_erasing_that_is_put_off_does_not_make_a_paused_subscription_spin(world, receivers):
+    paused(world, receivers, source="github", format="original")
+    senders.send(world, "github")
+    world.wait(14 * DAY - HOUR)
+    world.spend("relay/erasing", written=60_000)
+    before = world.alarms_run
+    world.wait(12 * HOUR)
+    assert world.alarms_run - before < 30
+
+
+def test_a_replay_of_one_bell_among_other_channels_loses_one(world, receivers):
+    app = receivers.subscribe("200", "slack")
+    world.ok("PATCH", f"/api/apps/{app.id}", {"channels": ["C0ONE"]})
+    for channel in ("C0TWO", "C0ONE", "C0TWO"):
+        world.ring(channel=channel)
+        world.wait(10 * MINUTE)
+    world.operate(world.subscription(app), body={"paused": True})
+    world.operate(world.subscription(app), "replay", {"after": 0})
+    world.wait(2 * DAY)
+    assert counts(world, app) == {"pending": 0, "dead": 1}
+
+
 # Headers
+
+
+@pytest.mark.parametrize("value", ["Token token=s3cr3t-abc", 'session="s3cr3t-abc"; theme=dark'])
+def test_a_token_is_removed_without_what_surrounds_it(value):
+    answer = Answer(401, "", b"s3cr3t-abc is wrong")
+    assert judge(answer, 1, 0, 0, [value]).response == "[removed] is wrong"
+
+
+def test_a_short_value_is_removed_only_where_it_is_a_word():
+    answer = Answer(401, "", b'{"x-mode": "e", "error": "refused"}')
+    assert judge(answer, 1, 0, 0, ["e"]).response == '{"x-mode": "[removed]", "error": "refused"}'
+
+
+@pytest.mark.parametrize("mark", "-%\\&")
+def test_no_answer_makes_the_search_for_a_secret_backtrack(mark):
+    """It would take years, and so meet the tests' time limit."""
+    answer = Answer(401, "", b"%\\" * 300 + mark.encode() * 1400)
+    assert judge(answer, 1, 0, 0, [mark * 30 + "x"]).response
 
 
 def sent_headers(world):
@@ -286,6 +388,9 @@ def test_a_headers_value_is_removed_from_the_answer(world, receivers, secret):
         ({"X-Hub-Signature-256": "secret"}, "which relay sets for this hook"),
         ({"Authorization: secret": ""}, "must have names of"),
         ({"X-A": "secret\r\nX-B: b"}, "one line"),
+        ({"X-A": " "}, "x-a a value"),
+        ({"X-A": "secret" * 400}, "at most 2,048 characters"),
+        ({"Authorization": "Bearer "}, "a token after Bearer"),
         ({"X-A": "secret", "x-a": "b"}, "twice"),
         ({f"X-{number}": "secret" for number in range(6)}, "at most 5"),
         (["X-A: secret"], "must be an object"),

@@ -91,9 +91,8 @@ def test_who_is_refused_comes_first_and_only_admins_are_told_the_name(world):
     world.call("POST", "/api/events", an_event(source=None), by=app)
     health = world.get("/health")
     assert re.fullmatch(
-        r"relay refuses looping until 2026-12-31T00:00:00.000Z, after 50,0\d\d rows written today, "
-        r"with 9,9\d\d of RELAY_DAILY_ROWS left for others. Stop whatever `relay health` shows to "
-        r"use most, or raise RELAY_DAILY_ROWS on a paid plan.",
+        r"relay refuses looping until midnight UTC: its share of RELAY_DAILY_ROWS is spent, at "
+        r"50,0\d\d rows written. Stop what is using most, or raise that limit on a paid plan.",
         health["warnings"][0],
     )
     assert health["accounts"][0]["account"] == "looping"
@@ -103,6 +102,22 @@ def test_who_is_refused_comes_first_and_only_admins_are_told_the_name(world):
     assert 'id="held"' not in screen(world, "/status")
     world.configure(RELAY_DAILY_ROWS=0)
     assert world.get("/health")["held"] == []
+
+
+def test_a_revoked_app_is_no_longer_said_to_be_refused(world):
+    app = world.register("looping")
+    world.spend("looping", written=50_000)
+    world.call("POST", "/api/events", an_event(source=None), by=app)
+    world.ok("POST", "/api/apps/looping/revoke")
+    assert world.get("/health")["held"] == []
+
+
+def test_an_account_that_a_wake_gave_a_step_of_the_meter_is_not_among_those_that_used_most(world):
+    world.spend("busy", written=1250, read=25_000)
+    world.spend("calm", written=64, read=3200)
+    assert world.get("/health")["accounts"] == [
+        {"account": "busy", "name": "busy", "rows_written": 1200, "rows_read": 20_000}
+    ]
 
 
 def test_a_webhook_that_the_budget_refuses_is_shown_for_a_day_and_announced_once(world):
@@ -165,6 +180,7 @@ def test_a_paused_backlog_is_warned_of_with_when_it_begins_to_expire(world):
     world.operate(world.subscription(app), body={"paused": True})
     assert world.get("/health")["warnings"] == []
     senders.take(world, "github")
+    world.wait(SECOND)
     assert world.get("/health")["warnings"] == [
         "ci's subscription 1 is paused, and has a backlog, which begins to expire at "
         "2027-01-13T09:00:00.000Z."
@@ -177,3 +193,31 @@ def test_every_alert_can_be_imported_again(world):
     assert len(alerts(world)) == 2
     backups.restore(new := World(), backups.export(world))
     assert alerts(new) == alerts(world)
+
+
+def test_a_signature_that_goes_wrong_soon_after_a_strangers_is_announced_the_next_day(world):
+    senders.send(world, "github", secret="guess")
+    senders.take(world, "github")
+    for _ in range(36):
+        world.wait(2 * HOUR)
+        senders.send(world, "github", secret="the old secret")
+    assert len(alerts(world)) == 2
+    world.wait(2 * HOUR)
+    senders.send(world, "github", b"x" * (1024 * 1024 + 1))
+    world.wait(2 * DAY)
+    assert refused_by(world)["status"] == 401
+
+
+def test_subscriptions_without_a_warning_crowd_out_none_that_has_one(world):
+    receivers, app = ByPath(world), world.register("app")
+    receivers.subscribe("410", app=app)
+    replayed = world.subscription(receivers.subscribe("200"))
+    for number in range(12):
+        receivers.subscribe(f"400-{number}", app=app)
+    world.post()
+    world.wait(4 * DAY)
+    world.operate(replayed, body={"paused": True})
+    world.operate(replayed, "replay", {"after": 0})
+    disabled, paused = world.get("/health")["warnings"]
+    assert "subscription 1 is disabled" in disabled
+    assert "subscription 2 is paused, and has a backlog" in paused

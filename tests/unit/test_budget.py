@@ -1,12 +1,14 @@
 """The daily budget, under default settings unless a test says otherwise."""
 
 import re
+from itertools import cycle
 from random import Random
 
 import pytest
 
 from relay.base.times import DAY, HOUR, MINUTE, SECOND, format_time
 from relay.budget.meter import Meter
+from relay.budget.rule import Resource
 from relay.deliveries.attempts import Answer
 from relay.http.routes import ROUTES
 from relay.store.payloads import ERASED_AT_ONCE
@@ -57,7 +59,7 @@ def test_a_looping_app_is_stopped_at_four_fifths_and_locks_out_no_one():
     _, refusal = until_refused(posting_as(world, looping))
     assert refusal.status_code == 429
     assert refusal.json()["retry_after_ms"] == UNTIL_MIDNIGHT
-    own_figure = re.search(r"refuses looping .* after ([\d,]+) rows written", refusal.text)[1]
+    own_figure = re.search(r"refuses looping .* at ([\d,]+) rows written", refusal.text)[1]
     assert int(own_figure.replace(",", "")) == pytest.approx(2400, abs=30)
     assert posting_as(world, quiet)().status_code == 201
     assert world.slack(envelope()).status_code == 200
@@ -121,7 +123,49 @@ def test_rows_are_charged_to_whoever_used_them_though_another_call_runs_meanwhil
     world.wait(SECOND)
     written = {each["account"]: each["rows_written"] for each in world.get("/health")["accounts"]}
     assert written["poster"] >= 300
-    assert written["receiver/deliveries"] <= 5
+    assert "receiver/deliveries" not in written
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(4))
+def test_the_meters_noise_does_not_refuse_a_quiet_hook_on_a_relay_that_sleeps(seed):
+    world = World(seed=seed, **BUDGETED | senders.HOOKS)
+    world.ms -= 9 * HOUR
+    world.spend("looping", written=60_000)
+    for _ in range(479):
+        assert senders.send(world, "github").status_code == 200
+        world.wait(3 * MINUTE)
+        world.evict()
+
+
+def test_one_costly_deletion_does_not_keep_an_admin_from_signing_in():
+    world = World(**BUDGETED)
+    world.spend("admin", written=70_000)
+    world.spend("admin delete_event", written=3000, pool="safety")
+    assert sign_in(world)
+
+
+def test_a_step_of_pruning_is_bounded_in_records_too():
+    world = World(**BUDGETED)
+    receivers, app = ByPath(world), world.register()
+    for number in range(20):
+        receivers.subscribe(f"200-{number}", app=app)
+    for _ in range(30):
+        world.post(data={"answer": 400}), world.post()
+        world.wait(SECOND)
+    step = world.ok("POST", "/api/events/prune", {"older_than": "0s", "source": "shop"})
+    assert step["pruned"] < 30
+    assert step["next"]
+
+
+def test_an_app_pays_for_clearing_away_its_own_expired_bells():
+    world = World(**BUDGETED)
+    ByPath(world).subscribe("400", "slack", world.register("picky"))
+    for _ in range(60):
+        world.ring()
+        world.wait(2 * MINUTE)
+    written = world.hub.budget.by_account(Resource.WRITES)
+    assert written["relay/background"] < written["picky/deliveries"] / 10
 
 
 def test_a_quiet_hook_has_a_reserve_that_no_other_caller_can_spend():
@@ -132,7 +176,7 @@ def test_a_quiet_hook_has_a_reserve_that_no_other_caller_can_spend():
         world.spend(f"looping-{number}", written=(60_000 - usage["used"]) * 4 // 5 + 1)
     assert until_refused(posting_as(world, app))[0] < 5
     passed, _ = until_refused(lambda: senders.send(world, "github"))
-    assert 480 < passed < 650
+    assert 600 < passed < 750
     assert senders.send(world, "linear").status_code == 200
 
 
@@ -154,6 +198,27 @@ def test_an_app_past_its_part_gets_its_bells_in_batches_and_is_told_when():
     assert world.rows_written - before < 1.2 * 600
     [held] = world.get("/health")["held"]
     assert (held["account"], held["effect"]) == ("bot/deliveries", "slowed")
+
+
+def test_an_app_whose_deliveries_fail_leaves_the_batches_to_those_whose_deliveries_arrive():
+    world = World(RELAY_DAILY_ROWS=7000)
+    receivers = ByPath(world)
+    picky, healthy = receivers.subscribe("picky", "slack"), receivers.subscribe("200", "slack")
+    for number in range(4):
+        world.subscribe(healthy, f"{HOOKS}/200/{number}", source="slack")
+    refusals = cycle([Answer(400), Answer(200)])
+
+    async def answer(webhook):
+        return next(refusals) if "picky" in webhook.url else await receivers(webhook)
+
+    world.destination = answer
+    for app in (picky, healthy):
+        world.spend(f"{app.id}/deliveries", written=3500)
+    for _ in range(40):
+        world.ring_many(25)
+        world.wait(8 * MINUTE)
+    assert sum("picky" not in webhook.url for _, webhook in world.sent) == 5 * 1000
+    assert "in batches" in world.subscription(healthy)["notice"]
 
 
 def test_a_deliverys_next_attempt_is_when_it_is_really_tried():

@@ -103,7 +103,7 @@ def shape_of_schema(schema):
         case {"additionalProperties": values}:
             return dict, shape_of_schema(values)
         case {"enum": values}:
-            return set(values)
+            return set(values) - {None}
     return {"string": str, "integer": int, "number": float, "boolean": bool}[schema["type"]]
 
 

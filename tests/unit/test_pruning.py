@@ -123,4 +123,4 @@ def test_a_refused_prune_names_the_budget_that_is_spent():
     world.post()
     world.spend("admin", read=990)
     refusal = world.call("POST", "/api/events/prune", {"older_than": "0s"})
-    assert "of RELAY_DAILY_READS left for others" in refusal.json()["message"]
+    assert "its share of RELAY_DAILY_READS is spent" in refusal.json()["message"]

@@ -327,7 +327,6 @@ class History:
             self.changed.set()
             self.audit()
         await self.mend_everything()
-        await self.crash()
 
     def audit(self):
         assert self.broken == []
@@ -369,7 +368,10 @@ class History:
 
 def live_through(seed):
     history = History(seed)
-    history.world.run(history.play(steps=70))
+    try:
+        history.world.run(history.play(steps=70))
+    finally:
+        history.world.run(history.crash())
     history.verify_the_end()
     return history
 
@@ -385,9 +387,9 @@ def nothing(*arguments, **options):
 
 
 BREAKAGES = {
-    "a narrowed scope drops the backlog": (Ledger, "bury", nothing),
-    "what is pruned or expires leaves no record": (Ledger, "lose", nothing),
-    "a replay leaves the records that it covers": (Ledger, "supersede", nothing),
+    "a narrowed scope drops the backlog": (Ledger, "add_dead", nothing),
+    "what is pruned or expires leaves no record": (Ledger, "add_lost", nothing),
+    "a replay leaves the records that it covers": (Ledger, "release", nothing),
     "a failure leaves no record": (DeliveryBatch, "_was_removed", lambda *_: True),
     "a wake forgets the backlogs": (Dispatcher, "_load", None),
 }

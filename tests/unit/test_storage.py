@@ -146,6 +146,17 @@ def test_format_5s_subscriptions_keep_their_counts_and_send_what_they_were_owed(
     assert "Refused" not in world.db.dump()
 
 
+def test_format_5s_idle_subscription_is_not_told_of_bells_that_it_never_matched():
+    world = World(stored("5-in-use"), **FORMAT_5)
+    world.db.rows("UPDATE subscriptions SET topic = 'slack/' WHERE app = 'quiet'")
+    scope = json.dumps({"sources": [], "channels": ["C0QUIET"]})
+    world.db.rows("UPDATE holders SET scope = ? WHERE id = 'quiet'", scope)
+    world.ms = issued("5-in-use")["written_at"] + 2 * HOUR
+    world.run(world.ring_alarm())
+    quiet = world.subscription(App("quiet", ""))
+    assert (quiet["dead"], quiet["dead_more"]) == (0, False)
+
+
 def test_a_job_that_format_5_began_goes_on():
     world = World(stored("5-in-use"), **FORMAT_5)
     world.ms = issued("5-in-use")["written_at"]

@@ -69,11 +69,9 @@ async def retry(
     app_id, whose = await _owner(relay, app_id, sid)
     count = await relay.retry_app_deliveries(app_id, subscription_id=sid)
     which = f"{count['retried']} of {whose} deliveries"
-    sentence = (
-        f"{which} will be retried. {count['notice']}"
-        if count["notice"]
-        else f"Retrying {which} now."
-    )
+    sentence = count["notice"] or f"Retrying {which} now."
+    if count["notice"] and count["retried"]:
+        sentence = f"{which} will be retried. {count['notice']}"
     return print_done(count, sentence, as_json=as_json)
 
 

@@ -41,10 +41,12 @@ async def health(
 def _print_in_words(report: Health) -> None:
     held = [each["message"] for each in report["held"]]
     sentences = dict.fromkeys([*held, *report["problems"].values(), *report["warnings"]])
-    print(_verdict(report), *(f"- {display.plain(each)}" for each in sentences), "", sep="\n")
+    lines = (f"- {display.with_local_times(each)}" for each in sentences)
+    print(_verdict(report), *lines, "", sep="\n")
     print_record(report, _USAGE)
-    print(flush=True)
-    print_list(report, "accounts", _ACCOUNTS, as_json=False)
+    if report["accounts"]:
+        print(flush=True)
+        print_list(report, "accounts", _ACCOUNTS, as_json=False)
 
 
 def _verdict(report: Health) -> str:
@@ -61,6 +63,10 @@ def _used(usage: Usage) -> str:
     return f"{usage['used']:,}" + (f" of {usage['limit']:,}" if usage["limit"] else "")
 
 
+def _roughly(rows: int) -> str:
+    return f"{rows:,}+" if rows else "few"
+
+
 _USAGE: display.Columns = {
     "Version": lambda report: report["version"],
     "Rows written today": lambda report: _used(report["daily_rows"]),
@@ -70,9 +76,9 @@ _USAGE: display.Columns = {
     "Last bell": lambda report: display.local_time(report["last_bell_at"]) or "none lately",
 }
 _ACCOUNTS: display.Columns = {
-    "Used most today": lambda each: each["account"] or "another account",
-    "Rows written": lambda each: f"{each['rows_written']:,}",
-    "Rows read": lambda each: f"{each['rows_read']:,}",
+    "Used most today": lambda each: each["name"],
+    "Rows written": lambda each: _roughly(each["rows_written"]),
+    "Rows read": lambda each: _roughly(each["rows_read"]),
 }
 
 

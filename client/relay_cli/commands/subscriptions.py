@@ -51,7 +51,8 @@ async def _app_of(relay: Relay, sid: int) -> str:
 
 
 def _print_state(subscription: Subscription, *, as_json: bool) -> None:
-    state = "Subscription {id} to {url} is {state}".format_map(subscription)
+    which = "Subscription {id} to {url}".format_map(subscription)
+    state = f"{which} is {display.subscription_state(subscription)}"
     pending, dead = (display.at_least(subscription, count) for count in ("pending", "dead"))
     print_done(subscription, f"{state}, with {pending} pending and {dead} dead.", as_json=as_json)
     _say_notice(subscription)
@@ -159,6 +160,8 @@ async def edit(
     app_id = await _app_of(relay, sid)
     changed = await relay.update_subscription(app_id, sid, url=destination, headers=replaced)
     _print_state(changed, as_json=as_json)
+    if replaced is not None and not as_json:
+        say(f"The headers that it now sends: {', '.join(changed['headers']) or 'none'}.")
 
 
 @connected(subscriptions, admin=True)

@@ -54,7 +54,7 @@ async def of_delivery(relay: Relay, delivery: Record) -> Text:
     ]
     return _paragraphs(
         _heading(f"A delivery to {delivery['app']}"),
-        _record(delivery, display.DELIVERIES),
+        _record(delivery, display.DELIVERY),
         _heading(f"Subscription {subscription['id']} is {subscription['state']}"),
         *(_record(each, display.ATTEMPTS) for each in attempts),
         *([] if attempts else [Text("None of its latest attempts was for this delivery.", "dim")]),

@@ -1,7 +1,7 @@
 """Seeing, retrying and clearing deliveries that have not arrived."""
 
 import asyncio
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -14,7 +14,7 @@ from relay.base.fields import LIMIT, choice, flag, matching, whole
 from relay.base.times import format_time
 from relay.budget.rule import CHANGING, READING
 from relay.deliveries import listing
-from relay.deliveries.counting import Counts
+from relay.deliveries.counting import MAX_COUNTED, Counts
 from relay.deliveries.delivery import REQUESTED, Delivery, Status
 from relay.deliveries.jobs import WHOLE_APP, Verb
 from relay.deliveries.ledger import Ledger
@@ -144,12 +144,8 @@ def retry_delivery(hub: Hub, who: Caller, *, id: int) -> DeliveryView:
             field="id",
         )
     require_active(require_app(hub, row.app))
-    if not queue.open(stored).can_retry(row):
-        raise Conflict(
-            f"Delivery {id} cannot be retried: its bell expired, its event was pruned, or its "
-            "payload was erased.",
-            field="id",
-        )
+    if reason := queue.open(stored).why_not_retryable(row):
+        raise Conflict(f"Delivery {id} cannot be retried: {reason}.", field="id")
     retried = row.retried(REQUESTED)
     queue.change(stored.id, lambda ledger: ledger.put(row, retried))
     return _describe(hub, [retried])[0]
@@ -179,7 +175,8 @@ def retry_app_deliveries(hub: Hub, who: Caller, *, id: str, subscription: int | 
     """
     require_active(require_app(hub, id))
     chosen, now = _chosen(hub, id, subscription), hub.clock.now
-    retried = hub.queue.deliveries.count_retryable(id, [each.id for each in chosen])
+    retried, notices = _count_retryable(hub, id, chosen)
+    only_refusals = notices and not retried
 
     def probe(ledger: Ledger) -> None:
         ledger.subscription = ledger.subscription.probed_by(now)
@@ -191,11 +188,22 @@ def retry_app_deliveries(hub: Hub, who: Caller, *, id: str, subscription: int | 
         return hub.jobs.start(Verb.RETRY, id, subscription or WHOLE_APP)
 
     goes_on_at = max(hub.db.transaction(retry) or now, hub.queue.sends_at(id, now))
-    waiting = [each for each in chosen if subscription or any(each.tally)]
-    notices = [notice for each in waiting if (notice := listing.why_waiting(each))]
+    waiting = [each for each in chosen if (subscription or any(each.tally)) and not only_refusals]
+    notices += [notice for each in waiting if (notice := listing.why_waiting(each))]
     if goes_on_at > now:
         notices.append(f"The budget holds some back until {format_time(goes_on_at)}.")
     return Retried(retried, " ".join(notices) or None)
+
+
+def _count_retryable(hub: Hub, app: str, chosen: list[Subscription]) -> tuple[int, list[str]]:
+    """And a sentence on each reason why some are not."""
+    ledgers = {each.id: hub.queue.open(each) for each in chosen}
+    count, doubtful = hub.queue.deliveries.retry_candidates(app, list(ledgers), MAX_COUNTED)
+    by_reason: Counter[str | None] = Counter()
+    for row in doubtful:
+        by_reason[ledgers[row.subscription].why_not_retryable(row)] += row.entries.matches
+    count += by_reason.pop(None, 0)
+    return count, [f"{left:,} cannot be retried: {why}." for why, left in by_reason.items()]
 
 
 @action(ADMINS, CHANGING, APP_ID, _SUBSCRIPTION)

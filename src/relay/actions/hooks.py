@@ -129,8 +129,8 @@ def _repeat_of(event_id: int) -> Repeat:
 
 
 def erase_payloads(hub: Hub) -> None:
-    first = hub.payloads.expired_through(hub.clock.now) + 1
-    last = hub.payloads.next_to_erase(hub.clock.now)
+    first = hub.payloads.first() or 0
+    last = upkeep.end_of_step(hub.queue, first, hub.payloads.next_to_erase(hub.clock.now))
 
     def erase() -> None:
         hub.holdings.release_payloads(last)

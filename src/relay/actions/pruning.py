@@ -8,6 +8,7 @@ from relay.base.fields import Moment, flag, moment, whole
 from relay.base.logs import EVERYTHING, Filter, Head, last_before
 from relay.base.times import DAY
 from relay.budget.rule import BULK
+from relay.deliveries import upkeep
 from relay.hub import Hub
 from relay.sources.api import SOURCE_FILTER
 from relay.store.topics import SCAN_STEP, Span
@@ -46,6 +47,8 @@ def prune_events(
         Filter(source), Span(after, last), SCAN_STEP if dry_run else STEP
     )
     if not dry_run:
+        if len(affordable := _affordable(hub, heads)) < len(heads):
+            heads, through = affordable, affordable[-1].id
         _prune(hub, heads)
     return Pruned(len(heads), None if through == last else through)
 
@@ -53,7 +56,12 @@ def prune_events(
 def prune_expired(hub: Hub) -> None:
     cutoff = hub.clock.now - hub.settings.event_days * DAY
     heads, _ = hub.events.heads(EVERYTHING, Span(0, hub.events.latest), STEP)
-    _prune(hub, [head for head in heads if head.at <= cutoff])
+    _prune(hub, _affordable(hub, [head for head in heads if head.at <= cutoff]))
+
+
+def _affordable(hub: Hub, heads: list[Head]) -> list[Head]:
+    last = upkeep.end_of_step(hub.queue, heads[0].id, heads[-1].id) if heads else 0
+    return [head for head in heads if head.id <= last]
 
 
 def _prune(hub: Hub, heads: list[Head]) -> None:

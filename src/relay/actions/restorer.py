@@ -101,7 +101,7 @@ class Restorer:
 
     def _record_the_dead(self, ledger: Ledger) -> None:
         key = ledger.subscription.id
-        ledger.lose(Range(0, 0, NOTHING), Reason.EXPORTED, self._lost.get(key, Count()))
+        ledger.add_lost(Range(0, 0, NOTHING), Reason.EXPORTED, self._lost.get(key, Count()))
         restore_undelivered(ledger, self._owed[key])
         # That is old news, so it raises no alert.
         ledger.subscription = ledger.subscription.noting(death_announced_at=self._hub.clock.now)

@@ -9,7 +9,7 @@ from relay.auth.callers import ADMINS, Caller, Tier
 from relay.base.errors import NotConfigured
 from relay.base.times import DAY, next_hour
 from relay.base.web import Request
-from relay.budget.rule import CHANGING, SAFETY, SAFETY_SCREEN
+from relay.budget.rule import CHANGING, SAFETY_SCREEN, SIGNING_IN
 from relay.hub import Hub
 
 LONGEST_SESSION = 30 * DAY
@@ -50,7 +50,7 @@ async def sign_in_by_access(hub: Hub, assertion: str) -> SignedIn:
 
 def _start(hub: Hub, who: Caller, expires_at: int, email: str | None = None) -> SignedIn:
     # An admin must get in to revoke whoever spent the budget.
-    hub.budget.admit(who.name, SAFETY if who.tier is Tier.ADMIN else CHANGING, "sign_in")
+    hub.budget.admit(who.name, SIGNING_IN if who.tier is Tier.ADMIN else CHANGING)
     cookie = hub.sessions.start(who, expires_at, email)
     hub.schedule.need(next_hour(expires_at))
     return SignedIn(cookie, expires_at)

@@ -13,7 +13,7 @@ from relay.base.setting_values import Public
 from relay.base.settings import Settings, hook_variable
 from relay.base.times import Time, format_optional_time, format_time
 from relay.budget.budget import Usage
-from relay.budget.holds import Effect
+from relay.budget.holds import Effect, name_of
 from relay.budget.rule import FREE, READING, Resource
 from relay.deliveries.counting import Counts
 from relay.deliveries.subscription import State
@@ -21,6 +21,8 @@ from relay.hub import Hub
 from relay.streams.wire import Stream, Transport
 
 MAX_ACCOUNTS_SHOWN = 5  # for each of the day's two budgets
+# Figures are rounded down to these, since an eviction can give an account a meter's whole step.
+_SHOWN_IN = {Resource.WRITES: 100, Resource.READS: 10_000}
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,8 @@ class PublicEvents:
 
 @dataclass(frozen=True)
 class AccountUsage:
-    account: str | None  # Only admins are told other accounts' names.
+    account: str
+    name: str  # in words
     rows_written: int
     rows_read: int
 
@@ -125,9 +128,16 @@ def _is_named_to(who: Caller, account: str) -> bool:
     return who.tier is Tier.ADMIN or account.partition("/")[0] == who.name
 
 
+def _is_revoked(hub: Hub, account: str) -> bool:
+    principal = hub.registry.get(account.partition("/")[0])
+    return bool(principal and principal.revoked_at)
+
+
 def _holds_shown_to(hub: Hub, who: Caller) -> list[Held]:
     shown = []
     for hold in sorted(hub.budget.holds(), key=lambda each: each.effect is not Effect.REFUSED):
+        if hold.until and _is_revoked(hub, hold.account):
+            continue
         if (named := _is_named_to(who, hold.account)) or not who.scope:
             held = Held(
                 account=(hold.account or "anonymous") if named else None,
@@ -141,16 +151,16 @@ def _holds_shown_to(hub: Hub, who: Caller) -> list[Held]:
 
 
 def _accounts_shown_to(hub: Hub, who: Caller) -> list[AccountUsage]:
-    written, read = (hub.budget.by_account(each) for each in (Resource.WRITES, Resource.READS))
-    busiest = (
-        account
-        for used in (written, read)
-        for account, _ in used.most_common(None if who.scope else MAX_ACCOUNTS_SHOWN)
-    )
+    def rounded(resource: Resource) -> Counter[str]:
+        used, unit = hub.budget.by_account(resource), _SHOWN_IN[resource]
+        shown = (each for each in used if used[each] >= unit and _is_named_to(who, each))
+        return Counter({each: used[each] // unit * unit for each in shown})
+
+    written, read = rounded(Resource.WRITES), rounded(Resource.READS)
+    busiest = (each for used in (written, read) for each, _ in used.most_common(MAX_ACCOUNTS_SHOWN))
     return [
-        AccountUsage((each or "anonymous") if named else None, written[each], read[each])
+        AccountUsage(each or "anonymous", name_of(each), written[each], read[each])
         for each in dict.fromkeys(busiest)
-        if (named := _is_named_to(who, each)) or not who.scope
     ]
 
 
@@ -166,6 +176,8 @@ def _key_problems(hub: Hub) -> dict[str, str]:
 def _storage_problems(hub: Hub, storage: Usage) -> dict[str, str]:
     try:
         hub.db.require_writable(for_real=hub.db.write_failed)
+        if due := hub.queue.due():  # After an eviction, late deliveries are the only sign.
+            hub.sender.require_storage(due.at)
     except Failure as failure:
         return {"storage": f"Writes are failing. {failure.message}"}
     if storage.share >= 1:

@@ -220,7 +220,8 @@ def edit_subscription(
         _announce(hub, who, verb, saved)
     dropped = headers is None and stored.destination.headers and not destination.headers
     notice = "Its headers were dropped, since the new URL is on another host. Give them again."
-    return _describe(hub, saved, notice if dropped else None)
+    notices = (notice if dropped else None, why_waiting(saved) if paused is None else None)
+    return _describe(hub, saved, *notices)
 
 
 def _edited(
@@ -284,16 +285,24 @@ def replay_subscription(
         raise Invalid("until must be later than since.", field="until")
     ledger = hub.queue.open(stored)
     end = last_before(ledger.log, until(hub.clock.now)) if until else ledger.log.latest
-    span = Range(_start(hub, stored, after, since), min(end, ledger.backlog.after), ledger.wanted)
+    asked = Range(_start(hub, stored, after, since), end, ledger.wanted)
+    span = asked._replace(through=min(end, ledger.backlog.after))
+
+    def apply(ledger: Ledger) -> None:
+        ledger.release_from_ranges(span)
+        ledger.add_pending(span)
 
     def store() -> None:
-        if any(stored.tally) and not span.is_empty:
-            hub.jobs.start(Verb.SUPERSEDE, id, sid, span=span)
-        hub.queue.change(sid, lambda ledger: ledger.owe(span))
+        hub.queue.change(sid, apply)
+        if any(stored.tally):
+            hub.jobs.start(Verb.RELEASE, id, sid, span=span)
 
-    hub.db.transaction(store)
+    if not span.is_empty:
+        hub.db.transaction(store)
     _announce(hub, who, "replayed", stored)
     saved = require_subscription(hub, id, sid)
+    if ledger.from_first_match(asked).is_empty:
+        return Accepted(_describe(hub, saved, "Nothing that can still be sent matches that."))
     return Accepted(_describe(hub, saved, why_waiting(saved)))
 
 
@@ -375,6 +384,6 @@ def _require_unrevoked(hub: Hub, app: str, sid: int) -> Subscription:
     return subscription
 
 
-def _describe(hub: Hub, stored: Subscription, notice: str | None = None) -> SubscriptionView:
+def _describe(hub: Hub, stored: Subscription, *notices: str | None) -> SubscriptionView:
     [described] = describe_subscriptions(hub.queue, [stored])
-    return replace(described, notice=" ".join(filter(None, [notice, described.notice])) or None)
+    return replace(described, notice=" ".join(filter(None, [*notices, described.notice])) or None)

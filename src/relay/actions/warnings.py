@@ -42,25 +42,25 @@ def warnings_for(hub: Hub, who: Caller) -> Iterator[str]:
 
 
 def _about_hooks(hub: Hub) -> Iterator[str]:
+    held = {hold.account for hold in hub.budget.holds()}  # Those reasons are given already.
     for hook in sorted(hub.settings.hook_ids):
         if refused := current_refusal(hub, hook):
+            reason = "" if hook in held else f" {refused.reason}"
             yield (
                 f"The hook {hook} refused a webhook at {refused.at} with {refused.status}, and its "
-                f"sender may not try again. {refused.reason}"
+                f"sender may not try again.{reason}"
             )
 
 
 def _about_subscriptions(hub: Hub) -> Iterator[str]:
-    queue, most = hub.queue, MAX_WARNED_OF + 1
-    found = {each.id: each for each in queue.subscriptions.unhealthy(most)}
+    """Each of these candidates has a warning, so none can crowd out another in silence."""
+    queue, table, most = hub.queue, hub.queue.subscriptions, MAX_WARNED_OF + 1
+    lately = hub.clock.now - DEATHS_WARNED_OF_FOR
+    found = {each.id: each for each in (*table.stuck(most), *table.with_deaths_since(lately, most))}
     for dispatcher in queue.dispatchers.values():
-        held = (
-            each.id
-            for each in dispatcher.registrations()
-            if each.wanted_at is not None or not each.listens
-        )
-        for key in (*islice(dispatcher.blocked(), most), *islice(held, most)):
-            if key not in found and (stored := queue.subscriptions.get(key)):
+        behind = (each.id for each in dispatcher.registrations() if not each.listens)
+        for key in (*islice(dispatcher.blocked(), most), *islice(behind, most)):
+            if key not in found and len(found) < 2 * most and (stored := table.get(key)):
                 found[key] = stored
     warnings = [about for each in found.values() if (about := list(_about_one(hub, each)))]
     for about in warnings[:MAX_WARNED_OF]:

@@ -22,6 +22,7 @@ from relay.budget.quota import Quota
 from relay.budget.rule import (
     BULK,
     DELIVERING,
+    FAILURES,
     FREE,
     POSTING,
     SLACK_ALLOWANCE,
@@ -29,6 +30,7 @@ from relay.budget.rule import (
     Resource,
     WorkClass,
     has_room,
+    part_of,
 )
 from relay.store.alerts import Alert, Alerts
 from relay.store.database import Database
@@ -62,10 +64,12 @@ class Due(NamedTuple):
 
 
 class _Verdict(NamedTuple):
+    """Where some work would be charged, and from when it may go on."""
+
     pool: str
     account: str  # within that pool
+    spent: Resource | None = None  # what the account has used its part of, in the shared pool
     from_time: int = 0
-    spent: Resource | None = None  # what the account has used its part of
 
 
 class Budget:
@@ -116,6 +120,10 @@ class Budget:
         tab = current_tab()
         return tab.pool == SHARED and not self._judge(tab.account, work_class).spent
 
+    def slows(self, account: str) -> bool:
+        """Whether an account's deliveries go in batches."""
+        return self._judge(account, DELIVERING).spent is not None
+
     def when(self, wanted: Due) -> Due:
         """The alarm's work is never refused. It goes on later."""
         at, account, work_class = wanted
@@ -142,10 +150,16 @@ class Budget:
             return _Verdict(SHARED, account)
         start_of_day = self._day * DAY
         if not (reserve := work_class.reserve):
-            return _Verdict(SHARED, account, start_of_day + DAY, spent[0])
-        part = f"{account} {operation}" if reserve.by_operation else account
-        time_of_day = max(quota.reserve_admits_from(reserve, part) for quota in quotas.values())
-        return _Verdict(reserve.name, part, start_of_day + time_of_day, spent[0])
+            return _Verdict(SHARED, account, spent[0], start_of_day + DAY)
+        part = part_of(account, operation) if reserve.by_operation else account
+        parts = {part: reserve.factor, part_of(account, FAILURES): reserve.failures_factor}
+        time_of_day = max(
+            quota.reserve_admits_from(reserve, each, factor)
+            for quota in quotas.values()
+            for each, factor in parts.items()
+            if factor
+        )
+        return _Verdict(reserve.name, part, spent[0], start_of_day + time_of_day)
 
     def _quota(self, resource: Resource, limit: int) -> Quota:
         self._turn_the_day()
@@ -167,6 +181,11 @@ class Budget:
         """Rows used within it are that account's, whatever else runs while it waits."""
         pool = SHARED if work_class is FREE else self._judge(account, work_class).pool
         return opening(Tab(account, pool), self.charge)
+
+    def note_failure(self) -> None:
+        """If this work draws on a reserve, the rest of it counts among its account's failures."""
+        if (tab := current_tab()).pool != SHARED:
+            tab.account = part_of(tab.account, FAILURES)
 
     def charge(self) -> None:
         """Move this input's rows so far to the meters. It never raises."""
@@ -191,9 +210,8 @@ class Budget:
             resource: Meter(step, saved.get(resource.name.lower(), {}), self._random)
             for resource, step in _STEPS.items()
         }
-        self._holds: list[list[str]] = saved.get(
-            "holds", []
-        )  # each an account, resource and effect
+        # Each is an account, a resource and an effect.
+        self._holds: list[list[str]] = saved.get("holds", [])
         self._unsaved = False
 
     def _turn_the_day(self) -> None:
@@ -231,11 +249,9 @@ class Budget:
 
     def _describe(self, account: str, resource: Resource, effect: Effect) -> Hold:
         if resource is Resource.BYTES:
-            left = self._settings.max_bytes - self._db.size()
-            return Hold(account, resource, effect, self._holdings.of(account), left, None)
-        quota = self._quota(resource, self._settings.require(_SETTINGS[resource]))
-        until = next_midnight(self._clock.now)
-        return Hold(account, resource, effect, quota.used_by(account), quota.left, until)
+            return Hold(account, resource, effect, self._holdings.of(account), None)
+        used = self.by_account(resource)[account]
+        return Hold(account, resource, effect, used, next_midnight(self._clock.now))
 
     def holds(self) -> list[Hold]:
         """Those of today that a higher limit, or room that was made, has not ended."""

@@ -3,7 +3,6 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from relay.base.times import format_time
 from relay.budget.rule import ANONYMOUS, BACKGROUND, ERASER, ITSELF, SLACK, Resource
 
 UNITS = {Resource.WRITES: "rows written", Resource.READS: "rows read", Resource.BYTES: "bytes"}
@@ -25,8 +24,8 @@ class Effect(StrEnum):
 
 
 _EFFECTS = {
-    Effect.REFUSED: ("refuses {}", "Stop whatever `relay health` shows to use most"),
-    Effect.SLOWED: ("sends {} in batches, minutes apart,", "Mend or pause what is failing"),
+    Effect.REFUSED: ("refuses {}", "Stop what is using most"),
+    Effect.SLOWED: ("sends {} in batches, minutes apart,", "Pause any receiver that is failing"),
     Effect.POSTPONED: ("puts off {}", "Wait"),
 }
 
@@ -36,27 +35,22 @@ class Hold(NamedTuple):
     resource: Resource
     effect: Effect
     used: int
-    left: int  # for everyone
-    until: int | None  # None where waiting does not help
+    until: int | None  # the next midnight, or None where waiting does not help
 
     def in_words(self, *, named: bool = True) -> str:
         return " ".join(self.fact_and_advice(named=named))
 
     def fact_and_advice(self, *, named: bool = True) -> tuple[str, str]:
-        """Who is held back, why and until when, and then what to do."""
+        """Who is held back, until when and why, and then what to do."""
         who = name_of(self.account) if named else "another caller"
-        amount = f"{self.used:,} {UNITS[self.resource]}"
-        left = f"{max(0, self.left):,} of {self.resource} left for others"
+        why = f"its share of {self.resource} is spent, at {self.used:,} {UNITS[self.resource]}"
         if self.until is None:
-            return (
-                f"relay refuses new events of {who}, which holds {amount}, with {left}.",
-                _MAKE_ROOM.format(self.account) if named else "An admin can make room.",
-            )
+            remedy = _MAKE_ROOM.format(self.account) if named else "An admin can make room."
+            return f"relay refuses new events of {who}: {why}.", remedy
         doing, remedy = _EFFECTS[self.effect]
         return (
-            f"relay {doing.format(who)} until {format_time(self.until)}, after {amount} today, "
-            f"with {left}.",
-            f"{remedy}, or raise {self.resource} on a paid plan.",
+            f"relay {doing.format(who)} until midnight UTC: {why}.",
+            f"{remedy}, or raise that limit on a paid plan.",
         )
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from relay.base.times import DAY
 from relay.budget.meter import SHARED, Meter
-from relay.budget.rule import SLACK, Reserve, has_room
+from relay.budget.rule import DEFAULT_ROWS, SLACK, Reserve, has_room
 
 
 class Quota(NamedTuple):
@@ -21,8 +21,10 @@ class Quota(NamedTuple):
 
     @property
     def left(self) -> int:
-        kept = sum(reserve.inside for reserve in self.kept) * self.limit
-        return round(self.limit - kept) - self.shared
+        return self.limit - self._scaled(sum(each.inside for each in self.kept)) - self.shared
+
+    def _scaled(self, rows: int) -> int:
+        return rows * self.limit // DEFAULT_ROWS
 
     @property
     def _overdrawn(self) -> int:
@@ -36,17 +38,17 @@ class Quota(NamedTuple):
     def admits(self, account: str, factor: float) -> bool:
         return has_room(self.meter.used[SHARED][account], factor, self.left)
 
-    def reserve_admits_from(self, reserve: Reserve, account: str) -> int:
+    def reserve_admits_from(self, reserve: Reserve, account: str, factor: float) -> int:
         """The time of day from which a reserve has room for an account, or DAY if it never has."""
-        if self.used_by(account) >= reserve.light * self.limit:
+        if reserve.only_under and self.used_by(account) >= self._scaled(reserve.only_under):
             return DAY
-        size = reserve.outside * self.limit
+        size = self._scaled(reserve.outside)
         if reserve in self.kept:
-            size += max(0, reserve.inside * self.limit - self._overdrawn)
+            size += max(0, self._scaled(reserve.inside) - self._overdrawn)
         used, total = self.meter.used[reserve.name][account], self.meter.totals[reserve.name]
-        if has_room(used, reserve.factor, size * reserve.at_once - total):
+        if has_room(used, factor, size * reserve.at_once - total):
             return 0
-        if not has_room(used, reserve.factor, size - total):
+        if not has_room(used, factor, size - total):
             return DAY
-        needed = (used / reserve.factor + total) / size
+        needed = (used / factor + total) / size
         return int(DAY * (needed - reserve.at_once) / (1 - reserve.at_once)) + 1

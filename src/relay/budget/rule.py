@@ -12,6 +12,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from relay.base.records import OWN_SOURCE, SLACK_SOURCE
+from relay.base.settings import Settings
 from relay.base.times import SECOND
 
 
@@ -30,10 +31,16 @@ def has_room(used: float, factor: float, left: float) -> bool:
 # An account is the id of a principal or a hook, or one of these.
 SLACK, ITSELF, ANONYMOUS = SLACK_SOURCE, OWN_SOURCE, ""
 BACKGROUND, ERASER = "relay/background", "relay/erasing"
+FAILURES = "failures"  # in place of an operation
 
 
 def deliveries_of(app: str) -> str:
     return f"{app}/deliveries"
+
+
+def part_of(account: str, operation: str) -> str:
+    """Within a reserve."""
+    return f"{account} {operation}"
 
 
 def bells_of(principal: str) -> str:
@@ -46,28 +53,38 @@ SLACK_ALLOWANCE = {Resource.WRITES: 25_000, Resource.READS: 1_000_000}
 
 
 class Reserve(NamedTuple):
-    """Its sizes are in parts of a daily limit. The comments give them in rows written."""
+    """Its sizes are rows written under the default limit. They scale with each daily limit."""
 
     name: str
     factor: float
-    inside: float = 0  # This much of the limit is kept for it, while anything could need it.
-    outside: float = 0  # This much comes on top of the limit.
-    light: float = 1  # It is only for accounts that have used less than this in all.
+    inside: int = 0  # This much of the limit is kept for it, while anything could need it.
+    outside: int = 0  # This much comes on top of the limit.
+    only_under: int | None = None  # It is for accounts that have used less than this in all.
     at_once: float = 1  # The rest of it is released evenly over the day.
     every: int = 0  # Work that draws on it starts only at multiples of this time.
     by_operation: bool = False  # Each thing that an account does has a part of its own.
+    failures_factor: float = 0  # Work that fails is a part of its own, and both must have room.
 
 
-# Some senders never retry. 10,000 rows, for hooks that have used under 2,500.
-HOOKS_RESERVE = Reserve("hooks", factor=4, inside=1 / 7, light=1 / 28)
-# 7,000 rows. Fifty deliveries sent together cost as much as one sent alone. With an alarm that is
-# a minute late, they are still under ten minutes late.
+DEFAULT_ROWS = int(Settings.daily_rows.default)
+
+# Some senders never retry.
+HOOKS_RESERVE = Reserve("hooks", factor=4, inside=10_000, only_under=3000)
+# Fifty deliveries sent together cost as much as one sent alone. With an alarm that is a minute
+# late, they are still under ten minutes late. One failure costs as much as five whole batches.
 BATCHES_RESERVE = Reserve(
-    "batches", factor=4, inside=4 / 70, outside=3 / 70, at_once=0.75, every=450 * SECOND
+    "batches",
+    factor=4,
+    failures_factor=0.125,
+    inside=6000,
+    outside=4000,
+    at_once=0.75,
+    every=450 * SECOND,
 )
-# 1,400 rows, of which one operation of one account gets about 180. So a script that rotates a key
-# in a loop does not keep an admin from signing in.
-SAFETY_RESERVE = Reserve("safety", factor=0.15, outside=1 / 50, by_operation=True)
+# One operation of one account gets about 180 rows, so a script that rotates can still be paused.
+SAFETY_RESERVE = Reserve("safety", factor=0.15, outside=1400, by_operation=True)
+# One deletion can write more than all of that, and an admin must still get in to revoke.
+SIGN_IN_RESERVE = Reserve("sign-ins", factor=0.5, outside=300)
 
 
 class WorkClass(NamedTuple):
@@ -89,6 +106,7 @@ POSTING = CHANGING._replace(bytes=4)
 HOOK = POSTING._replace(reserve=HOOKS_RESERVE)
 ERASING = CHANGING._replace(reserve=HOOKS_RESERVE)
 SAFETY = CHANGING._replace(reserve=SAFETY_RESERVE)
+SIGNING_IN = CHANGING._replace(reserve=SIGN_IN_RESERVE)
 SAFETY_SCREEN = READING._replace(reserve=SAFETY_RESERVE)  # It leads to an operation of SAFETY.
 BULK = WorkClass(writes=3, reads=3)
 BULK_READING = WorkClass(reads=3)

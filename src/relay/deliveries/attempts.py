@@ -15,6 +15,8 @@ RESPONSE_BYTES = 512
 # More is read than is kept, so that a secret that the cut would halve is still recognised.
 READ_BYTES = 2048
 _PIECE = 32  # characters. A longer secret is looked for in pieces, since its end may not be read.
+_SHORT = 6  # characters. A shorter secret occurs by chance, so it is looked for as a whole word.
+_TOKEN = re.compile(rf"""[^\s=;,"']{{{_SHORT},}}""")
 _REMOVED = b"[removed]"
 LONGEST_RETRY_AFTER = DAY
 
@@ -74,12 +76,24 @@ def judge(
 def _excerpt(body: bytes, secrets: Iterable[str]) -> str | None:
     if not body:
         return None
-    pieces = {piece for secret in secrets if secret for piece in _pieces(secret)}
-    patterns = "|".join(map(_as_echoed, sorted(pieces, key=len, reverse=True)))
-    text = re.sub(f"(?:{patterns})+".encode(), _REMOVED, body) if pieces else body
+    pieces = {piece for secret in secrets for part in _parts(secret) for piece in _pieces(part)}
+    patterns = "|".join(map(_pattern_for, sorted(pieces, key=len, reverse=True)))
+    text = re.sub(f"(?:{patterns})++".encode(), _REMOVED, body) if pieces else body
     if len(body) >= READ_BYTES and _REMOVED in text:  # It may end in a part of a piece.
         text = text[: max(text.rindex(_REMOVED) + len(_REMOVED), len(text) - 6 * 2 * _PIECE)]
     return text[:RESPONSE_BYTES].decode(errors="replace")
+
+
+def _parts(secret: str) -> set[str]:
+    """A receiver may quote a token without what surrounds it, such as Bearer or session=."""
+    return {secret, *secret.split()[-1:], *_TOKEN.findall(secret)} - {""}
+
+
+def _pattern_for(piece: str) -> str:
+    pattern = f"{re.escape(piece)}|{_as_escaped(piece)}"
+    if len(piece) >= _SHORT:
+        return pattern
+    return rf"(?:(?<!\w)|(?<=%20))(?:{pattern})(?!\w)"
 
 
 def _pieces(secret: str) -> list[str]:
@@ -88,9 +102,15 @@ def _pieces(secret: str) -> list[str]:
     return [*(secret[at : at + _PIECE] for at in starts[:-1]), secret[starts[-1] :]]
 
 
-def _as_echoed(piece: str) -> str:
-    """As it was sent, or escaped for JSON, HTML or a URL."""
-    return "".join(c if c.isalnum() else f"(?:{re.escape(c)}|[\\\\&%].{{1,6}}?)" for c in piece)
+def _as_escaped(piece: str) -> str:
+    """For JSON, HTML or a URL. The groups are atomic, so that no answer makes it backtrack."""
+
+    def spellings(mark: str) -> str:
+        code, plain = ord(mark), re.escape(mark)
+        numbered = rf"(?i:%{code:02x}|\\u{code:04x}|&#x0*{code:x};|&#0*{code};)"
+        return rf"(?>{numbered}|&[a-z]{{2,6}};|\\{plain}|{plain}|\+)"
+
+    return "".join(each if each.isalnum() else spellings(each) for each in piece)
 
 
 def _asked_wait(retry_after: str, now: int) -> int:

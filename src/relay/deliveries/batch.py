@@ -32,12 +32,17 @@ class Item(NamedTuple):
         return row is None or row.attempt == row.free_attempts
 
 
-class _Part(NamedTuple):
-    """What a batch takes from one record or, with None, from the backlog."""
+class _Stretch(NamedTuple):
+    """The next entries of a pending range or, without a record, of the backlog."""
 
     row: Delivery | None
     items: list[Item]
-    through: int = 0  # Its items are all of a range's entries up to this seq.
+    through: int  # Its items are all that match up to this seq.
+
+
+class _Outcome(NamedTuple):
+    attempt: Attempt
+    is_probe: bool
 
 
 class DeliveryBatch:
@@ -51,7 +56,9 @@ class DeliveryBatch:
         self._retention = (self._log.retention_sec or 0) * SECOND
         self._as_planned = queue.open(stored)
         self._expiry = self._as_planned.expiry
-        self._parts: list[_Part] = []
+        self._stretches: list[_Stretch] = []
+        self._retries: list[Item] = []
+        self._unsendable: list[Delivery] = []
         self._attempts: dict[int, tuple[Item, Attempt]] = {}  # by seq, in order of ending
         self._interrupted = False
         self.subscription = self._as_planned.subscription  # It follows the batch's attempts.
@@ -64,43 +71,39 @@ class DeliveryBatch:
         subscription, backlog = self.subscription, self._as_planned.backlog
         if subscription.state is State.ACTIVE:
             self._take_records(now, limit if backlog.is_empty else max(1, limit // 2))
-            self._take_range(None, backlog, limit)
+            self._take_stretch(None, backlog, limit)
         elif subscription.state is State.FAILING:
             self._take_records(REQUESTED, 1)
-            if subscription.history.probe_at <= now:  # A probe is an untried entry, if any is.
-                self._take_range(None, backlog, 1)
+            if subscription.history.probe_at <= now and not (self._stretches or self._unsendable):
+                self._take_stretch(None, backlog, 1)  # A probe is an untried entry, if any is.
                 self._take_records(MAX_INTEGER, 1)
 
     def _take_records(self, due_by: int, limit: int) -> None:
         if len(self.items) >= limit or not self.subscription.tally.pending:
             return
-        taken = {part.row.id for part in self._parts if part.row}
         for row in self._queue.deliveries.due(self.subscription.id, due_by, limit):
-            if row.id in taken:
-                continue
-            if not self._as_planned.is_within_scope(row) or self._has_expired(row):
-                self._add(_Part(row, []))
+            has_expired = row.span is None and (row.seq or 0) <= self._expiry.through
+            if has_expired or not self._as_planned.is_within_scope(row):
+                self._unsendable.append(row)
             elif row.span:
-                self._take_range(row, row.span, limit)
+                self._take_stretch(row, row.span, limit)
             elif len(self.items) < limit and (entry := self._log.get(row.seq or 0)):
-                self._add(_Part(row, [Item(entry, row)]))
+                self._retries.append(Item(entry, row))
+                self._send_once(self._retries[-1:])
 
-    def _has_expired(self, row: Delivery) -> bool:
-        return row.span is None and (row.seq or 0) <= self._expiry.through
-
-    def _take_range(self, row: Delivery | None, span: Range, limit: int) -> None:
+    def _take_stretch(self, row: Delivery | None, span: Range, limit: int) -> None:
         if len(self.items) >= limit or span.is_empty:
             return
         after = min(span.through, max(span.after, self._expiry.through))
         entries, through = self._log.read(span.wanted, after, limit - len(self.items))
         items = [Item(entry) for entry in entries if entry.seq <= span.through]
-        self._add(_Part(row, items, min(through, span.through)))
+        self._stretches.append(_Stretch(row, items, min(through, span.through)))
+        self._send_once(items)
 
-    def _add(self, part: _Part) -> None:
-        """Until a replay's job has run, an entry can be in two records. It is sent once."""
-        self._parts.append(part)
+    def _send_once(self, items: list[Item]) -> None:
+        """Until a replay's job has run, an entry can be in two records."""
         planned = {item.entry.seq for item in self.items}
-        self.items += [item for item in part.items if item.entry.seq not in planned]
+        self.items += [item for item in items if item.entry.seq not in planned]
 
     # Sending
 
@@ -122,6 +125,10 @@ class DeliveryBatch:
         self.subscription = self._after(self.subscription, item, attempt)
 
     @property
+    def has_failures(self) -> bool:
+        return any(attempt.error for _, attempt in self._attempts.values())
+
+    @property
     def recovered(self) -> bool:
         states = (self._as_planned.subscription.state, self.subscription.state)
         return states == (State.FAILING, State.ACTIVE)
@@ -138,18 +145,30 @@ class DeliveryBatch:
         """A change for the queue to apply."""
         if ledger.subscription.state is State.REVOKED:
             return
+        outcomes = self._note_attempts(ledger)
+        for row in filter(None, map(self._as_it_is_now, self._unsendable)):
+            if row.status is Status.PENDING:
+                ledger.give_up_unsendable(row)
+        for item in self._retries:
+            if outcome := outcomes.get(item.entry.seq):
+                self._store_retry(ledger, item, outcome)
+        for stretch in self._stretches:
+            if stretch.row is None:
+                self._store_backlog(ledger, stretch, outcomes)
+            elif pending := self._as_it_is_now(stretch.row):
+                through = self._store_failures(ledger, stretch, outcomes, after=0)
+                ledger.shorten(pending, self._expiry, through)
+
+    def _note_attempts(self, ledger: Ledger) -> dict[int, _Outcome]:
+        """Returns those that count, by seq. An old destination's failure does not."""
         is_redirected = ledger.subscription.destination != self.subscription.destination
-        outcomes, probes = {}, set()
+        outcomes = {}
         for seq, (item, attempt) in self._attempts.items():
-            if attempt.error and is_redirected:
-                continue  # The old destination's failure counts for nothing.
-            if ledger.subscription.state is State.FAILING:
-                probes.add(seq)
-            ledger.subscription = self._after(ledger.subscription, item, attempt)
-            ledger.attempts.append(self._without_stale_quote(ledger, attempt, seq))
-            outcomes[seq] = attempt
-        for part in self._parts:
-            self._store_part(ledger, part, outcomes, probes)
+            if not (attempt.error and is_redirected):
+                outcomes[seq] = _Outcome(attempt, ledger.subscription.state is State.FAILING)
+                ledger.subscription = self._after(ledger.subscription, item, attempt)
+                ledger.attempts.append(self._without_stale_quote(ledger, attempt, seq))
+        return outcomes
 
     def _without_stale_quote(self, ledger: Ledger, attempt: Attempt, seq: int) -> Attempt:
         """Its entry may have been deleted or erased while it was in flight."""
@@ -157,37 +176,53 @@ class DeliveryBatch:
             return attempt._replace(response=None)
         return attempt
 
-    def _store_part(
-        self, ledger: Ledger, part: _Part, outcomes: dict[int, Attempt], probes: set[int]
-    ) -> None:
-        row = part.row and self._queue.deliveries.get(part.row.id)
-        if part.row and (row is None or (row.seq, row.span) != (part.row.seq, part.row.span)):
-            return
-        if row and not (part.items or part.through):
-            if row.status is Status.PENDING:
-                ledger.settle(row)
-            return
+    def _as_it_is_now(self, planned: Delivery) -> Delivery | None:
+        """None if that record no longer holds the same entries."""
+        row = self._queue.deliveries.get(planned.id)
+        return row if row and (row.seq, row.span) == (planned.seq, planned.span) else None
 
-        through, already_through = part.through, 0 if row else ledger.subscription.cursor
-        for item in part.items:
-            seq, attempt = item.entry.seq, outcomes.get(item.entry.seq)
-            if attempt is None or (seq in probes and self._expires_first(ledger, item, attempt)):
-                through = seq - 1
-                break
-            if item.failed_before and not attempt.error:
+    def _store_retry(self, ledger: Ledger, item: Item, outcome: _Outcome) -> None:
+        if item.failed_before and (row := self._as_it_is_now(item.failed_before)):
+            if outcome.attempt.error:
+                self._store_failure(ledger, row, item, outcome)
+            else:
                 ledger.put(row, None)
-            elif attempt.error and seq > already_through and not self._was_removed(seq):
-                old = row if item.failed_before else None
-                new = self._failed(old or ledger.record(seq=seq), item, attempt, seq in probes)
-                (ledger.put_dead if new.status is Status.DEAD else ledger.put)(old, new)
 
-        if row is None or row.span:
-            ledger.advance(row, self._expiry, through)
+    def _store_backlog(
+        self, ledger: Ledger, stretch: _Stretch, outcomes: dict[int, _Outcome]
+    ) -> None:
+        cursor = ledger.subscription.cursor
+        for seq in (item.entry.seq for item in stretch.items if item.entry.seq <= cursor):
+            # A change of scope has moved it into a range meanwhile.
+            if seq in outcomes and not outcomes[seq].attempt.error:
+                ledger.release_from_ranges(Range(seq - 1, seq, self._as_planned.wanted))
+        through = self._store_failures(ledger, stretch, outcomes, after=cursor)
+        ledger.expire_backlog(self._expiry)
+        ledger.move_cursor(through)
 
-    def _expires_first(self, ledger: Ledger, item: Item, attempt: Attempt) -> bool:
+    def _store_failures(
+        self, ledger: Ledger, stretch: _Stretch, outcomes: dict[int, _Outcome], after: int
+    ) -> int:
+        """Each gets a record of its own. Returns how far the stretch is now accounted for."""
+        for item in stretch.items:
+            seq, outcome = item.entry.seq, outcomes.get(item.entry.seq)
+            if outcome is None or self._expires_first(ledger, item, outcome):
+                return seq - 1
+            if outcome.attempt.error and seq > after and not self._was_removed(seq):
+                self._store_failure(ledger, None, item, outcome)
+        return stretch.through
+
+    def _store_failure(
+        self, ledger: Ledger, old: Delivery | None, item: Item, outcome: _Outcome
+    ) -> None:
+        new = self._failed(old or ledger.new_record(seq=item.entry.seq), item, *outcome)
+        put = ledger.put_dead if new.status is Status.DEAD else ledger.put
+        put(old, new)
+
+    def _expires_first(self, ledger: Ledger, item: Item, outcome: _Outcome) -> bool:
         """A probe that is about to expire stays where it is, which costs no record."""
         expires_at = self._log.expires_at(item.entry.at)
-        if not attempt.error or item.failed_before or expires_at is None:
+        if not (outcome.is_probe and outcome.attempt.error) or expires_at is None:
             return False
         return expires_at <= ledger.subscription.history.probe_at
 

@@ -38,12 +38,16 @@ class Reason(StrEnum):
 
     def beside(self, last_error: str | None) -> str:
         """The receiver's last error stays, in brackets."""
-        earlier = _REASON.fullmatch(last_error or "")
-        error = earlier["error"] if earlier else last_error
+        error = without_reason(last_error)
         return f"{self} ({error})" if error else self.value
 
 
 _REASON = re.compile(rf"(?:{'|'.join(Reason)})(?: \((?P<error>.*)\))?")
+
+
+def without_reason(last_error: str | None) -> str | None:
+    found = _REASON.fullmatch(last_error or "")
+    return found["error"] if found else last_error
 
 
 class Range(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from relay.base import jsontext
 from relay.base.logs import Count, LogName
 from relay.base.times import next_hour
-from relay.deliveries.delivery import KEPT_FOR, Delivery, Range, Status, Tally
+from relay.deliveries.delivery import KEPT_FOR, Delivery, Range, Reason, Status, Tally
 from relay.store.database import Database, Row, Value
 from relay.store.meta import Meta
 
@@ -42,15 +42,35 @@ class DeliveryTable:
         clause = f"WHERE log = ? AND seq BETWEEN ? AND ? AND {_UNDELIVERED} LIMIT ?"
         return self._select(clause, log.value, first, last, limit)
 
+    def nth_seq(self, log: LogName, first: int, last: int, place: int) -> int | None:
+        """That of the record at this place, among those of some entries."""
+        rows = self._db.query(
+            """SELECT seq FROM deliveries WHERE log = ? AND seq BETWEEN ? AND ?
+               ORDER BY seq LIMIT 1 OFFSET ?""",
+            *(log.value, first, last, place),
+        )
+        return rows[0][0] if rows else None
+
+    def by_entry(
+        self, log: LogName, after: tuple[int, int], last: int, limit: int
+    ) -> list[Delivery]:
+        """Past a seq and an id, in that order."""
+        clause = "WHERE log = ? AND (seq, id) > (?, ?) AND seq <= ? ORDER BY seq, id LIMIT ?"
+        return self._select(clause, log.value, *after, last, limit)
+
     def ranges_of(self, subscription: int, status: Status, limit: int) -> list[Delivery]:
         """Newest first."""
         clause = f"{_RANGES} AND subscription = ? AND status = ? ORDER BY id DESC LIMIT ?"
         return self._select(clause, subscription, status.value, limit)
 
-    def ranges_between(self, log: LogName, first: int, last: int) -> list[Delivery]:
+    def ranges_between(
+        self, log: LogName, first: int, last: int, subscription: int | None = None
+    ) -> list[Delivery]:
         """Those that could still be sent, and reach in between two seqs."""
-        clause = f"{_RANGES} AND log = ? AND span ->> 0 < ? AND span ->> 1 >= ?"
-        return [row for row in self._select(clause, log.value, last, first) if not row.is_gone]
+        whose = "subscription = ?4" if subscription else "?4 IS NULL"
+        clause = f"{_RANGES} AND {whose} AND log = ?1 AND span ->> 0 < ?2 AND span ->> 1 >= ?3"
+        rows = self._select(clause, log.value, last, first, subscription)
+        return [row for row in rows if not row.is_gone]
 
     def due(self, subscription: int, by: int, limit: int) -> list[Delivery]:
         clause = f"{_PENDING} AND next_at <= ? ORDER BY next_at LIMIT ?"
@@ -77,16 +97,20 @@ class DeliveryTable:
             *(*known, place.outcome_at, limit - len(rows)),
         )
 
-    def count_retryable(self, app: str, subscriptions: Sequence[int]) -> int:
-        """A range that is pending already counts as none."""
-        [(count,)] = self._db.query(
-            f"""SELECT total(count) FROM deliveries
-                WHERE app = ? AND {_UNDELIVERED} AND NOT {_GONE}
-                  AND (span IS NULL OR status = 'dead')
-                  AND +subscription IN (SELECT value FROM json_each(?))""",
-            *(app, jsontext.dump(subscriptions)),
+    def retry_candidates(
+        self, app: str, subscriptions: Sequence[int], limit: int
+    ) -> tuple[int, list[Delivery]]:
+        """How many have merely failed, and the dead that may not be retryable after all."""
+        whose = f"""WHERE app = ?1 AND status IN ('pending', 'dead') AND NOT {_GONE}
+                    AND +subscription IN (SELECT value FROM json_each(?2))"""
+        has_reason = "(last_error GLOB ?3 || '*' OR last_error GLOB ?4 || '*')"
+        known = (app, jsontext.dump(subscriptions), Reason.OUT_OF_SCOPE.value, Reason.ERASED.value)
+        is_plain = f"span IS NULL AND {has_reason} IS NOT true"
+        [(failed,)] = self._db.query(
+            f"SELECT count(*) FROM deliveries {whose} AND {is_plain}", *known
         )
-        return int(count)
+        clause = f"{whose} AND iif(span IS NULL, {has_reason}, status = 'dead') LIMIT ?5"
+        return int(failed), self._select(clause, *known, limit)
 
     def count_gone(self, app: str) -> dict[int, Count]:
         """Entries that can never be sent, by subscription."""

@@ -4,10 +4,13 @@ It is itself a cursor in the log. A post writes nothing for its subscribers: the
 the entry, and notes in memory whose backlog it joins. Now and then it stores all that it knows in
 one row. So a wake reads that row and the log's tail, however many subscriptions there are.
 
+    Its state                Without a backlog       With one
+    active                   listens                 listens, and wants the alarm now
+    any other                listens                 does not listen, and waits for `due_at`
+
 Invariants:
 
-- A subscription *listens* unless it has a backlog that it may not send now. Only those that listen
-  are told of new entries.
+- Only subscriptions that *listen* are told of new entries.
 - Of the entries up to `through`, a listener is owed none before its backlog's `first`, and none
   after its `last`. Without a backlog it is owed none. So its stored cursor may lag.
 - After an eviction, a backlog may turn out to have been sent. Its subscription's row knows.

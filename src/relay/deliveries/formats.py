@@ -52,9 +52,7 @@ class Courier(NamedTuple):
             return Attempt(began, seq, error=missing.message.rstrip("."), unsendable=True)
         own = dict(destination.headers)
         answer = await self.post(Webhook(to.url, signed.headers | own, signed.body))
-        # A receiver may quote a token without the word before it, such as Bearer.
-        secrets = [*signed.secrets, *own.values(), *(each.split()[-1] for each in own.values())]
-        return judge(answer, seq, began, self.clock.tick(), secrets)
+        return judge(answer, seq, began, self.clock.tick(), [*signed.secrets, *own.values()])
 
 
 async def _as_relay(courier: Courier, outgoing: Outgoing, target: str) -> _Signed:

@@ -5,6 +5,8 @@ The call that asks takes the first step, if its caller's budget allows. If more 
 """
 
 from enum import StrEnum
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from relay.base.schedule import Schedule
@@ -24,13 +26,13 @@ WHOLE_APP = 0
 class Verb(StrEnum):
     EXPEDITE = "expedite"  # Make what waits due now.
     RETRY = "retry"  # The same for the dead too, with a fresh schedule.
-    SUPERSEDE = "supersede"  # Give up what a replay has taken on.
-    CONFINE = "confine"  # Kill what is outside the app's scope.
+    RELEASE = "release"  # Give up single entries that a replay has taken on, whatever their status.
+    RESTRICT = "restrict"  # Kill what is outside the app's scope.
     REVOKE = "revoke"
     REMOVE = "remove"
 
 
-_OF_THE_DEAD_TOO = (Verb.RETRY, Verb.SUPERSEDE, Verb.REMOVE)
+_OF_THE_DEAD_TOO = (Verb.RETRY, Verb.REMOVE)
 
 
 class Job(NamedTuple):
@@ -42,9 +44,9 @@ class Job(NamedTuple):
     asked_at: int
     last_delivery: int
     span: str | None
-    # How far it has got.
-    outcome_at: int = -1
-    delivery: int = 0
+    # The last record that it passed: the time of its outcome or, for RELEASE, its seq, and its id.
+    passed_at: int = -1
+    passed_id: int = 0
 
     def covers(self, row: Delivery) -> bool:
         return self.subscription in (WHOLE_APP, row.subscription) and row.id <= self.last_delivery
@@ -53,14 +55,14 @@ class Job(NamedTuple):
         match self.verb:
             case Verb.EXPEDITE:
                 ledger.put(row, row.expedited(now))
-            case Verb.RETRY if ledger.can_retry(row):
+            case Verb.RETRY if not ledger.why_not_retryable(row):
                 ledger.put(row, row.retried(now))
-            case Verb.SUPERSEDE if self.span:
-                ledger.supersede(row, Range.load(self.span))
-            case Verb.CONFINE:
-                ledger.confine(row)
+            case Verb.RELEASE if self.span and row.status is not Status.DONE:
+                ledger.release(row, Range.load(self.span))
+            case Verb.RESTRICT:
+                ledger.restrict_to_scope(row)
             case Verb.REVOKE:
-                ledger.kill(row, Reason.REVOKED)
+                ledger.mark_dead(row, Reason.REVOKED)
             case Verb.REMOVE:
                 ledger.put(row, None)
 
@@ -117,7 +119,10 @@ class Jobs:
         def steps() -> None:
             if oldest := self._oldest():
                 self._continue(*oldest)
-            self._queue.change_records(self._of_erased_bells(STEP), Ledger.lose_entry)
+            erased = sorted(self._of_erased_bells(STEP), key=attrgetter("app"))
+            for app, rows in groupby(erased, key=attrgetter("app")):
+                with self._queue.charging(app):
+                    self._queue.change_records(rows, Ledger.mark_lost)
             stale = self._table.stale(self._clock.now, STEP)
             self._queue.change_records(stale, lambda ledger, row: ledger.put(row, None))
 
@@ -150,13 +155,23 @@ class Jobs:
     def _walk(self, job: Job) -> tuple[list[Delivery], Job | None]:
         rows: list[Delivery] = []
         for _ in range(LOOKED_AT // STEP):
-            place, asked = Place(job.outcome_at, job.delivery), STEP - len(rows)
-            found = self._table.beyond(place, Status(job.status), job.app, asked, upwards=True)
-            found = [row for row in found if row.outcome_at <= job.asked_at]
+            found = self._next_records(job, asked := STEP - len(rows))
             rows += filter(job.covers, found)
             if len(found) < asked:
                 return rows, None
-            job = job._replace(outcome_at=found[-1].outcome_at, delivery=found[-1].id)
+            last = found[-1]
+            passed_at = (last.seq or 0) if job.span else last.outcome_at
+            job = job._replace(passed_at=passed_at, passed_id=last.id)
             if len(rows) == STEP:
                 break
         return rows, job
+
+    def _next_records(self, job: Job, limit: int) -> list[Delivery]:
+        place = Place(job.passed_at, job.passed_id)
+        if job.span is None:
+            found = self._table.beyond(place, Status(job.status), job.app, limit, upwards=True)
+            return [row for row in found if row.outcome_at <= job.asked_at]
+        # By entry, since an attempt meanwhile would move a record in the order of outcomes.
+        span, owner = Range.load(job.span), self._queue.subscriptions.get(job.subscription)
+        start = max(place, Place(span.after + 1, 0))
+        return self._table.by_entry(owner.topic.log, start, span.through, limit) if owner else []

@@ -2,8 +2,12 @@
 
 Every method here moves entries from one place to another, and none loses any:
 
-    backlog, after the cursor ──▶ a pending record ──▶ a dead record
-                  └───────────────────┴──▶ delivered
+    waiting: in the backlog, or in a pending record ──▶ delivered
+        │  ▲                          │
+        │  └─ retry ─┐                ▼
+        └──────────▶ dead ──────────▶ lost: dead for good, since it can no longer be sent
+
+A range begins just before a match. So if its start expires unseen, an entry is known to be lost.
 """
 
 from collections.abc import Callable, Sequence
@@ -47,6 +51,8 @@ class Ledger:
         self._table = table
         self._now = now
 
+    # Reading
+
     @cached_property
     def expiry(self) -> Expiry:
         return self._find_expiry()
@@ -56,19 +62,44 @@ class Ledger:
         cursor, is_revoked = self.subscription.cursor, self.subscription.state is State.REVOKED
         return Range(cursor, cursor if is_revoked else self.log.latest, self.wanted)
 
-    def move_cursor(self, to: int) -> None:
-        """It never goes back."""
-        self.subscription = self.subscription._replace(cursor=max(self.subscription.cursor, to))
-
     def pending_ranges(self) -> list[Delivery]:
         if not self.subscription.tally.pending:
             return []
         return self._table.ranges_of(self.subscription.id, Status.PENDING, RANGES_AT_ONCE)
 
-    # Records
+    def last_dead_range(self, reason: Reason) -> Delivery | None:
+        """If that was its reason."""
+        rows = self._table.ranges_of(self.subscription.id, Status.DEAD, 1)
+        return next((row for row in rows if (row.last_error or "").startswith(reason)), None)
 
-    def record(self, **fields: Any) -> Delivery:
-        """A new one, for `put`."""
+    def count(self, span: Range, limit: int = COUNTED_AT_DEATH) -> Count:
+        return self.log.count(span.wanted, span.after, span.through, limit)
+
+    def is_within_scope(self, row: Delivery) -> bool:
+        if row.span:
+            return row.span.wanted.without(self.wanted).matches_nothing
+        return self.log.has(self.wanted, row.seq or 0)
+
+    def why_not_retryable(self, row: Delivery) -> str | None:
+        if self.subscription.state is State.REVOKED:
+            return "its app was revoked"
+        if row.is_gone or (row.span.through if row.span else row.seq or 0) <= self.expiry.through:
+            return "its bell expired, its event was pruned, or its payload was erased"
+        partly_within = row.span and not row.span.wanted.within(self.wanted).matches_nothing
+        if not (partly_within or self.is_within_scope(row)):
+            return "it is outside the app's scope, which must be widened first"
+        return None
+
+    def from_first_match(self, span: Range) -> Range:
+        if span.is_empty or span.after < self.expiry.through:
+            return span
+        entries, through = self.log.read(span.wanted, span.after, 1)
+        return span._replace(after=min(span.through, entries[0].seq - 1 if entries else through))
+
+    # Writing records
+
+    def new_record(self, **fields: Any) -> Delivery:
+        """For `put`."""
         subscription, now = self.subscription, self._now
         blank = Delivery(0, subscription.id, subscription.app, self.log.name)
         return blank._replace(next_at=now, outcome_at=now)._replace(**fields)
@@ -84,57 +115,68 @@ class Ledger:
     def put_dead(self, old: Delivery | None, new: Delivery) -> None:
         """As `put`, for entries that have just died."""
         self.put(old, new)
-        self.any_died = True
+        self.any_died |= new.entries.matches > 0
         self.subscription = self.subscription.noting(last_error=new.last_error)
 
-    def owe(self, span: Range) -> None:
-        if self.count(span, limit=1):
-            self.put(None, self.record(span=span))
+    def add_pending(self, span: Range) -> None:
+        if not (span := self.from_first_match(span)).is_empty:
+            self.put(None, self.new_record(span=span))
 
-    def bury(self, span: Range, reason: Reason) -> None:
-        """They could be sent again."""
+    def add_dead(self, span: Range, reason: Reason) -> None:
+        span = self.from_first_match(span)
         if entries := self.count(span):
-            self.put_dead(None, self._dead(span, entries, reason))
+            self.put_dead(None, self._dead_range(span, entries, reason))
 
-    def lose(self, span: Range, reason: Reason, entries: Count | None = None) -> None:
-        """They can never be sent. All that were lost for one reason in a row share a record."""
+    def add_lost(self, span: Range, reason: Reason, entries: Count | None = None) -> None:
+        """All that were lost for one reason in a row share a record."""
         if not (entries := self.count(span) if entries is None else entries):
             return
-        new = self._dead(span._replace(wanted=NOTHING), entries, reason)
         old = self.last_dead_range(reason)
         if not (old and old.span and old.is_gone):
-            self.put_dead(None, new)
+            self.put_dead(None, self._dead_range(span._replace(wanted=NOTHING), entries, reason))
             return
         after, through = min(old.span.after, span.after), max(old.span.through, span.through)
-        merged = self._dead(Range(after, through, NOTHING), old.entries.plus(entries), reason)
-        self.put_dead(old, merged._replace(id=old.id, next_at=old.next_at))
+        both = self._dead_range(Range(after, through, NOTHING), old.entries.plus(entries), reason)
+        self.put_dead(old, both._replace(id=old.id, next_at=old.next_at))
 
-    def last_dead_range(self, reason: Reason) -> Delivery | None:
-        """If that was its reason."""
-        rows = self._table.ranges_of(self.subscription.id, Status.DEAD, 1)
-        return next((row for row in rows if (row.last_error or "").startswith(reason)), None)
-
-    def _dead(self, span: Range, entries: Count, reason: Reason) -> Delivery:
+    def _dead_range(self, span: Range, entries: Count, reason: Reason) -> Delivery:
         error = reason.beside(self.subscription.history.last_error)
-        return self.record(span=span, entries=entries, status=Status.DEAD, last_error=error)
+        return self.new_record(span=span, entries=entries, status=Status.DEAD, last_error=error)
 
-    def count(self, span: Range, limit: int = COUNTED_AT_DEATH) -> Count:
-        return self.log.count(span.wanted, span.after, span.through, limit)
+    def mark_dead(self, row: Delivery, reason: Reason) -> None:
+        if row.span:
+            self.put(row, None)
+            self.add_dead(row.span, reason)
+        else:
+            self.put_dead(row, row.killed(reason, self._now))
 
-    # What happens to them
+    def mark_lost(self, row: Delivery) -> None:
+        """Its one entry has left the log."""
+        put = self.put_dead if row.status is Status.PENDING else self.put
+        put(row, row.expired(self._now))
+
+    # Sending and expiring
+
+    def move_cursor(self, to: int) -> None:
+        """It never goes back."""
+        self.subscription = self.subscription._replace(cursor=max(self.subscription.cursor, to))
 
     def expire(self) -> None:
-        for row in (None, *self.pending_ranges()):
-            self.advance(row, self.expiry, sent_through=0)
+        self.expire_backlog(self.expiry)
+        for row in self.pending_ranges():
+            self.shorten(row, self.expiry)
 
-    def advance(self, row: Delivery | None, expiry: Expiry, sent_through: int) -> None:
-        """Past what has expired and what has been sent, in a range or, with None, the backlog."""
-        if row is None:
-            self.move_cursor(max(self._without_expired(self.backlog, expiry).after, sent_through))
-            return
+    def expire_backlog(self, expiry: Expiry) -> None:
+        self.move_cursor(self._without_expired(self.backlog, expiry).after)
+
+    def shorten(self, row: Delivery, expiry: Expiry, sent_through: int = 0) -> None:
+        """A pending range gives up what has expired, and then what has been sent."""
         assert row.span
         rest = self._without_expired(row.span, expiry)
         rest = rest._replace(after=max(rest.after, sent_through))
+        if rest == row.span:
+            return
+        rest = self.from_first_match(rest)
         # An admin's request has been met once any of it is sent.
         next_at = self._now if row.next_at == REQUESTED and sent_through else row.next_at
         self.put(row, None if rest.is_empty else row._replace(span=rest, next_at=next_at))
@@ -143,33 +185,26 @@ class Ledger:
         through = min(span.through, expiry.through)
         if through <= span.after:
             return span
-        self.lose(span._replace(through=through), expiry.reason)
+        self.add_lost(span._replace(through=through), expiry.reason)
         return span._replace(after=through)
 
-    def can_retry(self, row: Delivery) -> bool:
-        last = row.span.through if row.span else row.seq or 0
-        is_revoked = self.subscription.state is State.REVOKED
-        return not (is_revoked or row.is_gone) and last > self.expiry.through
-
-    def kill(self, row: Delivery, reason: Reason) -> None:
-        if row.span:
-            self.put(row, None)
-            self.bury(row.span, reason)
+    def give_up_unsendable(self, row: Delivery) -> None:
+        if row.span is None and self.log.get(row.seq or 0) is None:
+            self.mark_lost(row)
+        elif row.span is None and (row.seq or 0) <= self.expiry.through:
+            self.mark_dead(row, self.expiry.reason)
         else:
-            self.put_dead(row, row.killed(reason, self._now))
+            self.restrict_to_scope(row)
 
-    def lose_entry(self, row: Delivery) -> None:
-        """Its one entry has left the log."""
-        put = self.put_dead if row.status is Status.PENDING else self.put
-        put(row, row.expired(self._now))
+    # A change of scope
 
     def rescope(self, wanted_before: Filter) -> None:
         """The backlog was matched by the old scope, so it becomes a range with that filter."""
-        backlog = self._without_expired(self.backlog._replace(wanted=wanted_before), self.expiry)
+        backlog = self.backlog._replace(wanted=wanted_before)
         self.move_cursor(backlog.through)
         self._divide_by_scope(backlog)
 
-    def confine(self, row: Delivery) -> None:
+    def restrict_to_scope(self, row: Delivery) -> None:
         """What a pending record has outside the scope dies."""
         if self.is_within_scope(row):
             return
@@ -177,47 +212,40 @@ class Ledger:
             self.put(row, None)
             self._divide_by_scope(row.span)
         elif self.log.get(row.seq or 0):
-            self.kill(row, Reason.OUT_OF_SCOPE)
-
-    def settle(self, row: Delivery) -> None:
-        """For a pending record that turned out not to be sendable as it is."""
-        if row.span is None and self.log.get(row.seq or 0) is None:
-            self.lose_entry(row)
-        elif row.span is None and (row.seq or 0) <= self.expiry.through:
-            self.kill(row, self.expiry.reason)
-        else:
-            self.confine(row)
-
-    def is_within_scope(self, row: Delivery) -> bool:
-        if row.span:
-            return row.span.wanted.without(self.wanted).matches_nothing
-        return self._holds(Range(0, MAX_INTEGER, self.wanted), row)
+            self.mark_dead(row, Reason.OUT_OF_SCOPE)
 
     def _divide_by_scope(self, span: Range) -> None:
-        inside, outside = span.split(Range(0, MAX_INTEGER, self.wanted))
-        self.owe(inside)
+        unexpired = self._without_expired(span, self.expiry)
+        inside, outside = unexpired.split(Range(0, MAX_INTEGER, self.wanted))
+        self.add_pending(inside)
         for part in outside:
-            self.bury(part, Reason.OUT_OF_SCOPE)
+            self.add_dead(part, Reason.OUT_OF_SCOPE)
 
-    def supersede(self, row: Delivery, replayed: Range) -> None:
-        """A replay's range now accounts for its entries, so older records give them up."""
+    # Entries that something else now accounts for
+
+    def release(self, row: Delivery, taken: Range) -> None:
+        """A record gives up its entries in a range, which a replay has or which have arrived."""
         if row.span is None:
-            if self._holds(replayed, row):
+            seq = row.seq or 0
+            if taken.after < seq <= taken.through and self.log.has(taken.wanted, seq):
                 self.put(row, None)
             return
-        inside, outside = row.span.split(replayed)
+        inside, outside = row.span.split(taken)
         if inside.is_empty:
             return
         self.put(row, None)
-        for part in outside:
+        for part in map(self.from_first_match, outside):
             if entries := self.count(part):
                 self.put(None, row._replace(span=part, entries=entries))
 
-    def _holds(self, span: Range, row: Delivery) -> bool:
-        seq = row.seq or 0
-        return span.after < seq <= span.through and self.log.has(span.wanted, seq)
+    def release_from_ranges(self, taken: Range) -> None:
+        owner = self.subscription.id
+        for row in self._table.ranges_between(self.log.name, taken.after + 1, taken.through, owner):
+            self.release(row, taken)
 
-    def withdraw(self, heads: Sequence[Head], rows: Sequence[Delivery], *, are_lost: bool) -> None:
+    def before_removing(
+        self, heads: Sequence[Head], rows: Sequence[Delivery], *, are_lost: bool
+    ) -> None:
         """These events are about to leave the log. `rows` are the records that may hold some."""
 
         def unexpired_among(span: Range) -> int:
@@ -227,7 +255,7 @@ class Ledger:
         untried = unexpired_among(self.backlog)
         for row in rows:
             if row.span is None:
-                self.lose_entry(row) if are_lost else self.put(row, None)
+                self.mark_lost(row) if are_lost else self.put(row, None)
             elif row.status is Status.PENDING:
                 untried += unexpired_among(row.span)
             else:
@@ -237,4 +265,4 @@ class Ledger:
                 untried += held
         if are_lost:
             span = Range(heads[0].id - 1, heads[-1].id, NOTHING)
-            self.lose(span, Reason.EXPIRED, Count(untried))
+            self.add_lost(span, Reason.EXPIRED, Count(untried))

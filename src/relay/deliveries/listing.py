@@ -1,8 +1,8 @@
 """Subscriptions and deliveries as an admin sees them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from heapq import merge
 from operator import itemgetter
 from typing import Literal, NamedTuple, cast
@@ -12,7 +12,7 @@ from relay.base.logs import Count, LogName
 from relay.base.times import Time, format_optional_time, format_time
 from relay.deliveries.attempts import Attempt
 from relay.deliveries.counting import BoundedCounter, Counts
-from relay.deliveries.delivery import REQUESTED, Delivery, Reason, Status
+from relay.deliveries.delivery import REQUESTED, Delivery, Reason, Status, without_reason
 from relay.deliveries.delivery_table import Place
 from relay.deliveries.queue import Queue
 from relay.deliveries.subscription import State, Subscription
@@ -81,6 +81,7 @@ class DeliveryView:
     attempt: int
     at: Time  # of its last outcome
     next_at: Time | None
+    waits_for: Literal["resume", "recovery"] | None  # of its subscription, in place of a time
     last_error: str | None
     retryable: bool
 
@@ -94,6 +95,8 @@ def _describe_subscription(queue: Queue, stored: Subscription, counts: Counts) -
     is_revoked, error = stored.state is State.REVOKED, stored.history.last_error
     if counts.dead.matches > stored.tally.dead:  # Some have expired since its last change.
         error = queue.expiry(stored).reason.beside(error)
+    elif not counts.dead:
+        error = without_reason(error)
     blocked = not is_revoked and queue.wanted(stored).matches_nothing
     return SubscriptionView(
         *Totals.fields_of(counts),
@@ -109,7 +112,7 @@ def _describe_subscription(queue: Queue, stored: Subscription, counts: Counts) -
         blocked=blocked,
         last_success_at=format_optional_time(stored.history.last_success_at),
         last_error=Reason.REVOKED.value if is_revoked else error,
-        notice=why_blocked(stored) if blocked else None,
+        notice=why_blocked(stored) if blocked else _why_slow(queue, stored),
     )
 
 
@@ -119,6 +122,12 @@ def why_blocked(subscription: Subscription) -> str:
         f"{subscription.app}'s scope blocks subscription {subscription.id}, so it gets nothing. "
         f"Add a {word} that it asks for to that scope."
     )
+
+
+def _why_slow(queue: Queue, subscription: Subscription) -> str | None:
+    if subscription.state is not State.ACTIVE or not queue.is_slowed(subscription.app):
+        return None
+    return "Until midnight UTC, the budget sends its app's deliveries in batches, minutes apart."
 
 
 def why_waiting(subscription: Subscription) -> str | None:
@@ -141,6 +150,7 @@ def describe_deliveries(
 ) -> list[DeliveryView]:
     """Those of a subscription that was removed are left out."""
     owner_of = cache(queue.subscriptions.get)
+    probe_of = cache(partial(_next_probe, queue))
     subjects = events.subjects({seq for row in rows if (seq := _event_id(row))})
     counter = BoundedCounter(queue.db, shares=sum(row.span is not None for row in rows))
     described = []
@@ -150,6 +160,7 @@ def describe_deliveries(
         entries = row.entries if row.span else Count(1)
         if row.span and row.status is Status.PENDING:
             entries = counter.count(queue.logs[row.log], row.span)
+        waits_for = _waits_for(row, owner, probe_of)
         view = DeliveryView(
             *(row.id or None, row.app, owner.id, owner.destination.url),
             event_id=_event_id(row),
@@ -160,9 +171,11 @@ def describe_deliveries(
             status=row.status,
             attempt=row.attempt,
             at=format_time(row.outcome_at),
-            next_at=format_optional_time(_next_at(queue, row, owner)),
+            next_at=None if waits_for else format_optional_time(_next_at(queue, row, owner)),
+            waits_for=waits_for,
             last_error=row.last_error,
-            retryable=row.status is not Status.DONE and queue.open(owner).can_retry(row),
+            retryable=row.status is not Status.DONE
+            and not queue.open(owner).why_not_retryable(row),
         )
         described.append(view)
     return described
@@ -172,12 +185,28 @@ def _event_id(row: Delivery) -> int | None:
     return row.seq if row.log is LogName.EVENT else None
 
 
+def _next_probe(queue: Queue, owner: Subscription) -> int | None:
+    """The id of the record that it will send, unless it sends an untried entry."""
+    first = queue.deliveries.due(owner.id, MAX_INTEGER, 1)
+    return first[0].id if first and queue.open(owner).backlog.is_empty else None
+
+
+def _waits_for(
+    row: Delivery, owner: Subscription, probe_of: Callable[[Subscription], int | None]
+) -> Literal["resume", "recovery"] | None:
+    if row.status is not Status.PENDING:
+        return None
+    if owner.state is State.FAILING and row.next_at != REQUESTED and row.id != probe_of(owner):
+        return "recovery"
+    return "resume" if owner.is_stopped else None
+
+
 def _next_at(queue: Queue, row: Delivery, owner: Subscription) -> int | None:
     """When it will really be tried, which the budget has a say in."""
-    if row.status is not Status.PENDING or owner.state not in (State.ACTIVE, State.FAILING):
+    if row.status is not Status.PENDING or owner.state is State.REVOKED:
         return None
-    waits_for_probe = owner.state is State.FAILING and row.next_at != REQUESTED
-    wanted_at = owner.history.probe_at if waits_for_probe else row.next_at
+    is_probe = owner.state is State.FAILING and row.next_at != REQUESTED
+    wanted_at = owner.history.probe_at if is_probe else row.next_at
     return max(queue.clock.now, queue.sends_at(owner.app, wanted_at))
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import cache, partial
 from heapq import merge
 
@@ -11,7 +11,7 @@ from relay.base.errors import Failure, NotConfigured
 from relay.base.fields import MAX_INTEGER
 from relay.base.logs import Filter, Log, LogName
 from relay.base.schedule import Schedule
-from relay.base.times import DAY, Clock
+from relay.base.times import DAY, HOUR, Clock
 from relay.budget.budget import Budget, Due
 from relay.budget.rule import DELIVERING, READING, deliveries_of
 from relay.deliveries.counting import BoundedCounter, Counts
@@ -122,26 +122,23 @@ class Queue:
                     self.deliveries.put(row, None)
 
     def _catch_up(self, ledger: Ledger) -> None:
-        """Record what has expired, and move a cursor that will stand still up to its next match.
-
-        If the entry just past the cursor then expires unseen, one is known to be lost.
-        """
+        """Record what has expired, and move a cursor that may stand still up to its next match."""
         subscription, log = ledger.subscription, ledger.log
         if ledger.backlog.is_empty and not subscription.tally.pending:
             ledger.move_cursor(log.latest)
             return
         ledger.expire()
         if subscription.state is not State.ACTIVE or log.name.expires:
-            entries, through = log.read(ledger.wanted, ledger.subscription.cursor, 1)
-            ledger.move_cursor(entries[0].seq - 1 if entries else through)
+            ledger.move_cursor(ledger.from_first_match(ledger.backlog).after)
 
     def _due_at(self, saved: Subscription, ledger: Ledger) -> int | None:
         """When it next needs the alarm, apart from an active subscription's backlog."""
         if saved.is_stopped:
             expires_at = self.expires_at(ledger)
-            # Once its entries have begun to expire, that is recorded daily.
-            soonest = self.clock.now + DAY if ledger.any_died else 0
-            return None if expires_at is None else max(expires_at, soonest)
+            if expires_at is None or (expires_at > self.clock.now and not ledger.any_died):
+                return expires_at
+            # Once they have begun to, that is recorded daily. Erasing a payload can also be late.
+            return max(expires_at, self.clock.now + (DAY if ledger.any_died else HOUR))
         first = self.deliveries.due(saved.id, MAX_INTEGER, 1) if saved.tally.pending else []
         retry_at = first[0].next_at if first else None
         if saved.state is State.ACTIVE or retry_at == REQUESTED:
@@ -177,6 +174,10 @@ class Queue:
             if (each.backlog or not each.listens) and (stored := self.subscriptions.get(each.id)):
                 yield self.open(stored)
 
+    def charging(self, app: str) -> AbstractContextManager[None]:
+        """For upkeep that an app's failed deliveries cause."""
+        return self._budget.charging(deliveries_of(app))
+
     def has_any(self) -> bool:
         return any(each.has_any() for each in self.dispatchers.values())
 
@@ -197,7 +198,8 @@ class Queue:
     def expiry(self, subscription: Subscription) -> Expiry:
         now = self.clock.now
         if FORMATS[subscription.destination.format].sends_payloads:
-            return Expiry(self._payloads.expired_through(now), Reason.ERASED)
+            latest = self.logs[subscription.topic.log].latest
+            return Expiry((self._payloads.first() or latest + 1) - 1, Reason.ERASED)
         with suppress(NotConfigured):  # Nothing expires while the retention cannot be read.
             return Expiry(self.logs[subscription.topic.log].expired_through(now), Reason.EXPIRED)
         return Expiry(0, Reason.EXPIRED)
@@ -221,6 +223,9 @@ class Queue:
 
     def sends_at(self, app: str, wanted_at: int) -> int:
         return self._budget.when(Due(wanted_at, deliveries_of(app), DELIVERING)).at
+
+    def is_slowed(self, app: str) -> bool:
+        return self._budget.slows(deliveries_of(app))
 
     def due(self) -> Due | None:
         for at, first in self.in_order():

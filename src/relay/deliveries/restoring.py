@@ -28,7 +28,7 @@ def _begun(ledger: Ledger, head: Head) -> Delivery:
     if not wanted.has_source(head.source):  # It had died outside its app's scope.
         wanted = Filter(frozenset([head.source]), wanted.kinds)
     span = Range(head.id - 1, head.id, wanted)
-    return ledger.record(span=span, status=Status.DEAD, last_error=Reason.EXPORTED.value)
+    return ledger.new_record(span=span, status=Status.DEAD, last_error=Reason.EXPORTED.value)
 
 
 def _extended(ledger: Ledger, run: Delivery, head: Head) -> Delivery | None:

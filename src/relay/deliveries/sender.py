@@ -57,8 +57,9 @@ class Sender:
         if self.queue.dispatchers[LogName.BELL].has_any():
             settings.require(Settings.retention_sec)
 
-    def require_storage(self, *, is_overdue: bool) -> None:
+    def require_storage(self, due_at: int) -> None:
         """Nothing is sent while its outcome cannot be stored, or each run would send it again."""
+        is_overdue = self.queue.clock.now - due_at >= OVERDUE
         in_doubt = self.can_store is False or (self.can_store is None and is_overdue)
         self.queue.db.require_writable(for_real=in_doubt)
         self.can_store = True if in_doubt else self.can_store
@@ -81,7 +82,7 @@ class Run:
     async def __aenter__(self) -> Self:
         if due := self._queue.due():
             with self._sender.budget.charging(due.account, due.work_class):
-                self._sender.require_storage(is_overdue=self._clock.now - due.at >= OVERDUE)
+                self._sender.require_storage(due.at)
         return self
 
     async def __aexit__(self, *exception: object) -> None:
@@ -141,7 +142,7 @@ class Run:
             self._queue, stored, sender.courier.settings.retry_waits, sender.random
         )
         limit = max(BATCH_REQUESTS, MAX_REQUESTS // sharing)
-        if not sender.budget.would_admit(DELIVERING):
+        if sender.budget.slows(deliveries_of(stored.app)):
             limit = MAX_REQUESTS  # Each batch writes one row, so make it as large as possible.
         batch.plan(now, min(self._requests_left, limit))
         self._requests_left -= max(1, len(batch.items))
@@ -163,6 +164,8 @@ class Run:
                     if isinstance(fault, BaseException):
                         raise fault
                 self._requests_left += max(0, len(batch.items) - max(1, batch.started))
+                if batch.has_failures:
+                    sender.budget.note_failure()
                 self._queue.db.transaction(lambda: self._store(batch))
         except Exception:
             sender.can_store, self._stop_at = False, 0

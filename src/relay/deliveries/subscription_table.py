@@ -15,9 +15,9 @@ ATTEMPTS_KEPT = 20
 
 _OWN = ("id", "app", "created_at", "topic", "url", "format", "headers", "cursor", "state")
 _COLUMNS = (*_OWN, *History._fields, *Tally._fields)
-# These two are spelled as the indexes that serve them are.
+# These are spelled as the indexes that serve them are.
 _OF_BELLS = "topic GLOB 'slack/*'"
-_UNHEALTHY = "state IN ('failing', 'disabled') OR (dead > 0 AND state != 'revoked')"
+_STUCK = "state IN ('failing', 'disabled') OR (state = 'paused' AND pending > 0)"
 # A success has no row, so its place in a list is made of its subscription and its seq.
 _SEQS = 2**32
 
@@ -26,7 +26,7 @@ class SubscriptionTable:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    # Reading. A stored cursor can lag, and `Queue.current` says where it really is.
+    # Reading. A stored cursor can lag, and `Queue.open` says where it really is.
 
     def get(self, subscription_id: int) -> Subscription | None:
         return next(iter(self._select("WHERE id = ?", subscription_id)), None)
@@ -51,9 +51,15 @@ class SubscriptionTable:
     def oldest_first(self, after: int, limit: int) -> list[Subscription]:
         return self._select("WHERE id > ? ORDER BY id LIMIT ?", after, limit)
 
-    def unhealthy(self, limit: int) -> list[Subscription]:
-        clause = f"INDEXED BY subscriptions_unhealthy WHERE {_UNHEALTHY} ORDER BY id DESC LIMIT ?"
-        return self._select(clause, limit)
+    def stuck(self, limit: int) -> list[Subscription]:
+        return self._select(f"INDEXED BY subscriptions_stuck WHERE {_STUCK} LIMIT ?", limit)
+
+    def with_deaths_since(self, at: int, limit: int) -> list[Subscription]:
+        return self._select(
+            """INDEXED BY subscriptions_by_death WHERE death_announced_at > 0
+               AND death_announced_at > ? AND dead > 0 AND state != 'revoked' LIMIT ?""",
+            *(at, limit),
+        )
 
     def _select(self, clause: str, *parameters: Value) -> list[Subscription]:
         sql = f"SELECT {', '.join(_COLUMNS)} FROM subscriptions {clause}"

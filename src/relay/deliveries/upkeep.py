@@ -18,6 +18,8 @@ from relay.deliveries.ledger import Ledger
 from relay.deliveries.queue import Queue
 from relay.deliveries.subscription import State, Subscription
 
+RECORDS_IN_A_STEP = 200
+
 
 def rescope(queue: Queue, jobs: Jobs, app: str, save_scope: Callable[[], None]) -> None:
     own = queue.subscriptions.of(app)
@@ -31,7 +33,7 @@ def rescope(queue: Queue, jobs: Jobs, app: str, save_scope: Callable[[], None]) 
     for each in own:
         queue.change(each.id, partial(apply, before[each.id]))
     if any(each.tally.pending for each in own):
-        jobs.start(Verb.CONFINE, app)
+        jobs.start(Verb.RESTRICT, app)
 
 
 def count_outside(queue: Queue, app: str, scope: Scope | None) -> Count:
@@ -57,7 +59,7 @@ def count_outside(queue: Queue, app: str, scope: Scope | None) -> Count:
 
 def revoke(queue: Queue, jobs: Jobs, app: str) -> None:
     def apply(ledger: Ledger) -> None:
-        ledger.lose(ledger.backlog, Reason.REVOKED)
+        ledger.add_lost(ledger.backlog, Reason.REVOKED)
         ledger.move_cursor(ledger.backlog.through)
         ledger.subscription = ledger.subscription._replace(state=State.REVOKED)
 
@@ -67,6 +69,11 @@ def revoke(queue: Queue, jobs: Jobs, app: str) -> None:
         queue.subscriptions.erase_responses(each.id, range(MAX_INTEGER))
     if any(each.tally.pending for each in own):
         jobs.start(Verb.REVOKE, app)
+
+
+def end_of_step(queue: Queue, first: int, last: int) -> int:
+    """How far one step of pruning or erasing may go, since each record of an event is written."""
+    return queue.deliveries.nth_seq(LogName.EVENT, first, last, RECORDS_IN_A_STEP) or last
 
 
 def before_removing_events(queue: Queue, heads: Sequence[Head], *, are_lost: bool) -> None:
@@ -88,7 +95,7 @@ def before_removing_events(queue: Queue, heads: Sequence[Head], *, are_lost: boo
 
     for subscription_id, rows in affected.items():
         if queue.subscriptions.get(subscription_id):
-            withdraw = partial(Ledger.withdraw, heads=heads, rows=rows, are_lost=are_lost)
+            withdraw = partial(Ledger.before_removing, heads=heads, rows=rows, are_lost=are_lost)
             queue.change(subscription_id, withdraw)
     for quoting in queue.subscriptions.quoting(log, last):
         queue.subscriptions.erase_responses(quoting.id, {head.id for head in heads})
@@ -97,7 +104,8 @@ def before_removing_events(queue: Queue, heads: Sequence[Head], *, are_lost: boo
 def before_erasing_bells(queue: Queue, through: int) -> None:
     queue.dispatchers[LogName.BELL].before_erasing(through)
     for each in queue.subscriptions.quoting(LogName.BELL, through):
-        queue.subscriptions.erase_responses(each.id, range(1, through + 1))
+        with queue.charging(each.app):
+            queue.subscriptions.erase_responses(each.id, range(1, through + 1))
 
 
 def after_erasing_payloads(queue: Queue, first: int, last: int) -> None:
@@ -110,6 +118,6 @@ def after_erasing_payloads(queue: Queue, first: int, last: int) -> None:
     unsendable = (
         row for row in rows if row.status is Status.PENDING and row.subscription in owners
     )
-    queue.change_records(unsendable, lambda ledger, row: ledger.kill(row, Reason.ERASED))
+    queue.change_records(unsendable, lambda ledger, row: ledger.mark_dead(row, Reason.ERASED))
     for each in filter(sends_payloads, queue.subscriptions.quoting(LogName.EVENT, last)):
         queue.subscriptions.erase_responses(each.id, range(1, last + 1))

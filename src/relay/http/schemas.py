@@ -44,7 +44,8 @@ def schema_of(kind: Any) -> Json:
     origin, arguments = get_origin(kind), get_args(kind)
     if NoneType in (choices := _choices(kind)):
         [schema] = (schema_of(choice) for choice in choices if choice is not NoneType)
-        return {**schema, "type": [schema["type"], "null"]}
+        listed = {"enum": [*schema["enum"], None]} if "enum" in schema else {}
+        return {**schema, "type": [schema["type"], "null"], **listed}
     if origin is list:
         return {"type": "array", "items": schema_of(*arguments)}
     if origin is dict:

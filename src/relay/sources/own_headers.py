@@ -11,7 +11,6 @@ MAX_HEADERS, MAX_NAME, MAX_VALUE = 5, 64, 2048
 Headers = tuple[tuple[str, str], ...]  # with lowercase names, in order
 
 _NAME = re.compile(rf"[a-z0-9!#$%&'*+.^_`|~-]{{1,{MAX_NAME}}}")
-_VALUE = re.compile(rf"[ -~]{{1,{MAX_VALUE}}}")
 _SET_BY_RELAY = re.compile(r"(webhook|relay)-.*|content-(type|encoding)|user-agent")
 # Cloudflare Access reads the headers that start with cf-access-, and Cloudflare sets the others.
 _SET_BY_THE_RUNTIME = re.compile(
@@ -22,8 +21,10 @@ _SET_BY_THE_RUNTIME = re.compile(
 
 def _read_headers(given: object) -> Headers:
     """No message quotes a value, nor a name that may be a whole header."""
-    if not isinstance(given, dict) or len(given) > MAX_HEADERS:
-        raise ValueError(f"must be an object of at most {MAX_HEADERS} names, each with its value")
+    if not isinstance(given, dict):
+        raise ValueError("must be an object of names, each with its value")
+    if len(given) > MAX_HEADERS:
+        raise ValueError(f"must be at most {MAX_HEADERS}, and not {len(given)}")
     headers: dict[str, str] = {}
     for typed, value in given.items():
         name = typed.strip().lower()
@@ -37,10 +38,20 @@ def _read_headers(given: object) -> Headers:
             raise ValueError(f"must not have {name}, which the runtime sets")
         if name in headers:
             raise ValueError(f"must not have {name} twice")
-        if not (isinstance(value, str) and _VALUE.fullmatch(value.strip())):
-            raise ValueError(f"must give {name} one line of 1 to {MAX_VALUE:,} ASCII characters")
-        headers[name] = value.strip()
+        headers[name] = _read_value(name, value)
     return tuple(sorted(headers.items()))
+
+
+def _read_value(name: str, given: object) -> str:
+    if not (isinstance(given, str) and (value := given.strip())):
+        raise ValueError(f"must give {name} a value, as text")
+    if len(value) > MAX_VALUE:
+        raise ValueError(f"must give {name} at most {MAX_VALUE:,} characters")
+    if not (value.isascii() and value.isprintable()):
+        raise ValueError(f"must give {name} one line of ASCII characters")
+    if name == "authorization" and value.lower() in ("bearer", "basic"):  # as from an unset $TOKEN
+        raise ValueError(f"must give {name} a token after {value}")
+    return value
 
 
 HEADERS = Field(

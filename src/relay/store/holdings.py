@@ -27,6 +27,8 @@ class Holdings:
         self._db = db
         self._stored = meta.claim("weighed_through")
         self._events = events
+        self._known: dict[str, int] = {}
+        self._known_for = (0, 0)  # the log's latest event, and its count of deletions
 
     @property
     def _through(self) -> int:
@@ -37,6 +39,14 @@ class Holdings:
         return self._events.readable_through(self._through) - self._through
 
     def of(self, source: str) -> int:
+        """Remembered, since /health asks, which no budget refuses."""
+        if self._known_for != (state := (self._events.latest, self._events.deletions())):
+            self._known, self._known_for = {}, state
+        if source not in self._known:
+            self._known[source] = self._weigh(source)
+        return self._known[source]
+
+    def _weigh(self, source: str) -> int:
         if self.lag >= UNSAVED:
             self.advance()
         rows = self._db.query("SELECT bytes FROM holdings WHERE source = ?", source)
@@ -89,6 +99,7 @@ class Holdings:
         self._add(sizes, -1)
 
     def _add(self, sizes: Counter[str], sign: int) -> None:
+        self._known.clear()
         self._db.execute(
             """INSERT INTO holdings (source, bytes) SELECT key, value FROM json_each(?) WHERE true
                ON CONFLICT DO UPDATE SET bytes = bytes + excluded.bytes""",

@@ -22,11 +22,10 @@ class Refusal(NamedTuple):
     reason: str
     at: int
     announced_at: int = 0
-    # Since a signature was refused, no webhook has been accepted.
-    standing: bool = False
+    failing_since: int = 0  # the first refused signature since a webhook was last accepted
 
     def is_current(self, now: int) -> bool:
-        return self.standing if self.status == UNAUTHORIZED else now - self.at < DAY
+        return bool(self.failing_since) if self.status == UNAUTHORIZED else now - self.at < DAY
 
 
 class HookRefusals:
@@ -44,18 +43,17 @@ class HookRefusals:
         now = self._clock.now
         stored = (each for each in self._of(hook) if each.verified == verified)
         old = next(stored, Refusal(hook, verified, 0, "", at=0))
-        if now - old.at < _RECORDED_EVERY[verified]:
-            return
         is_signature = status == UNAUTHORIZED
-        is_news = verified or (is_signature and not old.standing)
+        if now - old.at < _RECORDED_EVERY[verified] or (old.failing_since and not is_signature):
+            return
+        failing_since = (old.failing_since or now) if is_signature else 0
+        is_news = verified or old.announced_at < failing_since
         announces = is_news and now - old.announced_at >= DAY
         announced_at = now if announces else old.announced_at
-        new = Refusal(
-            hook, verified, status, reason, now, announced_at, old.standing or is_signature
-        )
+        new = Refusal(hook, verified, status, reason, now, announced_at, failing_since)
 
         def store() -> None:
-            values = (hook, int(verified), status, reason, now, announced_at, int(new.standing))
+            values = (hook, int(verified), status, reason, now, announced_at, failing_since)
             self._db.execute("REPLACE INTO hook_refusals VALUES (?, ?, ?, ?, ?, ?, ?)", *values)
             if announces:
                 self._alerts.post(_alert_about(new))
@@ -65,7 +63,7 @@ class HookRefusals:
     def note_accepted(self, hook: str) -> None:
         """It writes nothing, unless a refused signature stands."""
         self._db.execute(
-            "UPDATE hook_refusals SET standing = 0 WHERE hook = ? AND NOT verified AND standing",
+            "UPDATE hook_refusals SET failing_since = 0 WHERE hook = ? AND failing_since",
             hook,
         )
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 
 from relay.base import jsontext
 from relay.base.errors import Gone
-from relay.base.fields import MAX_INTEGER
 from relay.base.records import Payload
 from relay.base.settings import Settings
 from relay.base.times import DAY, next_hour
@@ -64,10 +63,10 @@ class Payloads:
         oldest = self._db.query("SELECT received_at FROM payloads ORDER BY event LIMIT 1")
         return self.expires_at(oldest[0][0]) if oldest else None
 
-    def expired_through(self, now: int) -> int:
-        """No event up to this one has a payload."""
-        [(first,)] = self._db.query("SELECT min(event) FROM payloads")
-        return MAX_INTEGER if first is None else int(first) - 1
+    def first(self) -> int | None:
+        """The first event that still has one."""
+        first: int | None = self._db.query("SELECT min(event) FROM payloads")[0][0]
+        return first
 
     def next_to_erase(self, now: int) -> int:
         """The last event of the next step, or 0."""

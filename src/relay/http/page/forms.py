@@ -54,6 +54,8 @@ def _subscribed(new: SubscriptionView) -> str:
 
 
 def _edited(edited: SubscriptionView) -> str:
+    if edited.blocked:  # Its screen says why.
+        return f"Saved subscription {edited.id}, which its app's scope still blocks."
     notice = f"{edited.notice} " if edited.notice else ""
     return f"{notice}Subscription {edited.id} is {edited.state}, and goes to {edited.url}"
 

@@ -79,7 +79,7 @@ templates.filters.update(
     thousands="{:,}".format,
     counted=counted,
     at_least=at_least,
-    around_times=re.compile(r"(\d{4}-\d\d-\d\dT[\d:.]{12}Z)").split,
+    around_marks=re.compile(r"(\d{4}-\d\d-\d\dT[\d:.]{12}Z|`[^`]+`)").split,
     pretty=_pretty,
     nested=_nested,
 )

@@ -31,13 +31,23 @@ SELECT
   json_array(0, cursor, json('[[], null, []]')), dropped
 FROM subscriptions WHERE dropped > 0;
 
--- An idle subscription's cursor moves past what it is known not to match.
-UPDATE subscriptions SET cursor = max(cursor, iif(
-  topic GLOB 'slack/*',
-  (SELECT coalesce(max(value), 0)
-   FROM json_each((SELECT erased FROM bell_slices ORDER BY id LIMIT 1))),
-  (SELECT dispatched_through FROM meta)))
-WHERE state = 'active' AND due_at IS NOT 0;
+-- relay.deliveries.dispatcher says what this holds. A subscription that was idle goes on listening.
+-- Any other begins as due, so that the first alarm looks at its backlog.
+CREATE TABLE dispatch (log TEXT PRIMARY KEY, state TEXT NOT NULL) STRICT, WITHOUT ROWID;
+WITH registered AS (
+  SELECT id, app, topic, due_at, iif(topic GLOB 'slack/*', 'bell', 'event') AS log,
+    state = 'active' AND due_at IS NOT 0 AS is_idle
+  FROM subscriptions WHERE state != 'revoked')
+INSERT INTO dispatch
+SELECT log, json_object(
+  'through', iif(log = 'bell', 0, (SELECT dispatched_through FROM meta)),
+  'scopes', json((
+    SELECT json_group_object(holders.id, scope -> iif(log = 'bell', 'channels', 'sources'))
+    FROM holders WHERE scope IS NOT NULL AND holders.id IN (SELECT app FROM subscriptions))),
+  'subscriptions', json_group_array(
+    json_array(id, app, topic, json(iif(is_idle, 'true', 'false')), iif(is_idle, due_at, 0), NULL)))
+FROM registered GROUP BY log;
+ALTER TABLE meta DROP COLUMN dispatched_through;
 
 ALTER TABLE subscriptions ADD COLUMN format TEXT NOT NULL DEFAULT 'relay';
 ALTER TABLE subscriptions ADD COLUMN headers TEXT NOT NULL DEFAULT '[]';
@@ -63,19 +73,10 @@ ALTER TABLE subscriptions DROP COLUMN counted;
 ALTER TABLE subscriptions DROP COLUMN reached;
 CREATE INDEX subscriptions_quoting ON subscriptions (topic GLOB 'slack/*', quoted_from)
 WHERE quoted_from IS NOT NULL;
-CREATE INDEX subscriptions_unhealthy ON subscriptions (id)
-WHERE state IN ('failing', 'disabled') OR (dead > 0 AND state != 'revoked');
-
--- relay.deliveries.dispatcher says what this holds. Each subscription begins as due, so the first
--- alarm looks at its backlog.
-CREATE TABLE dispatch (log TEXT PRIMARY KEY, state TEXT NOT NULL) STRICT, WITHOUT ROWID;
-INSERT INTO dispatch
-SELECT iif(topic GLOB 'slack/*', 'bell', 'event'), json_object(
-  'through', 0,
-  'scopes', json('{}'),
-  'subscriptions', json_group_array(json_array(id, app, topic, json('false'), 0, NULL)))
-FROM subscriptions WHERE state != 'revoked' GROUP BY 1;
-ALTER TABLE meta DROP COLUMN dispatched_through;
+CREATE INDEX subscriptions_stuck ON subscriptions (id)
+WHERE state IN ('failing', 'disabled') OR (state = 'paused' AND pending > 0);
+CREATE INDEX subscriptions_by_death ON subscriptions (death_announced_at)
+WHERE death_announced_at > 0;
 
 -- A job now walks the rows of one status.
 ALTER TABLE jobs RENAME TO old_jobs;
@@ -88,10 +89,10 @@ CREATE TABLE jobs (
   asked_at INTEGER NOT NULL,
   last_delivery INTEGER NOT NULL,
   span TEXT,
-  outcome_at INTEGER NOT NULL,
-  delivery INTEGER NOT NULL
+  passed_at INTEGER NOT NULL,
+  passed_id INTEGER NOT NULL
 ) STRICT;
-INSERT INTO jobs (verb, app, subscription, status, asked_at, last_delivery, outcome_at, delivery)
+INSERT INTO jobs (verb, app, subscription, status, asked_at, last_delivery, passed_at, passed_id)
 SELECT iif(verb = 'hasten', 'expedite', iif(verb = 'clear', 'remove', verb)), app, subscription,
   value, asked_at, 9007199254740990, -1, 0
 FROM old_jobs, json_each(CASE verb
@@ -101,7 +102,7 @@ FROM old_jobs, json_each(CASE verb
   ELSE '["pending"]' END);
 DROP TABLE old_jobs;
 -- Format 3's successes, of which there can be too many to delete at once.
-INSERT INTO jobs (verb, app, subscription, status, asked_at, last_delivery, outcome_at, delivery)
+INSERT INTO jobs (verb, app, subscription, status, asked_at, last_delivery, passed_at, passed_id)
 SELECT 'remove', '', 0, 'done', 9007199254740990, 9007199254740990, -1, 0
 WHERE EXISTS (SELECT 1 FROM deliveries WHERE status = 'done');
 
@@ -123,6 +124,6 @@ CREATE TABLE hook_refusals (
   reason TEXT NOT NULL,
   at INTEGER NOT NULL,
   announced_at INTEGER NOT NULL,
-  standing INTEGER NOT NULL, -- whether no webhook has been accepted since a 401
+  failing_since INTEGER NOT NULL, -- the first 401 since a webhook was last accepted, or 0
   PRIMARY KEY (hook, verified)
 ) STRICT, WITHOUT ROWID;
