@@ -85,8 +85,9 @@ class Ledger:
             return "its app was revoked"
         if row.is_gone or (row.span.through if row.span else row.seq or 0) <= self.expiry.through:
             return "its bell expired, its event was pruned, or its payload was erased"
+        is_unscoped = self.wanted == self.subscription.topic.filter  # That spares reading it.
         partly_within = row.span and not row.span.wanted.within(self.wanted).matches_nothing
-        if not (partly_within or self.is_within_scope(row)):
+        if not (is_unscoped or partly_within or self.is_within_scope(row)):
             return "it is outside the app's scope, which must be widened first"
         return None
 

@@ -150,7 +150,7 @@ def describe_deliveries(
 ) -> list[DeliveryView]:
     """Those of a subscription that was removed are left out."""
     owner_of = cache(queue.subscriptions.get)
-    probe_of = cache(partial(_next_probe, queue))
+    ledger_of, probe_of = cache(queue.open), cache(partial(_next_probe, queue))
     subjects = events.subjects({seq for row in rows if (seq := _event_id(row))})
     counter = BoundedCounter(queue.db, shares=sum(row.span is not None for row in rows))
     described = []
@@ -174,8 +174,7 @@ def describe_deliveries(
             next_at=None if waits_for else format_optional_time(_next_at(queue, row, owner)),
             waits_for=waits_for,
             last_error=row.last_error,
-            retryable=row.status is not Status.DONE
-            and not queue.open(owner).why_not_retryable(row),
+            retryable=row.status is not Status.DONE and not ledger_of(owner).why_not_retryable(row),
         )
         described.append(view)
     return described
