@@ -20,8 +20,8 @@ def _quiet(caplog):
 def test_every_slack_post_is_stored_on_a_bad_day():
     day = bad_day(23)
     assert list(day.faults()) == []
-    # All of the callers' 60,000, and a row for each of Slack's 10,000 bells.
-    assert day.rows_written > 70_000, "the day was not bad enough"
+    # The 54,000 that no reserve keeps, and 13,000 for Slack's bells.
+    assert day.rows_written > 67_000, "the day was not bad enough"
     assert day.inputs["wakes"] > 100
 
 
