@@ -25,7 +25,6 @@ from relay.budget.rule import (
     FAILURES,
     FREE,
     POSTING,
-    SLACK_ALLOWANCE,
     Reserve,
     Resource,
     WorkClass,
@@ -163,8 +162,7 @@ class Budget:
 
     def _quota(self, resource: Resource, limit: int) -> Quota:
         self._turn_the_day()
-        meter, allowance = self._meters[resource], SLACK_ALLOWANCE[resource]
-        return Quota(limit, meter, allowance, self._kept_reserves())
+        return Quota(resource, limit, self._meters[resource], self._kept_reserves())
 
     def _has_bytes(self, source: str, factor: float) -> bool:
         if not (limit := self._settings.max_bytes):

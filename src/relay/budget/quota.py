@@ -4,20 +4,28 @@ from typing import NamedTuple
 
 from relay.base.times import DAY
 from relay.budget.meter import SHARED, Meter
-from relay.budget.rule import DEFAULT_ROWS, SLACK, Reserve, has_room
+from relay.budget.rule import (
+    DEFAULT_ROWS,
+    OUTSIDE_SCALE,
+    SLACK,
+    SLACK_ALLOWANCE,
+    Reserve,
+    Resource,
+    has_room,
+)
 
 
 class Quota(NamedTuple):
+    resource: Resource
     limit: int
     meter: Meter
-    slack_allowance: int
     kept: tuple[Reserve, ...]  # the reserves that something could need
 
     @property
     def shared(self) -> int:
         """What has been used outside the reserves, less Slack's allowance."""
         slack = self.meter.used[SHARED][SLACK]
-        return self.meter.totals[SHARED] - min(slack, self.slack_allowance)
+        return self.meter.totals[SHARED] - min(slack, SLACK_ALLOWANCE[self.resource])
 
     @property
     def left(self) -> int:
@@ -29,7 +37,7 @@ class Quota(NamedTuple):
     @property
     def _overdrawn(self) -> int:
         """What Slack, and work that is never refused, have had to take from the reserves."""
-        slack_has_left = max(0, self.slack_allowance - self.meter.used[SHARED][SLACK])
+        slack_has_left = max(0, SLACK_ALLOWANCE[self.resource] - self.meter.used[SHARED][SLACK])
         return max(0, -self.left - slack_has_left)
 
     def used_by(self, account: str) -> int:
@@ -42,7 +50,7 @@ class Quota(NamedTuple):
         """The time of day from which a reserve has room for an account, or DAY if it never has."""
         if reserve.only_under and self.used_by(account) >= self._scaled(reserve.only_under):
             return DAY
-        size = self._scaled(reserve.outside)
+        size = self._scaled(reserve.outside) * OUTSIDE_SCALE[self.resource]
         if reserve in self.kept:
             size += max(0, self._scaled(reserve.inside) - self._overdrawn)
         used, total = self.meter.used[reserve.name][account], self.meter.totals[reserve.name]

@@ -50,6 +50,8 @@ def bells_of(principal: str) -> str:
 
 # Slack is never refused. These lie outside the limits, and what it uses beyond them is inside.
 SLACK_ALLOWANCE = {Resource.WRITES: 25_000, Resource.READS: 1_000_000}
+# The free plan leaves more room above the limit on reads, so reserves take more of it.
+OUTSIDE_SCALE = {Resource.WRITES: 1, Resource.READS: 2}
 
 
 class Reserve(NamedTuple):
