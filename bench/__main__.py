@@ -1,15 +1,18 @@
-"""Usage: python -m bench [speed] [bells] [cost] [latency] [fairness] [memory] [inputs] [hazards]"""
+"""Usage: python -m bench [PART]...
+
+The parts are speed, bells, cost, filters, latency, fairness, memory, inputs and hazards.
+"""
 
 import os
 import platform
 import sys
 
-from bench import bells, cost, fairness, hazards, inputs, latency, memory, speed
+from bench import bells, cost, fairness, filters, hazards, inputs, latency, memory, speed
 from bench.harness import Bench
 
 PARTS = {
     part.__name__.removeprefix("bench."): part
-    for part in (speed, bells, cost, latency, fairness, memory, inputs, hazards)
+    for part in (speed, bells, cost, filters, latency, fairness, memory, inputs, hazards)
 }
 
 if unknown := set(sys.argv[1:]) - set(PARTS):

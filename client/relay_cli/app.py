@@ -83,7 +83,15 @@ def connected(
                 context.relay = relay
                 await command(context, **options)
 
-            talk(context.target(), with_relay, admin=admin, signs=signs, read_only=read_only)
+            # A `where` may need payloads, which the read token cannot see.
+            reads_payloads = bool(options.get("where")) and not admin
+            talk(
+                context.target(),
+                with_relay,
+                admin=admin or reads_payloads,
+                signs="last" if reads_payloads else signs,
+                read_only=read_only,
+            )
 
         parent.command(name or command.__name__, cls=cls, epilog=epilog)(run)
         if name == "list":

@@ -69,6 +69,11 @@ def retried(delivery: Record) -> str:
     return f"Delivery {delivery['id']} waits for its subscription to be resumed."
 
 
+def _content(subscription: Record) -> str:
+    words = [f'"{subscription["q"]}"'] if subscription["q"] else []
+    return " and ".join([*words, *subscription["where"]])
+
+
 def subscription_state(subscription: Record) -> str:
     state = subscription["state"]
     return "blocked" if subscription["blocked"] and state == "active" else str(state)
@@ -149,6 +154,7 @@ SUBSCRIPTIONS: Columns = {
     "App": lambda subscription: subscription["app"],
     "Source": lambda subscription: subscription["source"] or "any",
     "Kind": lambda subscription: subscription["kind"] or "any",
+    "Only": _content,
     "State": subscription_state,
     "Pending": lambda subscription: at_least(subscription, "pending"),
     "Dead": lambda subscription: at_least(subscription, "dead"),

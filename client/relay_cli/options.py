@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from relay.sources.api import read_where
 from relay_client import Misconfigured
 
 
@@ -33,26 +34,23 @@ def not_empty(option: typer.CallbackParam, value: str | None) -> str | None:
     return value
 
 
+def _conditions(typed: list[str] | None) -> list[str] | None:
+    """They are checked here, so that a command that waits out an outage says so at once."""
+    try:
+        return [each.text for each in read_where(typed)] if typed else None
+    except ValueError as reason:
+        raise Misconfigured(f"--where {reason}.") from None
+
+
 AlwaysJson = Annotated[
     bool, typer.Option("--json", help="Has no effect: this command always prints JSON.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]
-Source = Annotated[
-    str | None, typer.Option(parser=lowercase, metavar="SOURCE", help="Only from this source.")
-]
 Sources = Annotated[
     list[str] | None,
     typer.Option(
         "--source", parser=lowercase, metavar="SOURCE", help="Only these sources. Repeatable."
-    ),
-]
-Kind = Annotated[
-    str | None,
-    typer.Option(
-        parser=lowercase,
-        metavar="KIND",
-        help="Only this kind. `order` also matches `order.placed`.",
     ),
 ]
 Kinds = Annotated[
@@ -77,7 +75,16 @@ Search = Annotated[
         "-q",
         metavar="WORDS",
         callback=not_empty,
-        help="Only events with all these words in their subject, summary, source or kind.",
+        help="Only events with all these words in their headline, source, kind or log.",
+    ),
+]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="FIELD=VALUE",
+        callback=_conditions,
+        help="Only events whose data or payload has this, as in ref=refs/heads/main. "
+        "Also a=x,y for either, a=x* for a start, and a!=x. Repeatable.",
     ),
 ]
 Since = Annotated[

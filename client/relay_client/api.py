@@ -16,7 +16,7 @@ from relay_client.endpoint import Endpoint, new_message_id
 from relay_client.errors import Refused
 from relay_client.network import tidy_url
 from relay_client.session import DEFAULT_TIMEOUT_SEC, OnRetry, Patience, Session, Timeout
-from relay_client.streams.filters import fixed_time, names_in
+from relay_client.streams.filters import content_in, fixed_time, names_in
 from relay_client.streams.stream import OnConnection, Stream, Transport
 from relay_client.types import Bell, Event, Gap, Json, OneOrMore
 
@@ -106,6 +106,8 @@ class Relay:
     async def events(
         self,
         *,
+        q: str | None = None,
+        where: OneOrMore = None,
         source: OneOrMore = None,
         kind: OneOrMore = None,
         after: int | None = None,
@@ -123,6 +125,8 @@ class Relay:
         stream = Stream(
             self.session,
             "event",
+            q=q,
+            where=where,
             source=source,
             kind=kind,
             after=after,
@@ -191,6 +195,7 @@ class Relay:
         self,
         *,
         q: str | None = None,
+        where: OneOrMore = None,
         source: OneOrMore = None,
         kind: OneOrMore = None,
         since: str | None = None,
@@ -201,10 +206,12 @@ class Relay:
     ) -> types.EventPage:
         """Return up to `limit` events: newest first, or oldest first with `after`.
 
-        `q` holds words that must all occur. `since` and `until` are times, dates in UTC, or ages
-        such as `7d`. A search stops after 20,000 events, so go on until `next` is None.
+        `q` holds words that must all occur, and `where` conditions that must all hold, such as
+        `ref=refs/heads/main`. `since` and `until` are times, dates in UTC, or ages such as `7d`.
+        A search stops after 20,000 events or 80 MiB, so go on until `next` is None.
         """
-        query = {"q": q, "since": since, "until": until, **names_in(source=source, kind=kind)}
+        query = content_in(q, where) | names_in(source=source, kind=kind)
+        query |= {"since": since, "until": until}
         place = {"limit": limit, "before": before, "after": after}
         return await finding.fill_page(self.session, query | place)
 
@@ -212,13 +219,15 @@ class Relay:
         self,
         *,
         q: str | None = None,
+        where: OneOrMore = None,
         source: OneOrMore = None,
         kind: OneOrMore = None,
         since: str | None = None,
         until: str | None = None,
     ) -> AsyncGenerator[types.EventDict]:
         """Yield every stored event that matches, oldest first. It waits out a short outage."""
-        query: Json = {"q": q, "limit": MAX_PAGE, "after": 0, **names_in(source=source, kind=kind)}
+        query = content_in(q, where) | names_in(source=source, kind=kind)
+        query |= {"limit": MAX_PAGE, "after": 0}
         query |= {"since": fixed_time("since", since), "until": fixed_time("until", until)}
         while query["after"] is not None:
             page = await self.session.call("GET", "/api/events", query, Patience.OUTAGES)
@@ -230,6 +239,7 @@ class Relay:
         self,
         *,
         q: str | None = None,
+        where: OneOrMore = None,
         source: OneOrMore = None,
         kind: OneOrMore = None,
         since: str | None = None,
@@ -240,7 +250,8 @@ class Relay:
 
         Returns `(event, after)`. On a timeout `event` is None, and `after` is what to pass next.
         """
-        query = {"q": q, "since": fixed_time("since", since), **names_in(source=source, kind=kind)}
+        query = content_in(q, where) | names_in(source=source, kind=kind)
+        query |= {"since": fixed_time("since", since)}
         return await finding.wait_for_event(self.session, query, after, timeout_sec)
 
     async def latest_event_id(self) -> int:
@@ -482,8 +493,10 @@ class Relay:
         app: str,
         url: str,
         *,
-        source: str | None = None,
-        kind: str | None = None,
+        source: OneOrMore = None,
+        kind: OneOrMore = None,
+        q: str | None = None,
+        where: OneOrMore = None,
         after: int | None = None,
         since: str | None = None,
         format: Literal["relay", "original"] | None = None,
@@ -493,7 +506,8 @@ class Relay:
 
         Give a source, a kind or both. Returns the subscription, also if it was there already.
         """
-        fields = {"url": url, "source": source, "kind": kind, "after": after, "since": since}
+        fields = content_in(q, where) | names_in(source=source, kind=kind)
+        fields |= {"url": url, "after": after, "since": since}
         made = await self._api(
             "POST", "apps", app, "subscriptions", **fields, format=format, headers=headers
         )

@@ -13,13 +13,13 @@ from relay_client.types import Awaited, EventDict, EventPage, Json
 PATH = "/api/events"
 # A page may be short, or empty, and still not the last. These bound the looking for more.
 MOST_PAGES = 25  # enough for 200 of the largest events
-MOST_SEARCHED_PAGES = 10  # of 2,000 events each
+MOST_SEARCHED_PAGES = 10  # of 2,000 events or 8 MiB each
 
 
 async def fill_page(session: Session, query: Json) -> EventPage:
     limit, onwards = query["limit"], "before" if query["after"] is None else "after"
     events: list[EventDict] = []
-    for _ in range(MOST_SEARCHED_PAGES if query["q"] else MOST_PAGES):
+    for _ in range(MOST_SEARCHED_PAGES if query["q"] or query["where"] else MOST_PAGES):
         page: EventPage = await session.call("GET", PATH, query)
         events += page["events"]
         wanted = (limit or DEFAULT_PAGE) - len(events)

@@ -280,6 +280,8 @@ class Subscription(Totals):
     app: str
     source: str | None
     kind: str | None
+    q: str | None
+    where: list[str]
     url: str
     format: Literal["relay", "original"]
     created_at: str

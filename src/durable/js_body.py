@@ -6,7 +6,7 @@ from typing import Any
 import js
 from pyodide.ffi import JsException, JsProxy, to_js
 
-from durable.bridge import js_value, parse, stringify
+from durable.bridge import js_value, stringify
 from relay.base import jsontext
 from relay.base.bodies import START_BYTES, Document, as_text
 from relay.base.errors import Invalid
@@ -46,14 +46,20 @@ class JsBody:
             raise Invalid("The body is not JSON, or nests too deep.", field="body") from None
         return jsontext.load(kept.encode(errors="replace"))
 
+    def unwrapped(self, form_field: str) -> "JsBody":
+        if not self.start().startswith(f"{form_field}=".encode()):
+            return self
+        # A string that a call returns is copied into Python, so each stays in an array.
+        decoder, encoder, apply = js.TextDecoder.new(), js.TextEncoder.new(), js.Reflect.apply
+        decode = apply.bind(None, decoder.decode, decoder)
+        text = js.Array.of(js.Array.of(self.native)).map(decode)
+        values = js.Reflect.construct(js.URLSearchParams, text).getAll(form_field)
+        return JsBody(apply(encoder.encode, encoder, values).buffer)
+
     async def document(self, form_field: str | None = None) -> Document:
+        content = self.unwrapped(form_field) if form_field else self
         with suppress(JsException):
-            if not (form_field and self.start().startswith(f"{form_field}=".encode())):
-                return _JsDocument(await js.Response.new(self.native).json())
-            as_form = js_value({"headers": {"content-type": "application/x-www-form-urlencoded"}})
-            form = await js.Response.new(self.native, as_form).formData()
-            # In an array, since a string that a call returns is copied into Python.
-            return _JsDocument(js.Reflect.apply(parse, None, form.getAll(form_field)))
+            return _JsDocument(await js.Response.new(content.native).json())
         return _JsDocument(None)
 
 

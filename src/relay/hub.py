@@ -95,7 +95,7 @@ class Hub:
         self.announced = meta.claim("deployed_version", "slack_rate_limited_at")
         self.bells = BellLog(db, settings)
         self.payloads = Payloads(db, settings)
-        self.events = EventLog(db, meta, self.payloads)
+        self.events = EventLog(db, meta, self.payloads, lambda: self.hook_sources.taken)
         self.directory = Directory(db, meta, self.events)
         self.holdings = Holdings(db, meta, self.events)
         self.alerts = Alerts(meta, self.append, clock)
@@ -108,7 +108,7 @@ class Hub:
         self.registry = Registry(db, settings, self.epochs)
         self.sessions = Sessions(db, settings, self.registry, clock, random)
         self.access_tokens = AccessTokens(runtime.jwks, clock)
-        self.hook_sources = HookSources(db, settings, self.registry, self.events)
+        self.hook_sources: HookSources = HookSources(db, settings, self.registry, self.events)
         self.scopes = Scopes(settings, self.registry, self.hook_sources)
         self.rate_limits = RateLimits(settings)
 
@@ -157,12 +157,19 @@ class Hub:
         return self.db.transaction(store)
 
     def _appended(self, entry: Entry, draft: Draft) -> None:
+        with suppress(Failure):  # Each reader then tries for itself.
+            self._read_ahead(Head(entry.seq, entry.at, draft.source, draft.kind))
         self._pass_on(self.events, entry, draft.source, draft.kind)
         with suppress(Failure):  # These can wait for the next event.
             if self.directory.lags:
                 self.db.transaction(self.directory.checkpoint)
             if days := self.settings.event_days:
                 self.schedule.need(prune_at(entry.at, days))
+
+    def _read_ahead(self, head: Head) -> None:
+        """So that a payload is parsed once, however many wait with a `where`."""
+        subscribed = self.queue.dispatchers[self.events.name].filters_on_content(head)
+        self.events.read_ahead(head, [*self.streams.filters_on_content(), *subscribed])
 
     def _pass_on(self, log: Log, entry: Entry, source: str, kind: str) -> None:
         self.streams.publish(log, entry, source, kind)

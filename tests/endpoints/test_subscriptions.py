@@ -68,5 +68,5 @@ def test_one_app_cannot_reach_anothers_subscription(api):
 
 def test_only_the_bodys_fields_are_listed(api):
     message = subscribe(api, api.register().id, sorce="quiet").json()["message"]
-    fields = "source, kind, format, url, headers, after, since"
+    fields = "source, kind, q, where, format, url, headers, after, since"
     assert message == f"sorce is not a field here. The fields are {fields}."

@@ -13,6 +13,7 @@ class Entry:
     seq: int
     at: int
     channel: str | None = None
+    colour: str | None = None  # a field of its data or its payload
     poison: bool = False  # No receiver accepts it.
     stored: bool = True
 
@@ -24,6 +25,7 @@ class Account:
     source: str | None
     kind: str | None
     original: bool
+    colour: str | None = None  # that its `where` asks for
     owed: set = field(default_factory=set)  # These must be shown as pending or dead.
     # These may be too, as when they were accepted just before a crash.
     doubtful: set = field(default_factory=set)
@@ -40,6 +42,7 @@ class Oracle:
         self.accounts = {}
         self.scopes = {}  # by app: its sources and its channels, together
         self.revoked = set()
+        self.any_erased = False  # A `where` then counts as dead whatever it can no longer judge.
 
     def matches(self, account, entry):
         """As things are now."""
@@ -51,7 +54,8 @@ class Oracle:
         if account.source is None and entry.source in ("slack", *self.hooks):
             return False
         under_kind = not account.kind or f"{entry.kind}.".startswith(f"{account.kind}.")
-        return account.source in (None, entry.source) and under_kind
+        has_source = not account.source or entry.source in account.source.split(",")
+        return has_source and under_kind and account.colour in (None, entry.colour)
 
     def append(self, entry):
         self.entries.append(entry)
@@ -73,5 +77,8 @@ class Oracle:
         is_exact = not (shown["pending_more"] or shown["dead_more"])
         assert counted >= len(account.owed) or not is_exact, f"an entry is lost: {shown}"
         most = len(account.owed | account.doubtful)
-        assert counted <= most or not is_exact, f"an entry is counted twice: {shown}"
+        has_most = is_exact and not (
+            self.any_erased and account.colour and "github" in account.source
+        )
+        assert counted <= most or not has_most, f"an entry is counted twice: {shown}"
         assert is_exact or account.source == "slack", f"only bells go uncounted: {shown}"

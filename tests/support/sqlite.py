@@ -24,6 +24,7 @@ def _as_bound(value):
 class Sqlite:
     def __init__(self, path=":memory:", steps_per_row=STEPS_PER_ROW):
         self.connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+        self.connection.text_factory = lambda text: text.decode(errors="replace")
         for limit, value in (
             (sqlite3.SQLITE_LIMIT_LIKE_PATTERN_LENGTH, 50),
             (sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 100),

@@ -16,7 +16,7 @@ from relay.deliveries.batch import DeliveryBatch
 from relay.deliveries.dispatcher import Dispatcher
 from relay.deliveries.ledger import Ledger
 from tests.support import backups, senders
-from tests.support.callers import BUDGETED, an_event
+from tests.support.callers import BUDGETED
 from tests.support.oracle import Account, Entry, Oracle
 from tests.support.world import World
 
@@ -30,6 +30,8 @@ MOODS = {
 }
 FILTERS = [("a", None), ("b", None), (None, "x"), (None, "x"), ("a", "x.y")]
 FILTERS += [("slack", None), ("github", None)]
+FILTERS += [("b", "x", "red"), ("github", None, "red"), ("a,github", None, "red")]
+COLOURS = ("red", "red", "blue")
 KINDS = ("x", "x.y", "x.y.z", "xy", "w")
 CHANNELS = ("C0ONE", "C0TWO")
 SETTINGS = BUDGETED | {"RELAY_HOOK_GITHUB": senders.HOOKS["RELAY_HOOK_GITHUB"]}
@@ -51,7 +53,7 @@ class History:
         self.moods, self.webhook_ids = {}, {}
         self.flying, self.requests = Counter(), Counter()  # by subscription, and by run
         self.in_this_run, self.disturbed, self.ringing = [], False, False
-        self.broken, self.arrived = [], 0
+        self.broken, self.arrived, self.first_webhook_at = [], 0, 10**15
         self.apps = [self.world.register().id for _ in range(3)]
         for number, chosen in enumerate(FILTERS):
             self.subscribe(self.apps[number % 3], *chosen)
@@ -136,9 +138,10 @@ class History:
 
     def post(self):
         source, kind = self.random.choice("ab"), self.random.choice(KINDS)
-        seq = self.world.ok("POST", "/api/events", an_event(source=source, kind=kind))["id"]
+        data = {"colour": self.random.choice(COLOURS)}
+        seq = self.world.post(source=source, kind=kind, data=data)["id"]
         poison = self.random.random() < 0.04
-        self.oracle.append(Entry(source, kind, seq, self.world.ms, poison=poison))
+        self.oracle.append(Entry(source, kind, seq, self.world.ms, poison=poison, **data))
 
     def burst(self):
         for _ in range(18):
@@ -152,8 +155,10 @@ class History:
 
     def send_webhooks(self):
         for _ in range(self.random.choice([1, 6])):
-            seq = senders.send(self.world, "github").json()["id"]
-            self.oracle.append(Entry("github", "pull_request", seq, self.world.ms))
+            body = {"colour": self.random.choice(COLOURS)}
+            seq = senders.send(self.world, "github", body).json()["id"]
+            self.oracle.append(Entry("github", "pull_request", seq, self.world.ms, **body))
+            self.first_webhook_at = min(self.first_webhook_at, self.world.ms)
 
     def change_mood(self):
         self.moods[self.random.choice(list(self.moods))] = self.random.choice([*MOODS, "healthy"])
@@ -186,12 +191,14 @@ class History:
         account = self.random.choice(list(self.oracle.accounts.values()))
         return account, f"/api/apps/{account.app}/subscriptions/{account.id}"
 
-    def subscribe(self, app, source, kind):
-        number, original = len(self.moods) + 1, source == "github"
+    def subscribe(self, app, source, kind, colour=None):
+        number = len(self.moods) + 1
+        original = source == "github" and (not colour or self.random.random() < 0.5)
         body = {"url": f"https://hooks.example.com/{number}", "source": source, "kind": kind}
         body["format"] = "original" if original else "relay"
+        body["where"] = colour and [f"colour={colour}"]
         if self.admin("POST", f"/api/apps/{app}/subscriptions", body):
-            self.oracle.accounts[number] = Account(number, app, source, kind, original)
+            self.oracle.accounts[number] = Account(number, app, source, kind, original, colour)
             self.moods[number] = self.random.choice(["healthy", "healthy", "flaky", "picky"])
 
     def pause_or_resume(self):
@@ -230,7 +237,8 @@ class History:
                     account.doubtful.add(entry)
 
     def may_have_expired(self, account, entry):
-        lasts = HOUR if entry.source == "slack" else DAY if account.original else 10**15
+        needs_payload = entry.source == "github" and (account.original or account.colour)
+        lasts = HOUR if entry.source == "slack" else DAY if needs_payload else 10**15
         return self.world.ms - entry.at > lasts - SECOND
 
     def retry(self):
@@ -330,6 +338,7 @@ class History:
 
     def audit(self):
         assert self.broken == []
+        self.oracle.any_erased = self.world.ms - self.first_webhook_at >= DAY
         if not self.world.count("jobs"):  # Until a replay's job is done, an entry can count twice.
             for shown in self.world.get("/api/subscriptions")["subscriptions"]:
                 self.oracle.audit(shown)

@@ -136,4 +136,4 @@ def test_searching_and_pruning_read_a_bounded_number_of_rows(start):
         assert cost["rowsRead"] == pytest.approx(few[name]["rowsRead"], abs=20, rel=0.05), name
         assert cost["rowsRead"] < 9000
     assert measured.pop("prune")["rowsWritten"] < 250 * 3.2
-    assert max(cost["rowsWritten"] for cost in measured.values()) <= 1, "the meter's own row"
+    assert max(cost["rowsWritten"] for cost in measured.values()) <= 3, "the meters' own rows"

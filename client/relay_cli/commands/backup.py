@@ -20,6 +20,7 @@ from relay_cli.options import (
     Since,
     Sources,
     Until,
+    Where,
     Yes,
     listed,
     not_empty,
@@ -48,6 +49,7 @@ def export(
     search: Search = None,
     sources: Sources = None,
     kinds: Kinds = None,
+    where: Where = None,
     since: Since = None,
     until: Until = None,
     as_json: AlwaysJson = True,
@@ -56,13 +58,15 @@ def export(
     source, kind = listed("--source", sources), listed("--kind", kinds)
 
     async def export_events(relay: Relay) -> None:
-        found = relay.all_events(q=search, source=source, kind=kind, since=since, until=until)
+        found = relay.all_events(
+            q=search, where=where, source=source, kind=kind, since=since, until=until
+        )
         if not await _print_events(found):
             await explain_no_events(relay, source, since, until)
 
     if not everything:
-        talk(context.target(), export_events, read_only=True)
-    elif search or source or kind or since or until:
+        talk(context.target(), export_events, admin=bool(where), signs="last", read_only=True)
+    elif search or where or source or kind or since or until:
         raise Misconfigured("--all is a whole backup, so give no filter.")
     else:
         talk(context.target(), _export_all, admin=True, read_only=True)

@@ -26,6 +26,7 @@ from relay_cli.options import (
     Since,
     Sources,
     Until,
+    Where,
     Yes,
     listed,
     lowercase,
@@ -181,6 +182,7 @@ events = group(
     epilog=examples(
         "relay events build failed --since 7d",
         "relay events --source ci,gh --kind build --json",
+        "relay events --source gh --where workflow_run.conclusion=failure",
         "relay events get 42",
     ),
 )
@@ -192,6 +194,7 @@ async def list_events(
     search: Search = None,
     sources: Sources = None,
     kinds: Kinds = None,
+    where: Where = None,
     since: Since = None,
     until: Until = None,
     limit: Limit = 50,
@@ -207,6 +210,7 @@ async def list_events(
     source = listed("--source", sources)
     page = await context.relay.list_events(
         q=search,
+        where=where,
         source=source,
         kind=listed("--kind", kinds),
         since=since,

@@ -15,7 +15,7 @@ from relay_cli.forwarding.cursors import own_cursor
 from relay_cli.forwarding.forwarder import Forwarder
 from relay_cli.forwarding.paced import PacedStream
 from relay_cli.forwarding.target import LocalServer, ServerAnswer
-from relay_cli.options import AsJson, Kinds, Sources, listed, not_empty
+from relay_cli.options import AsJson, Kinds, Search, Sources, Where, listed, not_empty
 from relay_cli.output import print_line, say, say_connection
 from relay_cli.stopping import until_stopped
 from relay_cli.talking import warn_of_unknown
@@ -31,6 +31,8 @@ async def forward(
     ],
     sources: Sources = None,
     kinds: Kinds = None,
+    search: Search = None,
+    where: Where = None,
     since: Annotated[
         str | None,
         typer.Option(
@@ -67,10 +69,10 @@ async def forward(
     relay = context.relay
     url = _target_url(destination)
     source, kind = listed("--source", sources), listed("--kind", kinds)
-    if event_id is not None and (source or kind or since or cursor or after is not None):
+    filters = {"source": source, "kind": kind, "q": [search] if search else None, "where": where}
+    if event_id is not None and (any(filters.values()) or since or cursor or after is not None):
         raise Misconfigured(
-            "--id sends one event, so it cannot go with --source, --kind, --since, --after "
-            "or --cursor."
+            "--id sends one event, so it cannot go with a filter, --since, --after or --cursor."
         )
     if since and after is not None:
         raise Misconfigured("Give either --after or --since.")
@@ -85,9 +87,11 @@ async def forward(
             "event",
             source=source,
             kind=kind,
+            q=search,
+            where=where,
             after=after,
             since=since,
-            cursor=cursor or own_cursor(relay.url, {"source": source, "kind": kind}, url),
+            cursor=cursor or own_cursor(relay.url, filters, url),
             on_connection=say_connection,
         )
         await warn_of_unknown(relay, source)

@@ -14,7 +14,16 @@ from relay_cli.context import Context
 from relay_cli.display import safe_json
 from relay_cli.forwarding.paced import PacedStream
 from relay_cli.forwarding.script import run_for_each
-from relay_cli.options import AlwaysJson, Channels, Sources, channel_ids, listed, lowercase
+from relay_cli.options import (
+    AlwaysJson,
+    Channels,
+    Search,
+    Sources,
+    Where,
+    channel_ids,
+    listed,
+    lowercase,
+)
 from relay_cli.output import say, say_connection
 from relay_cli.pipe import Output
 from relay_cli.stopping import until_stopped
@@ -57,6 +66,8 @@ async def listen(
             help=f"Only these kinds. Those of bells are {', '.join(BELL_KINDS)}. Repeatable.",
         ),
     ] = None,
+    search: Search = None,
+    where: Where = None,
     channels: Channels = None,
     command: Annotated[
         str | None,
@@ -79,8 +90,9 @@ async def listen(
     channel = channel_ids(channels)
     if events and channels:
         raise Misconfigured("--channel filters Slack's bells, so it cannot go with --events.")
-    if source and not events:
-        raise Misconfigured("--source filters events. Add --events.")
+    for option, given in {"--source": source, "--search": search, "--where": where}.items():
+        if given and not events:
+            raise Misconfigured(f"{option} filters events. Add --events.")
     if not events and (unknown := [name for name in kind or () if name not in BELL_KINDS]):
         raise Misconfigured(
             f"{unknown[0]} is not a kind of bell. Those are {', '.join(BELL_KINDS)}. "
@@ -95,6 +107,8 @@ async def listen(
         "event" if events else "bell",
         source=source,
         kind=kind,
+        q=search,
+        where=where,
         channel=channel,
         after=after,
         cursor=cursor,

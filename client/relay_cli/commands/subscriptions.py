@@ -9,7 +9,7 @@ from relay.sources.own_headers import headers_in
 from relay_cli import display
 from relay_cli.app import connected, group
 from relay_cli.context import Context
-from relay_cli.options import AsJson, Kind, OfApp, Source, Yes, lowercase
+from relay_cli.options import AsJson, Kinds, OfApp, Search, Sources, Where, Yes, listed, lowercase
 from relay_cli.output import (
     can_ask,
     confirm,
@@ -95,8 +95,10 @@ async def add(
         typer.Argument(metavar="APP", parser=lowercase, help="The app whose key signs the posts."),
     ],
     destination: Destination,
-    source: Source = None,
-    kind: Kind = None,
+    sources: Sources = None,
+    kinds: Kinds = None,
+    search: Search = None,
+    where: Where = None,
     after: After = None,
     since: Since = None,
     original: Annotated[
@@ -109,11 +111,14 @@ async def add(
 
     Give --source, --kind or both. With --source slack, it posts Slack's bells.
     """
+    source = listed("--source", sources)
     made = await context.relay.subscribe(
         app_id,
         destination,
         source=source,
-        kind=kind,
+        kind=listed("--kind", kinds),
+        q=search,
+        where=where,
         after=after,
         since=since,
         format="original" if original else None,
@@ -121,7 +126,7 @@ async def add(
     )
     print_json(made) if as_json else print(made["id"])
     _say_notice(made)
-    await warn_of_unknown(context.relay, [source] if source else None)
+    await warn_of_unknown(context.relay, source)
 
 
 @connected(subscriptions, admin=True, read_only=True)

@@ -10,7 +10,7 @@ from relay.base.times import SECOND, parse_moment
 from relay_cli.app import app, connected
 from relay_cli.context import Context
 from relay_cli.help import examples
-from relay_cli.options import AlwaysJson, Kinds, Search, Since, Sources, listed
+from relay_cli.options import AlwaysJson, Kinds, Search, Since, Sources, Where, listed
 from relay_cli.output import print_json
 from relay_cli.talking import warn_of_unknown
 from relay_client import Misconfigured, RelayError
@@ -29,6 +29,7 @@ def _seconds(typed: str) -> int:
     epilog=examples(
         "relay wait --kind build.finished --timeout 10m && ./deploy",
         "relay wait --source ci -q 'main failed' --since 5m",
+        "relay wait --source gh --where workflow_run.head_sha=$SHA",
     ),
 )
 async def wait(
@@ -36,6 +37,7 @@ async def wait(
     search: Search = None,
     sources: Sources = None,
     kinds: Kinds = None,
+    where: Where = None,
     since: Since = None,
     after: Annotated[
         int | None,
@@ -56,7 +58,13 @@ async def wait(
     # Side by side, since the wait counts from when it starts.
     (event, reached), _ = await asyncio.gather(
         context.relay.wait_for_event(
-            q=search, source=source, kind=kind, since=since, after=after, timeout_sec=timeout
+            q=search,
+            where=where,
+            source=source,
+            kind=kind,
+            since=since,
+            after=after,
+            timeout_sec=timeout,
         ),
         warn_of_unknown(context.relay, source),
     )

@@ -1,18 +1,18 @@
-"""What is typed after `/`: words, and perhaps source:, kind:, since: and until:."""
+"""What is typed after `/`: words, and perhaps source:, kind:, where:, since: and until:."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from typing import TypedDict
 
-from relay.store.search import words_in
-from relay_cli.display import Record
-
-HINT = "Words to find. Also source:gh,ci kind:build since:7d until:2026-12-01. Empty for all."
+HINT = "Words, source:gh,ci kind:build where:a.b=c since:7d until:2026-12-01. Empty for all."
+_WORD = re.compile(r"(?:\\.|\S)+")  # A backslash keeps a space within a condition.
 
 
 class Filters(TypedDict, total=False):
     q: str | None
+    where: list[str]
     source: str | None
     kind: str | None
     since: str | None
@@ -27,24 +27,21 @@ class Search:
     @classmethod
     def parse(cls, typed: str) -> "Search":
         words: list[str] = []
+        where: list[str] = []
         named: dict[str, list[str]] = {"source": [], "kind": [], "since": [], "until": []}
-        for word in typed.split():
+        for word in _WORD.findall(typed):
             name, _, value = word.lower().partition(":")
             if name in named and value:
                 named[name].append(value)
+            elif name == "where" and value:
+                where.append(word.partition(":")[2])
             else:
                 words.append(word)
         source, kind, since, until = (",".join(values) or None for values in named.values())
         since, until = _local_midnight(since, days_later=0), _local_midnight(until, days_later=1)
         q = " ".join(words) or None
-        return cls(typed, Filters(q=q, source=source, kind=kind, since=since, until=until))
-
-    def takes(self, event: Record) -> bool:
-        """Whether a live event joins the list. A stream filters only by source and kind."""
-        headline = " ".join(event[name] for name in ("source", "kind", "subject", "summary"))
-        folded = " ".join(words_in(headline))
-        wanted = words_in(self.filters.get("q") or "")
-        return not self.filters.get("until") and all(word in folded for word in wanted)
+        filters = Filters(q=q, where=where, source=source, kind=kind, since=since, until=until)
+        return cls(typed, filters)
 
 
 def _local_midnight(typed: str | None, *, days_later: int) -> str | None:

@@ -91,6 +91,8 @@ class Timeline(Pane):
         )
         yield
         stream = self.relay.events(
+            q=filters.get("q"),
+            where=filters.get("where"),
             source=filters.get("source"),
             kind=filters.get("kind"),
             after=newest,
@@ -103,8 +105,8 @@ class Timeline(Pane):
                     # Loading it again would only meet that gap again.
                     if connections > 1:
                         return
-                elif search.takes(fields := asdict(event)):
-                    self._events = [fields, *self._events[: MAX_PAGE - 1]]
+                elif not filters.get("until"):
+                    self._events = [asdict(event), *self._events[: MAX_PAGE - 1]]
 
     @work
     async def action_search(self) -> None:

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from relay.base.conditions import Condition
 from relay.base.errors import Invalid
 from relay.base.records import SHARED_NAMES
 from relay.base.times import DAY, format_optional_time
@@ -24,6 +25,8 @@ class BackedUpSubscription(NamedTuple):
     app: str
     source: str | None
     kind: str | None
+    q: str | None
+    where: tuple[Condition, ...]
     url: str
 
 

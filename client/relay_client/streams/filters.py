@@ -4,7 +4,7 @@ import time
 
 from relay.base.times import SECOND, format_time, parse_moment
 from relay_client.errors import Misconfigured
-from relay_client.types import OneOrMore
+from relay_client.types import Json, OneOrMore
 
 
 def names_in(**filters: OneOrMore) -> dict[str, str]:
@@ -16,6 +16,13 @@ def names_in(**filters: OneOrMore) -> dict[str, str]:
             if not query[name].strip(", "):
                 raise Misconfigured(f"{name} is empty. To take every {name}, leave it out.")
     return query
+
+
+def content_in(q: str | None, where: OneOrMore) -> Json:
+    conditions = [where] if isinstance(where, str) else list(where or ())
+    if not all(each.strip() for each in conditions):
+        raise Misconfigured("where has an empty condition. To take every event, leave it out.")
+    return {"q": q, "where": conditions or None}
 
 
 def fixed_time(name: str, moment: str | None) -> str | None:

@@ -12,7 +12,7 @@ from relay_client.errors import Misconfigured
 from relay_client.retrying import NotAStream, reconnecting
 from relay_client.session import Session
 from relay_client.streams.cursor import CursorFile, Position
-from relay_client.streams.filters import fixed_time, names_in
+from relay_client.streams.filters import content_in, fixed_time, names_in
 from relay_client.streams.transports import Frame, NoSocket, over_sse, over_websocket
 from relay_client.types import OneOrMore
 
@@ -46,6 +46,8 @@ class Stream:
         *,
         source: OneOrMore = None,
         kind: OneOrMore = None,
+        q: str | None = None,
+        where: OneOrMore = None,
         channel: OneOrMore = None,
         after: int | None = None,
         since: str | None = None,
@@ -61,6 +63,7 @@ class Stream:
         self._after = after
         self._query = {
             **names_in(source=source, kind=kind, channel=channel),
+            **content_in(q, where),
             "since": fixed_time("since", since),
             "cursors": "true",
         }

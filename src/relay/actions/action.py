@@ -42,6 +42,10 @@ class Action(Generic[T]):
     def summary(self) -> str:
         return " ".join((self.work.__doc__ or "").split())
 
+    @property
+    def list_fields(self) -> list[str]:
+        return [field.name for field in self.fields if field.schema.get("type") == "array"]
+
     def __call__(self, hub: Hub, who: Caller, given: Mapping[str, object] | None = None) -> T:
         authorise(who, self.tiers, hub.settings)
         fields = read_fields(self.fields, given or {})

@@ -13,7 +13,7 @@ from relay.auth.keys import identity_fingerprint
 from relay.base.errors import Conflict
 from relay.base.fields import matching
 from relay.base.jsontext import Json
-from relay.base.logs import EVERYTHING, Count
+from relay.base.logs import EVERYTHING, Count, Filter, Head
 from relay.base.records import StoredEvent
 from relay.base.times import format_optional_time, format_time
 from relay.budget.rule import READING
@@ -24,7 +24,7 @@ from relay.sources.backup import END, HEADER, MAX_EPOCHS, VERSION
 from relay.store.topics import Span
 
 PAGE = 200
-SUBSCRIPTIONS_PAGE = 50  # Each can have 10 KB of headers.
+SUBSCRIPTIONS_PAGE = 50  # Each can have 15 KB of headers and conditions.
 PAYLOAD_BYTES = 512 * 1024  # A page ends with the event that takes it past either of these.
 MAX_RECORDS = 2000
 
@@ -117,6 +117,8 @@ def _subscriptions(hub: Hub, after: int, last_id: int) -> tuple[list[Json], int 
             "app": each.app,
             "source": each.topic.source,
             "kind": each.topic.kind,
+            "q": each.topic.q,
+            "where": each.topic.conditions,
             "url": each.destination.url,
             "original": each.destination.format == "original",
             "headers": dict(each.destination.headers),
@@ -174,6 +176,15 @@ class _Undelivered:
         rows = hub.queue.deliveries.of_entries(hub.events.name, event_id, event_id)
         owed = {row.subscription for row in rows}
         if self._ranges and (head := hub.events.head(event_id)):
-            owed |= {key for key, span in self._ranges if span.holds(head)}
+            near = [(key, span.wanted) for key, span in self._ranges if span.holds(head)]
+            hub.events.read_ahead(head, [wanted for _, wanted in near])
+            owed |= {key for key, wanted in near if self._may_match(wanted, head)}
         for subscription in sorted(filter(self._exists, owed)):
             yield {"type": "undelivered", "event": event_id, "subscription": subscription}
+
+    def _may_match(self, wanted: Filter, head: Head) -> bool:
+        log = self._hub.events
+        if log.matches(wanted, head):
+            return True
+        of_its_source = wanted.within(Filter.of(head.source, None))
+        return log.last_unjudged(of_its_source, head.id - 1) >= head.id

@@ -6,17 +6,18 @@ from typing import Any, NamedTuple
 from relay.actions.action import action
 from relay.actions.streams import stream_for
 from relay.auth.callers import READERS, Caller
+from relay.base.conditions import Condition
+from relay.base.content import Content
 from relay.base.errors import Invalid, Unavailable
-from relay.base.fields import LIMIT, Moment, flag, moment, text, whole
+from relay.base.fields import LIMIT, Moment, flag, moment, whole
 from relay.base.limits import LONGEST_WAIT_SEC
 from relay.base.logs import Filter, last_before
 from relay.base.records import Event, StoredEvent, to_json
 from relay.base.times import SECOND
 from relay.budget.rule import READING
 from relay.hub import Hub
-from relay.sources.api import KIND_FILTER, SOURCE_FILTER
+from relay.sources.api import KIND_FILTER, SOURCE_FILTER, WHERE, Q
 from relay.store.directory import Source
-from relay.store.search import words_in
 from relay.store.topics import Span
 from relay.streams.wire import Framing, Transport
 
@@ -24,13 +25,7 @@ STEPS_FOR_A_PAGE = 10
 # Of JSON, for a model. MCP sends it twice, once as text.
 MODEL_CHARACTERS = 8000
 
-_WHICH = (
-    SOURCE_FILTER,
-    KIND_FILTER,
-    text("q", 200, words_in)
-    .optional()
-    .about("Words that must all occur in the subject, summary, source or kind."),
-)
+_WHICH = (SOURCE_FILTER, KIND_FILTER, Q, WHERE)
 _WHEN = (
     moment("since").optional().about("Received from this time, date (UTC) or age, such as 7d."),
     moment("until").optional().about("Received before this time, date or age."),
@@ -70,16 +65,21 @@ class Sources:
 class Query(NamedTuple):
     source: frozenset[str] | None
     kind: frozenset[str] | None
-    q: tuple[str, ...] | None
+    q: str | None
+    where: tuple[Condition, ...] | None
     since: Moment | None = None
     until: Moment | None = None
     before: int | None = None
     after: int | None = None
 
+    @property
+    def filter(self) -> Filter:
+        return Filter(self.source, self.kind, content=Content.of(self.q, self.where))
+
 
 @action(READERS, READING, *_WHICH, *_WHEN, LIMIT)
 def fill_page(hub: Hub, who: Caller, *, limit: int, **query: Any) -> EventPage:
-    """List events, going on past short pages for up to 20,000 of them."""
+    """List events, going on past short pages for up to ten steps."""
     onwards = "before" if query["after"] is None else "after"
     events: list[StoredEvent] = []
     for _ in range(STEPS_FOR_A_PAGE):
@@ -186,7 +186,7 @@ def _brief(stored: StoredEvent, *, with_data: bool) -> BriefEvent:
 def _find(hub: Hub, who: Caller, query: Query, limit: int, *, waits: bool = False) -> EventPage:
     log, now = hub.events, hub.clock.now
     hub.budget.admit(who.name, READING)  # again, since a call can take many steps
-    wanted = hub.scopes.require(who, log.name, Filter(query.source, query.kind))
+    wanted = hub.scopes.require(who, log.name, query.filter)
     low = max(query.after or 0, last_before(log, query.since(now)) if query.since else 0)
     high = last_before(log, query.until(now)) if query.until else log.latest
     high = high if query.before is None else min(high, query.before - 1)
@@ -197,7 +197,7 @@ def _find(hub: Hub, who: Caller, query: Query, limit: int, *, waits: bool = Fals
             raise Unavailable("An import is under way, and has not got to those events yet.")
         return EventPage([], None)
     span = Span(high + 1, low + 1) if query.after is None else Span(low, end)
-    entries, through = log.walk(wanted, span, limit + 1, words=query.q or ())
+    entries, through = log.walk(wanted, span, limit + 1)
     events = [StoredEvent(entry.json) for entry in entries[:limit]]
     if len(entries) > limit:
         return EventPage(events, entries[limit - 1].seq)
@@ -209,7 +209,7 @@ async def _wait(hub: Hub, who: Caller, query: Query, limit: int, seconds: int) -
     if query.before is not None or query.until:
         raise Invalid("wait is for new events, so it cannot go with before or until.", field="wait")
     log, deadline = hub.events, hub.clock.now + seconds * SECOND
-    wanted = hub.scopes.require(who, log.name, Filter(query.source, query.kind))
+    wanted = hub.scopes.require(who, log.name, query.filter)
     stream = stream_for(who, Framing(log.name, wanted, Transport.WAITING, cursors=False))
     after = query.after if query.after is not None else 0 if query.since else log.latest
     since = query.since and query.since(hub.clock.now)

@@ -133,11 +133,14 @@ def erase_payloads(hub: Hub) -> None:
     last = upkeep.end_of_step(hub.queue, first, hub.payloads.next_to_erase(hub.clock.now))
 
     def erase() -> None:
+        upkeep.before_erasing_payloads(hub.queue, last)
         hub.holdings.release_payloads(last)
         hub.payloads.erase_through(last)
+        hub.events.contents.forget()
         upkeep.after_erasing_payloads(hub.queue, first, last)
 
     hub.db.transaction(erase)
+    hub.streams.cut_off_behind(hub.events)
 
 
 @action(ADMINS, READING)

@@ -50,10 +50,8 @@ class Restorer:
         scope = Scope(sources or frozenset(), channels or frozenset()) if scoped else None
         registry.save(Principal(tier=Tier(tier), scope=scope, **fields))
 
-    def _subscription(
-        self, *, id: int, app: str, source: str | None, kind: str | None, **fields: Any
-    ) -> None:
-        queue, topic, url = self._hub.queue, Topic(source, kind), fields["url"]
+    def _subscription(self, *, id: int, app: str, url: str, **fields: Any) -> None:
+        queue, topic = self._hub.queue, Topic(*(fields[name] for name in Topic._fields))
         if (owner := self._hub.registry.get(app)) is None or owner.tier is not Tier.APP:
             raise Invalid(
                 f"Subscription {id} belongs to {app}, but no earlier line of the file has that app."

@@ -4,13 +4,15 @@ from typing import Any
 
 from relay.actions.action import action
 from relay.auth.callers import MEMBERS, READERS, Caller
+from relay.base.conditions import Condition
+from relay.base.content import Content
 from relay.base.errors import Forbidden, Invalid, NotConfigured, Unavailable
 from relay.base.fields import Field, Moment, choice, flag, moment, several
 from relay.base.logs import Filter, Log, last_before
 from relay.base.records import MESSAGE
 from relay.budget.rule import FREE
 from relay.hub import Hub
-from relay.sources.api import KIND_FILTER, SOURCE_FILTER
+from relay.sources.api import KIND_FILTER, SOURCE_FILTER, WHERE, Q
 from relay.sources.slack import BELL_KIND_FILTER, CHANNEL
 from relay.streams.clients import Admission
 from relay.streams.wire import LIVE, Framing, Position, Stream, Transport
@@ -53,14 +55,25 @@ def stream_bells(
     *_RESUMING,
     SOURCE_FILTER,
     KIND_FILTER,
+    Q,
+    WHERE,
     flag("deletions").optional(False).about("Whether to be told when events are deleted."),
 )
 def stream_events(
-    hub: Hub, who: Caller, *, source: Names, kind: Names, deletions: bool, **resuming: Any
+    hub: Hub,
+    who: Caller,
+    *,
+    source: Names,
+    kind: Names,
+    q: str | None,
+    where: tuple[Condition, ...] | None,
+    deletions: bool,
+    **resuming: Any,
 ) -> Admission:
     """Stream events: a hello, the backlog, and then live."""
     resuming["cursors"] |= resuming["transport"] == Transport.SSE  # EventSource sends only the id.
-    stream, hello = _admit(hub, who, hub.events, Filter(source, kind), **resuming)
+    asked = Filter(source, kind, content=Content.of(q, where))
+    stream, hello = _admit(hub, who, hub.events, asked, **resuming)
     if deletions:
         stream = stream._replace(framing=stream.framing._replace(deletions=True))
         hello["deletions"] = hub.events.deletions()

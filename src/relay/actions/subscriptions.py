@@ -8,6 +8,7 @@ from relay.actions.principals import APP_ID, require_active, require_app
 from relay.auth.callers import ADMINS, Caller, Tier
 from relay.auth.registry import Principal
 from relay.base import jsontext
+from relay.base.conditions import Condition
 from relay.base.errors import Conflict, Invalid, NotFound
 from relay.base.fields import (
     LIMIT,
@@ -20,7 +21,7 @@ from relay.base.fields import (
     text,
     whole,
 )
-from relay.base.logs import Filter, Log, last_before
+from relay.base.logs import Log, last_before
 from relay.base.records import OWN_SOURCE, SLACK_SOURCE, Draft
 from relay.budget.rule import CHANGING, SAFETY, SAFETY_SCREEN
 from relay.deliveries.delivery import Range
@@ -36,9 +37,9 @@ from relay.deliveries.listing import (
     describe_subscriptions,
     why_waiting,
 )
-from relay.deliveries.subscription import State, Subscription, Topic
+from relay.deliveries.subscription import State, Subscription, Topic, is_open_kind
 from relay.hub import Hub
-from relay.sources.api import KIND, MAX_KIND, identifier
+from relay.sources.api import KIND_FILTER, SOURCE_FILTER, WHERE, Q, identifier
 from relay.sources.hooks import proof_headers
 from relay.sources.own_headers import HEADERS, Headers
 from relay.sources.slack import BELL_KIND_FILTER
@@ -73,10 +74,10 @@ class SubscriptionWithAttempts(SubscriptionView):
     ADMINS,
     CHANGING,
     APP_ID,
-    identifier("source").optional().about("Only events from this source. `slack` gives bells."),
-    text("kind", MAX_KIND)
-    .optional()
-    .about("This kind and those under it. For bells, several with commas."),
+    SOURCE_FILTER.about("Only events from these sources, with commas. `slack` gives bells."),
+    KIND_FILTER,
+    Q,
+    WHERE,
     choice("format", *FORMATS).optional("relay").about("`original` sends a hook's own requests."),
     _URL,
     _HEADERS,
@@ -87,8 +88,10 @@ def subscribe(
     who: Caller,
     *,
     id: str,
-    source: str | None,
-    kind: str | None,
+    source: frozenset[str] | None,
+    kind: frozenset[str] | None,
+    q: str | None,
+    where: tuple[Condition, ...] | None,
     format: str,
     url: str,
     headers: Headers | None,
@@ -100,9 +103,10 @@ def subscribe(
     Give a source, a kind or both.
     """
     hub.sender.require_settings()
-    topic = _topic_for(hub, require_active(require_app(hub, id)), source, kind)
+    topic = Topic.of(source, kind, q, where)
+    _check_topic(hub, require_active(require_app(hub, id)), topic)
     destination = Destination(_checked(hub, url), format, headers or ())
-    if FORMATS[format].sends_payloads and source not in hub.hook_sources.reserved:
+    if FORMATS[format].sends_payloads and not (source and source <= hub.hook_sources.reserved):
         raise Invalid(f"The {format} format needs a hook's id as the source.", field="format")
     _check_headers(hub, topic, destination)
     starts_in_the_past = after is not None or since is not None
@@ -320,27 +324,37 @@ def unsubscribe(hub: Hub, who: Caller, *, id: str, sid: int) -> None:
     _announce(hub, who, "removed", stored)
 
 
-def _topic_for(hub: Hub, app: Principal, source: str | None, kind: str | None) -> Topic:
+def _check_topic(hub: Hub, app: Principal, topic: Topic) -> None:
     as_app = Caller(Tier.APP, app.id, scope=app.scope)
-    if source is None and kind is None:
+    if topic.source is None and topic.kind is None:
         raise Invalid("Give a source, a kind or both.", field="source")
-    if source != SLACK_SOURCE:
-        hub.scopes.require(as_app, hub.events.name, Filter.of(source, None))
-        return Topic(source, read_fields([KIND.optional()], {"kind": kind})["kind"])
-    hub.scopes.require(as_app, hub.bells.name)
-    kinds = read_fields([BELL_KIND_FILTER], {"kind": kind})["kind"]
-    return Topic(source, ",".join(sorted(kinds or ())) or None)
+    if SLACK_SOURCE not in topic.sources:
+        hub.scopes.require(as_app, hub.events.name, topic.filter.by_topic)
+    elif topic.source != SLACK_SOURCE:
+        raise Invalid("slack gives bells, so it needs a subscription of its own.", field="source")
+    elif topic.q or topic.where:
+        name = "q" if topic.q else "where"
+        raise Invalid(f"{name} is for events. A bell has no content to filter on.", field=name)
+    else:
+        hub.scopes.require(as_app, hub.bells.name)
+        read_fields([BELL_KIND_FILTER], {"kind": topic.kind})
+    if topic.source is None and len(set(map(is_open_kind, topic.filter.kinds or ()))) > 1:
+        raise Invalid(
+            "The kinds app and relay are relay's own. To mix them with others, name the sources.",
+            field="source",
+        )
 
 
 def _start(hub: Hub, subscription: Subscription, after: int | None, since: Moment | None) -> int:
-    """The seq to send after. It is never before what can still be sent."""
+    """The seq to send after. It is never before what has expired."""
     if after is not None and since:
         raise Invalid("Give after or since, not both.", field="since")
     log: Log = hub.queue.logs[subscription.topic.log]
     asked = last_before(log, since(hub.clock.now)) if since else after or 0
     if log.restoration.holds_back(asked) or (since and log.restoration.hides_time_at(asked)):
         raise Conflict("An import has yet to restore those events. Replay them when it has ended.")
-    return max(asked, hub.queue.expiry(subscription).through)
+    expiry = hub.queue.expiry(subscription)
+    return expiry.through if expiry.covers(asked) else asked
 
 
 def _announce(hub: Hub, who: Caller, verb: str, subscription: Subscription) -> None:
@@ -358,8 +372,8 @@ def _checked(hub: Hub, url: str) -> str:
 
 
 def _check_headers(hub: Hub, topic: Topic, destination: Destination) -> None:
-    hook = hub.settings.hooks.get(topic.source or "")
-    if hook and FORMATS[destination.format].sends_payloads:
+    hooks = [hook for source, hook in hub.settings.hooks.items() if source in topic.sources]
+    for hook in hooks if FORMATS[destination.format].sends_payloads else ():
         for name in proof_headers(hook).intersection(dict(destination.headers)):
             raise Invalid(
                 f"headers must not have {name}, which relay sets for this hook.", field="headers"

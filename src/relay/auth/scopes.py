@@ -25,6 +25,13 @@ class Scopes:
             what = log.source_word
             whose = f"{who.name}'s scope" if who.name else "what is public"
             raise Forbidden(f"The {what} {min(outside)} is outside {whose}.", field=what)
+        for source in sorted(asked.sources or ()) if asked.has_where else ():
+            if source in self._hooks.reserved and not self.may_read_payloads(who, source):
+                raise Forbidden(
+                    f"where would reveal {source}'s payloads, which are for admins, "
+                    f"and for tokens whose scope names {source}.",
+                    field="where",
+                )
         if log is LogName.BELL and narrowed.sources == frozenset():
             raise Forbidden(
                 f"{who.name}'s scope has no channels, so it cannot read bells.", field="channel"
@@ -32,6 +39,9 @@ class Scopes:
         return narrowed
 
     def narrow(self, who: Caller, log: LogName, asked: Filter = EVERYTHING) -> Filter:
+        if asked.content:  # What a scope lets its holder see, it also names.
+            sees_payloads = who.tier is Tier.ADMIN or who.scope is not None
+            asked = asked._replace(content=asked.content._replace(sees_payloads=sees_payloads))
         if who.tier is not Tier.ANON:
             return _within(asked, who.scope, log)
         public = self._settings.public
@@ -51,6 +61,9 @@ class Scopes:
         is_open = log is LogName.EVENT and asked.sources is None
         hidden = self._hooks.reserved if is_open else frozenset()
         return asked.within(Filter(None if allowed is None else frozenset(allowed), None, hidden))
+
+    def hooks_among(self, sources: frozenset[str]) -> frozenset[str]:
+        return sources & self._hooks.reserved
 
     def may_read_payloads(self, who: Caller, source: str) -> bool:
         return who.tier is Tier.ADMIN or (who.scope is not None and source in who.scope.sources)

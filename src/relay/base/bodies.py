@@ -41,8 +41,11 @@ class Body(Protocol):
     async def json(self, keys: tuple[str, ...]) -> object:
         """The body as JSON, or Invalid. At any depth, keys other than `keys` may be left out."""
 
+    def unwrapped(self, form_field: str) -> "Body":
+        """That field, if this is a form that starts with it. Otherwise the body itself."""
+
     async def document(self, form_field: str | None = None) -> Document:
-        """The body as JSON or, if it is a form, that field of it. Anything else has no values."""
+        """The body as JSON, once it is `unwrapped`. Anything else has no values."""
 
 
 @dataclass(slots=True)
@@ -65,10 +68,14 @@ class SmallBody:
     async def json(self, keys: tuple[str, ...]) -> object:
         return jsontext.load(self.native)
 
+    def unwrapped(self, form_field: str) -> "SmallBody":
+        if not self.native.startswith(f"{form_field}=".encode()):
+            return self
+        fields = parse_qs(self.native.decode(errors="replace"), keep_blank_values=True)
+        return SmallBody(fields[form_field][0].encode())
+
     async def document(self, form_field: str | None = None) -> Document:
-        content = self.native
-        if form_field and content.startswith(f"{form_field}=".encode()):
-            content = parse_qs(content.decode(errors="replace")).get(form_field, [""])[0].encode()
+        content = (self.unwrapped(form_field) if form_field else self).native
         with suppress(Invalid):
             return _Parsed(jsontext.load(content))
         return _Parsed(None)

@@ -5,11 +5,12 @@ holds a cursor: a seq, and a filter.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from enum import StrEnum
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol, Self
 
+from relay.base.content import Content
 from relay.base.restoration import Restoration
 
 # What one read may return, in bytes of JSON. Text can take four times that in Python, several
@@ -66,6 +67,7 @@ class Filter(NamedTuple):
     sources: frozenset[str] | None = None
     kinds: frozenset[str] | None = None  # each with the kinds under it
     hidden: frozenset[str] = frozenset()  # sources that never match
+    content: Content | None = None  # Only a log can judge this. The methods here keep it as it is.
 
     @classmethod
     def of(cls, source: str | None, kind: str | None) -> "Filter":
@@ -78,6 +80,14 @@ class Filter(NamedTuple):
         return self.has_source(source) and (
             self.kinds is None or not self.kinds.isdisjoint(kinds_above(kind))
         )
+
+    @property
+    def by_topic(self) -> "Filter":
+        return self._replace(content=None) if self.content else self
+
+    @property
+    def has_where(self) -> bool:
+        return bool(self.content and self.content.where)
 
     @property
     def matches_nothing(self) -> bool:
@@ -101,13 +111,15 @@ class Filter(NamedTuple):
             return self._replace(hidden=hidden)
         return self._replace(sources=sources - hidden, hidden=frozenset())
 
-    def as_lists(self) -> list[list[str] | None]:
+    def as_lists(self) -> list[Any]:
         """For JSON."""
-        return [None if names is None else sorted(names) for names in self]
+        names = [None if each is None else sorted(each) for each in self[:3]]
+        return [*names, self.content.as_list()] if self.content else names
 
     @classmethod
-    def from_lists(cls, lists: Iterable[list[str] | None]) -> "Filter":
-        return cls._make(None if names is None else frozenset(names) for names in lists)
+    def from_lists(cls, lists: Sequence[Any]) -> "Filter":
+        names = (None if each is None else frozenset(each) for each in lists[:3])
+        return cls._make([*names, Content.from_list(*lists[3]) if lists[3:] else None])
 
 
 EVERYTHING, NOTHING = Filter(), Filter(frozenset())
@@ -175,7 +187,16 @@ class Log(Protocol):
     def get(self, seq: int) -> Entry | None: ...
 
     def has(self, wanted: Filter, seq: int) -> bool:
-        """Whether that entry is stored, and matches."""
+        """Whether that entry is stored, and has a source and a kind that match."""
+
+    def matches(self, wanted: Filter, head: Head) -> bool:
+        """For an entry that is stored. It judges the content too."""
+
+    def read_ahead(self, head: Head, filters: Collection[Filter]) -> int:
+        """Read once all that `matches` needs for these filters. Returns how many bytes that was."""
+
+    def last_unjudged(self, wanted: Filter, after: int = 0) -> int:
+        """The last entry that could match, but whose payload is erased, or else `after`."""
 
     def read(self, wanted: Filter, after: int, limit: int, size: int = BATCH_BYTES) -> Batch:
         """Reads a bounded number of rows, so a batch can be short or empty before the end.

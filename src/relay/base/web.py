@@ -1,6 +1,6 @@
 """HTTP requests and responses, as plain data."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, urlsplit
 
@@ -53,16 +53,23 @@ class Request:
         return self.header("sec-fetch-site") == "same-origin"
 
     def parameters(self) -> dict[str, str]:
-        return _read_pairs(self.query)
+        return _read_pairs(parse_qsl(self.query))
+
+    def fields(self, lists: Collection[str]) -> dict[str, object]:
+        """As `parameters`, but a name among `lists` may be repeated, and gives a list."""
+        pairs = parse_qsl(self.query)
+        given = {name for name, _ in pairs if name in lists}
+        repeated = {name: [value for each, value in pairs if each == name] for name in given}
+        return {**_read_pairs(pair for pair in pairs if pair[0] not in lists), **repeated}
 
     def form(self) -> dict[str, str]:
-        return _read_pairs(self.body.decode(errors="replace"))
+        return _read_pairs(parse_qsl(self.body.decode(errors="replace")))
 
 
-def _read_pairs(encoded: str) -> dict[str, str]:
+def _read_pairs(given: Iterable[tuple[str, str]]) -> dict[str, str]:
     """An empty value counts as absent."""
     pairs: dict[str, str] = {}
-    for name, value in parse_qsl(encoded):
+    for name, value in given:
         if (value := value.strip()) and pairs.setdefault(name, value) != value:
             raise Invalid(f"{name} is given twice, with different values.", field=name)
     return pairs

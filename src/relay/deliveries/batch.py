@@ -82,7 +82,7 @@ class DeliveryBatch:
         if len(self.items) >= limit or not self.subscription.tally.pending:
             return
         for row in self._queue.deliveries.due(self.subscription.id, due_by, limit):
-            has_expired = row.span is None and (row.seq or 0) <= self._expiry.through
+            has_expired = row.span is None and self._expiry.covers(row.seq)
             if has_expired or not self._as_planned.is_within_scope(row):
                 self._unsendable.append(row)
             elif row.span:
@@ -94,7 +94,7 @@ class DeliveryBatch:
     def _take_stretch(self, row: Delivery | None, span: Range, limit: int) -> None:
         if len(self.items) >= limit or span.is_empty:
             return
-        after = min(span.through, max(span.after, self._expiry.through))
+        after = self._expiry.divide(span).rest.after
         entries, through = self._log.read(span.wanted, after, limit - len(self.items))
         items = [Item(entry) for entry in entries if entry.seq <= span.through]
         self._stretches.append(_Stretch(row, items, min(through, span.through)))
@@ -172,7 +172,7 @@ class DeliveryBatch:
 
     def _without_stale_quote(self, ledger: Ledger, attempt: Attempt, seq: int) -> Attempt:
         """Its entry may have been deleted or erased while it was in flight."""
-        if attempt.response and (self._log.get(seq) is None or seq <= ledger.expiry.through):
+        if attempt.response and (self._log.get(seq) is None or ledger.expiry.covers(seq)):
             return attempt._replace(response=None)
         return attempt
 

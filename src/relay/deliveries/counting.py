@@ -51,9 +51,9 @@ class BoundedCounter:
         if not ledger.backlog.is_empty:
             spans.append(ledger.backlog)
         for span in spans:  # What has expired since the last change is dead already.
-            boundary = min(max(span.after, ledger.expiry.through), span.through)
-            dead = dead.plus(self.count(log, span._replace(through=boundary)))
-            pending = pending.plus(self.count(log, span._replace(after=boundary)))
+            lost, kept, rest = ledger.expiry.divide(span)
+            dead = dead.plus(self.count(log, lost))
+            pending = pending.plus(self.count(log, kept)).plus(self.count(log, rest))
         if subscription.state is State.REVOKED:  # A job may have yet to mark them.
             return Counts(dead=dead.plus(pending))
         return Counts(pending, dead)

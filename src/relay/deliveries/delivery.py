@@ -62,6 +62,7 @@ class Range(NamedTuple):
         return self.after >= self.through or self.wanted.matches_nothing
 
     def holds(self, head: Head) -> bool:
+        """By its source and kind. Only the log can judge its content."""
         return self.after < head.id <= self.through and self.wanted.matches(head.source, head.kind)
 
     def split(self, by: "Range") -> tuple["Range", list["Range"]]:

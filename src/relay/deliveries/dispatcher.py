@@ -24,13 +24,14 @@ from typing import NamedTuple
 
 from relay.auth.scopes import Scopes
 from relay.base import jsontext
-from relay.base.logs import Filter, Log
+from relay.base.logs import Filter, Head, Log
 from relay.deliveries.subscription import State, Subscription, Topic
 from relay.deliveries.subscription_table import SubscriptionTable
 from relay.store.database import Database
 
 MAX_REMEMBERED = 512  # topics whose listeners are known
 MAX_UNSAVED = 16  # subscriptions. A wake reads the row of each that was served since the last save.
+MAX_UNSAVED_BYTES = 2 * 1024 * 1024  # that `q` or `where` has read, and a wake would read again
 
 
 class Backlog(NamedTuple):
@@ -48,6 +49,10 @@ class Registration(NamedTuple):
     backlog: Backlog | None
 
     @property
+    def asked(self) -> Filter:
+        return Topic.parse(self.topic).filter
+
+    @property
     def wanted_at(self) -> int | None:
         times = (self.due_at, self.backlog.since if self.backlog else None)
         return min((at for at in times if at is not None), default=None)
@@ -61,6 +66,7 @@ class _State:
     registrations: dict[int, Registration]
     unconfirmed: set[int] = field(default_factory=set)  # whose backlog may have been sent
     served: set[int] = field(default_factory=set)  # since it was saved
+    judged_bytes: int = 0  # likewise
     listeners: dict[tuple[str, str], list[int]] = field(default_factory=dict)  # by topic
 
 
@@ -82,8 +88,19 @@ class Dispatcher:
         has_news, self._has_news = self._has_news, False
         return has_news
 
+    def filters_on_content(self, head: Head) -> list[Filter]:
+        """Those that will judge an entry when it is passed."""
+        state = self._state()
+        listeners = self._listeners(state, head.source, head.kind)
+        filters = (state.registrations[key].asked for key in listeners)
+        return [each for each in filters if each.content]
+
+    def _state(self) -> _State:
+        self._loaded = self._loaded or self._load()
+        return self._loaded
+
     def _caught_up(self) -> _State:
-        state = self._loaded = self._loaded or self._load()
+        state = self._state()
         if state.through < self._log.latest:
             if any(each.listens for each in state.registrations.values()):
                 self._pass_entries(state)
@@ -94,8 +111,11 @@ class Dispatcher:
 
     def _pass_entries(self, state: _State) -> None:
         for head in self._log.heads_after(state.through):
+            state.judged_bytes += self._log.read_ahead(head, self.filters_on_content(head))
             for key in self._listeners(state, head.source, head.kind):
                 registration = state.registrations[key]
+                if not self._log.matches(registration.asked, head):
+                    continue
                 backlog = registration.backlog or Backlog(head.id, head.id, head.at)
                 backlog = backlog._replace(last=head.id)
                 state.registrations[key] = registration._replace(backlog=backlog)
@@ -113,12 +133,12 @@ class Dispatcher:
         return state.listeners[source, kind]
 
     def _matches(self, state: _State, registration: Registration, source: str, kind: str) -> bool:
-        asked = Topic.parse(registration.topic).filter
+        asked = registration.asked
         # Scopes come second, since they may have to read which sources are hooks'.
         return asked.matches(source, kind) and self._wanted(state, registration).has_source(source)
 
     def _wanted(self, state: _State, registration: Registration) -> Filter:
-        asked, scope = Topic.parse(registration.topic).filter, state.scopes.get(registration.app)
+        asked, scope = registration.asked, state.scopes.get(registration.app)
         return self._scopes.of_subscription(asked, self._log.name, scope)
 
     # What it knows
@@ -167,7 +187,8 @@ class Dispatcher:
                 heappush(heap, pair)
 
     def _confirm(self, state: _State, key: int) -> None:
-        registration, stored = state.registrations[key], self._table.get(key)
+        registration = state.registrations[key]
+        stored = self._table.get(key) if registration.backlog else None
         if stored and registration.backlog and stored.cursor >= registration.backlog.first:
             backlog = self._backlog_after(stored.cursor, registration.backlog.last)
             state.registrations[key] = registration._replace(backlog=backlog)
@@ -209,7 +230,8 @@ class Dispatcher:
         """Save, if a wake would otherwise have much to read."""
         state = self._caught_up()
         has_long_tail = state.through - state.saved_through >= self._log.cheap_tail
-        if has_long_tail or len(state.served) >= MAX_UNSAVED:
+        has_heavy_tail = state.judged_bytes >= MAX_UNSAVED_BYTES
+        if has_long_tail or has_heavy_tail or len(state.served) >= MAX_UNSAVED:
             self._save()
 
     def before_erasing(self, through: int) -> None:
@@ -217,6 +239,13 @@ class Dispatcher:
         state = self._caught_up()
         backlogs = (each.backlog for each in state.registrations.values() if each.backlog)
         if state.saved_through < through and any(each.first <= through for each in backlogs):
+            self._save()
+
+    def before_erasing_payloads(self, through: int) -> None:
+        """A wake could no longer judge those events."""
+        state = self._caught_up()
+        listeners = (each for each in state.registrations.values() if each.listens)
+        if state.saved_through < through and any(each.asked.has_where for each in listeners):
             self._save()
 
     def _save(self) -> None:
@@ -229,7 +258,7 @@ class Dispatcher:
                ON CONFLICT DO UPDATE SET state = ?2""",
             *(self._log.name.value, jsontext.dump(saved)),
         )
-        state.saved_through = state.through
+        state.saved_through, state.judged_bytes = state.through, 0
         state.served.clear()
 
     def _load(self) -> _State:
@@ -241,9 +270,5 @@ class Dispatcher:
             id: Registration(id, app, topic, listens, due_at, backlog and Backlog(*backlog))
             for id, app, topic, listens, due_at, backlog in saved["subscriptions"]
         }
-        state = _State(saved["through"], saved["through"], saved["scopes"], registrations)
-        if any(each.listens for each in registrations.values()):
-            self._pass_entries(state)
-            state.through = self._log.latest
-        state.unconfirmed = {each.id for each in registrations.values() if each.backlog}
-        return state
+        through = saved["through"]
+        return _State(through, through, saved["scopes"], registrations, set(registrations))

@@ -1,5 +1,6 @@
 """How an entry becomes a request. A new format is a row in FORMATS."""
 
+import json
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
@@ -68,9 +69,9 @@ async def _as_relay(courier: Courier, outgoing: Outgoing, target: str) -> _Signe
 
 
 async def _as_original(courier: Courier, outgoing: Outgoing, target: str) -> _Signed:
-    source, settings = outgoing.subscription.topic.source, courier.settings
-    if source is None or outgoing.seq is None:  # A test has no original.
+    if outgoing.seq is None:  # A test has no original.
         return await _as_relay(courier, outgoing, target)
+    source, settings = json.loads(outgoing.frame)["event"]["source"], courier.settings
     headers, body = await original_request(
         courier.payloads, settings, outgoing.seq, source, courier.clock.now, reveal=True
     )

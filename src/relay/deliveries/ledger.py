@@ -11,25 +11,19 @@ A range begins just before a match. So if its start expires unseen, an entry is 
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cached_property, reduce
+from typing import Any
 
 from relay.base.fields import MAX_INTEGER
 from relay.base.logs import NOTHING, Count, Filter, Head, Log
 from relay.deliveries.attempts import Attempt
 from relay.deliveries.delivery import REQUESTED, Delivery, Range, Reason, Status, Tally
 from relay.deliveries.delivery_table import DeliveryTable
+from relay.deliveries.expiry import Expiry
 from relay.deliveries.subscription import State, Subscription
 
 COUNTED_AT_DEATH = 2000  # entries of a range
 RANGES_AT_ONCE = 20  # of one subscription. Any others are dealt with when they are sent.
-
-
-class Expiry(NamedTuple):
-    """No entry up to `through` can be sent any more."""
-
-    through: int
-    reason: Reason
 
 
 class Ledger:
@@ -73,7 +67,12 @@ class Ledger:
         return next((row for row in rows if (row.last_error or "").startswith(reason)), None)
 
     def count(self, span: Range, limit: int = COUNTED_AT_DEATH) -> Count:
-        return self.log.count(span.wanted, span.after, span.through, limit)
+        parts = self._countable(span)
+        return reduce(Count.plus, (self.log.count(each.wanted, *each[:2], limit) for each in parts))
+
+    def _countable(self, span: Range) -> Sequence[Range]:
+        """What a `where` can no longer judge counts, since it may have matched."""
+        return self.expiry.divide(span) if span.wanted.has_where else [span]
 
     def is_within_scope(self, row: Delivery) -> bool:
         if row.span:
@@ -83,7 +82,7 @@ class Ledger:
     def why_not_retryable(self, row: Delivery) -> str | None:
         if self.subscription.state is State.REVOKED:
             return "its app was revoked"
-        if row.is_gone or (row.span.through if row.span else row.seq or 0) <= self.expiry.through:
+        if row.is_gone or self._has_expired(row):
             return "its bell expired, its event was pruned, or its payload was erased"
         is_unscoped = self.wanted == self.subscription.topic.filter  # That spares reading it.
         partly_within = row.span and not row.span.wanted.within(self.wanted).matches_nothing
@@ -91,8 +90,11 @@ class Ledger:
             return "it is outside the app's scope, which must be widened first"
         return None
 
+    def _has_expired(self, row: Delivery) -> bool:
+        return not self.expiry.leaves_any_of(row.span) if row.span else self.expiry.covers(row.seq)
+
     def from_first_match(self, span: Range) -> Range:
-        if span.is_empty or span.after < self.expiry.through:
+        if span.is_empty or not self.expiry.divide(span).lost.is_empty:
             return span
         entries, through = self.log.read(span.wanted, span.after, 1)
         return span._replace(after=min(span.through, entries[0].seq - 1 if entries else through))
@@ -183,16 +185,16 @@ class Ledger:
         self.put(row, None if rest.is_empty else row._replace(span=rest, next_at=next_at))
 
     def _without_expired(self, span: Range, expiry: Expiry) -> Range:
-        through = min(span.through, expiry.through)
-        if through <= span.after:
-            return span
-        self.add_lost(span._replace(through=through), expiry.reason)
-        return span._replace(after=through)
+        lost, kept, rest = expiry.divide(span)
+        if not lost.is_empty:
+            self.add_lost(lost, expiry.reason)
+            self.add_pending(kept)
+        return rest
 
     def give_up_unsendable(self, row: Delivery) -> None:
         if row.span is None and self.log.get(row.seq or 0) is None:
             self.mark_lost(row)
-        elif row.span is None and (row.seq or 0) <= self.expiry.through:
+        elif row.span is None and self.expiry.covers(row.seq):
             self.mark_dead(row, self.expiry.reason)
         else:
             self.restrict_to_scope(row)
@@ -249,9 +251,13 @@ class Ledger:
     ) -> None:
         """These events are about to leave the log. `rows` are the records that may hold some."""
 
+        def among(span: Range) -> int:
+            return sum(span.holds(head) and self.log.matches(span.wanted, head) for head in heads)
+
         def unexpired_among(span: Range) -> int:
             """The others are recorded as expired, as in any change."""
-            return sum(head.id > self.expiry.through and span.holds(head) for head in heads)
+            _, kept, rest = self.expiry.divide(span)
+            return among(kept) + among(rest)
 
         untried = unexpired_among(self.backlog)
         for row in rows:
@@ -260,8 +266,10 @@ class Ledger:
             elif row.status is Status.PENDING:
                 untried += unexpired_among(row.span)
             else:
-                held = sum(map(row.span.holds, heads))
-                left = row.entries._replace(matches=max(0, row.entries.matches - held))
+                held, had = sum(map(among, self._countable(row.span))), row.entries
+                if row.span.wanted.has_where:  # Payloads may have been erased since its count.
+                    had = self.count(row.span)
+                left = had._replace(matches=max(0, had.matches - held))
                 self.put(row, row._replace(entries=left) if left else None)
                 untried += held
         if are_lost:

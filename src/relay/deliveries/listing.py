@@ -39,6 +39,8 @@ class SubscriptionView(Totals):
     app: str
     source: str | None
     kind: str | None
+    q: str | None
+    where: list[str]
     url: str
     format: Literal["relay", "original"]
     headers: list[str]  # Only their names are ever shown.
@@ -104,6 +106,8 @@ def _describe_subscription(queue: Queue, stored: Subscription, counts: Counts) -
         app=stored.app,
         source=stored.topic.source,
         kind=stored.topic.kind,
+        q=stored.topic.q,
+        where=stored.topic.conditions,
         url=stored.destination.url,
         format=cast(Literal["relay", "original"], stored.destination.format),
         headers=[name for name, _ in stored.destination.headers],

@@ -18,8 +18,9 @@ from relay.deliveries.counting import BoundedCounter, Counts
 from relay.deliveries.delivery import REQUESTED, Delivery, Reason
 from relay.deliveries.delivery_table import DeliveryTable
 from relay.deliveries.dispatcher import Dispatcher, Registration
+from relay.deliveries.expiry import Expiry
 from relay.deliveries.formats import FORMATS
-from relay.deliveries.ledger import Expiry, Ledger
+from relay.deliveries.ledger import Ledger
 from relay.deliveries.subscription import State, Subscription, with_alerts
 from relay.deliveries.subscription_table import SubscriptionTable
 from relay.store.alerts import Alert, Alerts
@@ -200,6 +201,12 @@ class Queue:
         if FORMATS[subscription.destination.format].sends_payloads:
             latest = self.logs[subscription.topic.log].latest
             return Expiry((self._payloads.first() or latest + 1) - 1, Reason.ERASED)
+        if subscription.topic.where:
+            hooks = self._scopes.hooks_among(subscription.topic.sources)
+            unjudged = self.logs[subscription.topic.log].last_unjudged(
+                subscription.topic.filter.within(Filter(hooks))
+            )
+            return Expiry(unjudged, Reason.ERASED, hooks)
         with suppress(NotConfigured):  # Nothing expires while the retention cannot be read.
             return Expiry(self.logs[subscription.topic.log].expired_through(now), Reason.EXPIRED)
         return Expiry(0, Reason.EXPIRED)
@@ -208,8 +215,15 @@ class Queue:
         """When the first of its untried entries does, if they ever do."""
         subscription, log = ledger.subscription, ledger.log
         spans = [ledger.backlog, *(row.span for row in ledger.pending_ranges() if row.span)]
+        sends_payloads = FORMATS[subscription.destination.format].sends_payloads
+        if subscription.topic.where and not sends_payloads:
+            of_hooks = Filter(ledger.expiry.hooks)
+            spans = [
+                ledger.from_first_match(span._replace(wanted=span.wanted.by_topic.within(of_hooks)))
+                for span in spans
+            ]
         first = min((span.after + 1 for span in spans if not span.is_empty), default=None)
-        keeper = self._payloads if FORMATS[subscription.destination.format].sends_payloads else log
+        keeper = self._payloads if sends_payloads or subscription.topic.where else log
         with suppress(NotConfigured):
             return None if first is None else keeper.expires_at(log.time_at(first))
         return None

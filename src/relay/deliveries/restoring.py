@@ -26,7 +26,7 @@ def restore_undelivered(ledger: Ledger, heads: Sequence[Head]) -> None:
 def _begun(ledger: Ledger, head: Head) -> Delivery:
     wanted = ledger.wanted
     if not wanted.has_source(head.source):  # It had died outside its app's scope.
-        wanted = Filter(frozenset([head.source]), wanted.kinds)
+        wanted = Filter(frozenset([head.source]), wanted.kinds, content=wanted.content)
     span = Range(head.id - 1, head.id, wanted)
     return ledger.new_record(span=span, status=Status.DEAD, last_error=Reason.EXPORTED.value)
 
@@ -40,6 +40,7 @@ def _extended(ledger: Ledger, run: Delivery, head: Head) -> Delivery | None:
 
 
 def _put(ledger: Ledger, stored: Delivery | None, run: Delivery | None) -> None:
-    if run and run.span and run.entries.matches == 1 and not stored:
+    # A record of one entry is sent without being judged, so a `where` keeps its range.
+    if run and run.span and run.entries.matches == 1 and not (stored or run.span.wanted.has_where):
         run = run._replace(seq=run.span.through, span=None)
     ledger.put(stored, run)

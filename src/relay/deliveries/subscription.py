@@ -8,10 +8,15 @@ An admin can pause it in any state. PAUSED and DISABLED send nothing, and lose n
 log still holds. REVOKED follows its app, and is for good.
 """
 
+import json
+from collections.abc import Iterable
 from enum import StrEnum
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from relay.base import jsontext
+from relay.base.conditions import Condition, parse_condition
+from relay.base.content import Content
 from relay.base.logs import Filter, LogName
 from relay.base.records import MESSAGE, OWN_SOURCE, SLACK_SOURCE
 from relay.base.times import DAY, HOUR, MINUTE, SECOND
@@ -25,9 +30,6 @@ DISABLED_AFTER = 5 * DAY
 OUTAGE_ANNOUNCED_AFTER = 5 * MINUTE
 DEATHS_ANNOUNCED_EVERY = HOUR
 
-# Apps use the names of relay's other kinds too, so those go only to who names relay's source.
-_OPEN_KINDS = ("app", "relay")
-
 
 class State(StrEnum):
     ACTIVE = "active"
@@ -40,16 +42,42 @@ class State(StrEnum):
 class Topic(NamedTuple):
     """What a subscription asks for. None stands for any. Its app's scope can narrow that."""
 
-    source: str | None
+    source: str | None  # Both of these can be several, with commas.
     kind: str | None
+    q: str | None = None
+    where: tuple[Condition, ...] = ()
 
     @classmethod
-    def parse(cls, text: str) -> "Topic":
-        source, _, kind = text.partition("/")
-        return cls(source or None, kind or None)
+    def of(
+        cls,
+        sources: Iterable[str] | None,
+        kinds: Iterable[str] | None,
+        q: str | None,
+        where: tuple[Condition, ...] | None,
+    ) -> "Topic":
+        """It is the same in whatever order they were given."""
+        source, kind = (",".join(sorted(names or ())) or None for names in (sources, kinds))
+        return cls(source, kind, " ".join((q or "").split()) or None, where or ())
+
+    @staticmethod
+    @lru_cache(maxsize=1024)
+    def parse(text: str) -> "Topic":
+        names, _, content = text.partition("?")
+        source, _, kind = names.partition("/")
+        q, *where = json.loads(content or "[null]")
+        return Topic(source or None, kind or None, q, tuple(map(parse_condition, where)))
 
     def __str__(self) -> str:
-        return f"{self.source or ''}/{self.kind or ''}"
+        names, content = f"{self.source or ''}/{self.kind or ''}", [self.q, *self.conditions]
+        return f"{names}?{jsontext.dump(content)}" if any(content) else names
+
+    @property
+    def sources(self) -> frozenset[str]:
+        return frozenset(self.source.split(",") if self.source else ())
+
+    @property
+    def conditions(self) -> list[str]:
+        return [each.text for each in self.where]
 
     @property
     def log(self) -> LogName:
@@ -57,16 +85,26 @@ class Topic(NamedTuple):
 
     @property
     def filter(self) -> Filter:
-        return _filter_for(*self)
+        return _filter_for(self)
 
 
 @lru_cache(maxsize=1024)
-def _filter_for(source: str | None, kind: str | None) -> Filter:
-    if source == SLACK_SOURCE:
-        return Filter(kinds=frozenset((kind or MESSAGE).split(",")))
-    if source is None and kind and kind.partition(".")[0] not in _OPEN_KINDS:
-        return Filter.of(None, kind)._replace(hidden=frozenset([OWN_SOURCE]))
-    return Filter.of(source, kind)
+def _filter_for(topic: Topic) -> Filter:
+    kinds = frozenset(topic.kind.split(",")) if topic.kind else None
+    if topic.log is LogName.BELL:
+        return Filter(kinds=kinds or frozenset([MESSAGE]))
+    hides_own = topic.source is None and not all(map(is_open_kind, kinds or ()))
+    hidden = frozenset([OWN_SOURCE] if hides_own else [])
+    # Only an admin can subscribe, and so could as well have the payloads themselves sent.
+    content = Content.of(topic.q, topic.where)
+    return Filter(
+        topic.sources or None, kinds, hidden, content and content._replace(sees_payloads=True)
+    )
+
+
+def is_open_kind(kind: str) -> bool:
+    """Apps use the names of relay's other kinds too, so those go only to who names its source."""
+    return kind.partition(".")[0] in ("app", "relay")
 
 
 class History(NamedTuple):
@@ -165,5 +203,5 @@ def with_alerts(
         kinds.append("delivery.dead")
         new = new.noting(death_announced_at=now)
     # An alert that could not be delivered must not cause another.
-    is_silent = new.topic.source == OWN_SOURCE or new.state is State.REVOKED
+    is_silent = OWN_SOURCE in new.topic.sources or new.state is State.REVOKED
     return new, [] if is_silent else kinds

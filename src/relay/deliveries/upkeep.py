@@ -11,7 +11,7 @@ from relay.auth.callers import Scope
 from relay.base.fields import MAX_INTEGER
 from relay.base.logs import Count, Filter, Head, LogName
 from relay.deliveries.counting import MAX_COUNTED, BoundedCounter
-from relay.deliveries.delivery import Delivery, Range, Reason, Status
+from relay.deliveries.delivery import Delivery, Reason, Status
 from relay.deliveries.formats import FORMATS
 from relay.deliveries.jobs import Jobs, Verb
 from relay.deliveries.ledger import Ledger
@@ -51,9 +51,9 @@ def count_outside(queue: Queue, app: str, scope: Scope | None) -> Count:
         singles = sum(not ledger.log.has(allowed, row.seq) for row in rows if row.seq)
         total = total.plus(Count(singles))
         for span in (ledger.backlog, *(row.span for row in rows if row.span)):
-            after = max(span.after, ledger.expiry.through)
-            outside = Range(after, span.through, span.wanted.without(allowed))
-            total = total.plus(counter.count(ledger.log, outside))
+            outside = span._replace(wanted=span.wanted.without(allowed))
+            for part in ledger.expiry.divide(outside)[1:]:
+                total = total.plus(counter.count(ledger.log, part))
     return total
 
 
@@ -106,6 +106,10 @@ def before_erasing_bells(queue: Queue, through: int) -> None:
     for each in queue.subscriptions.quoting(LogName.BELL, through):
         with queue.charging(each.app):
             queue.subscriptions.erase_responses(each.id, range(1, through + 1))
+
+
+def before_erasing_payloads(queue: Queue, through: int) -> None:
+    queue.dispatchers[LogName.EVENT].before_erasing_payloads(through)
 
 
 def after_erasing_payloads(queue: Queue, first: int, last: int) -> None:

@@ -39,9 +39,9 @@ class ApiCall(Handler):
         return json_response(value_of(result), status)
 
     def fields_in(self, request: Request) -> jsontext.Json:
-        query = request.parameters()
+        query = request.fields(self.action.list_fields)
         if request.method not in METHODS_WITH_BODIES:
-            return dict(query)
+            return query
         if name := next(iter(query), None):
             raise Invalid(
                 f"A {request.method} takes its fields in a JSON body, not in the query.", field=name

@@ -42,8 +42,8 @@ class StreamCall(Handler):
         headers = {"sec-websocket-protocol": self.subprotocol} if offered else {}
         return Opening(admission, Response(101, None, headers))
 
-    def fields_in(self, request: Request) -> dict[str, str]:
-        return request.parameters()
+    def fields_in(self, request: Request) -> dict[str, object]:
+        return request.fields(self.action.list_fields)
 
 
 class BellStreamCall(StreamCall):
@@ -52,6 +52,6 @@ class BellStreamCall(StreamCall):
     accepts = Accepts.TOKENS
     rate_limited = False
 
-    def fields_in(self, request: Request) -> dict[str, str]:
+    def fields_in(self, request: Request) -> dict[str, object]:
         known = {field.name for field in self.action.fields}
         return {name: value for name, value in request.parameters().items() if name in known}

@@ -4,6 +4,7 @@ import re
 from urllib.parse import urlsplit
 
 from relay.base import jsontext
+from relay.base.conditions import MAX_CONDITION, MAX_CONDITIONS, Condition, parse_condition
 from relay.base.fields import Field, line, matching, several, text
 from relay.base.limits import MAX_SUBJECT, MAX_SUMMARY
 from relay.base.records import OWN_SOURCE, SLACK_SOURCE
@@ -52,6 +53,18 @@ def _read_data(data: object) -> object:
     return data
 
 
+def read_where(given: object) -> tuple[Condition, ...]:
+    conditions = [given] if isinstance(given, str) else given
+    if not isinstance(conditions, list) or not all(isinstance(each, str) for each in conditions):
+        raise ValueError('must be a list of strings, such as ["ref=refs/heads/main"]')
+    if len(conditions) > MAX_CONDITIONS:
+        raise ValueError(f"must have at most {MAX_CONDITIONS} conditions, not {len(conditions)}")
+    typed = map(str, map(_CONDITION.read, conditions))
+    return tuple(sorted(set(map(parse_condition, typed))))
+
+
+_CONDITION = text("where", MAX_CONDITION)
+
 KIND = matching(
     "kind",
     MAX_KIND,
@@ -68,6 +81,23 @@ KIND_FILTER = (
     .about(
         "Only these kinds, with commas, and those under them: "
         "order matches order.placed, but not orders.x."
+    )
+)
+Q = (
+    text("q", 200)
+    .optional()
+    .about("Words that must all occur in the subject, summary, source, kind or data.text.")
+)
+WHERE = (
+    Field(
+        "where",
+        {"type": "array", "items": _CONDITION.schema, "maxItems": MAX_CONDITIONS},
+        read_where,
+    )
+    .optional()
+    .about(
+        "Conditions that must all hold, on the fields of data or of a webhook's JSON payload: "
+        "a.0.b=x, a=x,y (either), a=x* (starts so), a=* (is there), a!=x."
     )
 )
 

@@ -7,13 +7,13 @@ A record without a `type` is an event, so a plain export is a backup too.
 import base64
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 from relay.base.errors import Invalid
 from relay.base.fields import Field, choice, flag, line, matching, read_fields, several, text, whole
 from relay.base.limits import MAX_KEPT_HEADERS, MAX_PAYLOAD
 from relay.base.times import parse_time
-from relay.sources.api import MAX_KIND, POSTED_FIELDS, identifier
+from relay.sources.api import KIND_FILTER, POSTED_FIELDS, SOURCE_FILTER, WHERE, Q, identifier
 from relay.sources.own_headers import HEADERS
 from relay.sources.slack import CHANNEL
 
@@ -32,6 +32,10 @@ class Record:
 
 def _time(name: str) -> Field:
     return text(name, 64, parse_time)
+
+
+def _with_commas(names: Field) -> Field:
+    return replace(names, read=lambda given: ",".join(sorted(cast(set[str], names.read(given)))))
 
 
 def _read_times(value: object) -> tuple[object, ...]:
@@ -85,6 +89,8 @@ LATER_FIELDS = {
     HEADER: ORIGIN,
     # `lost` counts its undelivered entries that no backup can hold.
     "subscription": (
+        Q,
+        WHERE.optional(()),
         HEADERS.optional(()),
         whole("lost", 0, MAX_ID).optional(0),
         flag("lost_more").optional(False),
@@ -108,8 +114,8 @@ _FIELDS: dict[str, tuple[Field, ...]] = {
     "subscription": (
         EVENT_ID,
         identifier("app"),
-        identifier("source").optional(),
-        matching("kind", MAX_KIND, "[a-z0-9_.,-]+", "a kind").optional(),
+        _with_commas(SOURCE_FILTER),
+        _with_commas(KIND_FILTER),
         text("url", 512),
         flag("original").optional(False),
         *LATER_FIELDS["subscription"],

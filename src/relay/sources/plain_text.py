@@ -9,6 +9,8 @@ from relay.base.limits import MAX_SUBJECT, MAX_SUMMARY
 from relay.sources.api import MAX_DATA_BYTES
 from relay.sources.text import one_line
 
+_END_LOOKED_AT, _LONGEST_WORD = 16 * MAX_SUMMARY, 30  # characters
+
 
 def decoded(body: bytes, charset: str) -> str:
     """A byte order mark wins over the charset, as it does in a browser."""
@@ -25,9 +27,19 @@ def read(given: object) -> str:
 def fields_of(text: str, kind: str) -> Json:
     first, _, rest = text.partition("\n")
     subject = one_line(first, MAX_SUBJECT) or one_line(text, MAX_SUBJECT) or kind
-    summary = one_line(rest, MAX_SUMMARY) or one_line(first, MAX_SUMMARY) or subject
+    summary = _end_of(rest) or _end_of(first) or subject
     said_it_all = not text or (first.strip(), rest.strip() or summary) == (subject, summary)
     return {"subject": subject, "summary": summary, "data": None if said_it_all else _as_data(text)}
+
+
+def _end_of(text: str) -> str:
+    """A log's failure is at its end."""
+    end = one_line(text[-_END_LOOKED_AT:], _END_LOOKED_AT)
+    if len(end) <= MAX_SUMMARY:
+        return end
+    end = end[-(MAX_SUMMARY - 1) :]
+    part_of_a_word, _, whole_words = end.partition(" ")
+    return f"…{whole_words if len(part_of_a_word) < _LONGEST_WORD else end}"
 
 
 def _as_data(text: str) -> Json:

@@ -1,6 +1,6 @@
 """The bell log. Seqs have no holes, and arrivals never fall as seqs rise."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 
 from relay.base.logs import BATCH_BYTES, EVERYTHING, Batch, Count, Entry, Filter, Head, LogName
@@ -78,6 +78,19 @@ class BellLog:
 
     def has(self, wanted: Filter, seq: int) -> bool:
         return any(self._matching(wanted, seq - 1, seq))
+
+    # A bell has no content to judge.
+
+    def matches(self, wanted: Filter, head: Head) -> bool:
+        return wanted.matches(head.source, head.kind)
+
+    def read_ahead(self, head: Head, filters: Collection[Filter]) -> int:
+        return 0
+
+    def last_unjudged(self, wanted: Filter, after: int = 0) -> int:
+        return after
+
+    # Many
 
     def read(self, wanted: Filter, after: int, limit: int, size: int = BATCH_BYTES) -> Batch:
         """Bells are too small for `size` to matter."""

@@ -16,6 +16,8 @@ T = TypeVar("T")
 Value = str | int | None | Native
 Row = Sequence[Any]
 
+BYTES_PER_ROW = 4096  # that a scan is charged, since a large row costs more time than a small one
+
 _OUR_MISTAKE = re.compile(r"SQLITE_(ERROR|CONSTRAINT|MISMATCH|TOOBIG|RANGE|AUTH)|TypeError")
 
 
@@ -90,6 +92,9 @@ class Database:
         if changed := {name: value for name, value in after.items() if value != before[name]}:
             columns = ", ".join(f"{name} = ?" for name in changed)
             self.execute(f"UPDATE {table} SET {columns} WHERE id = ?", *changed.values(), row_id)
+
+    def count_scanned(self, size: int) -> None:
+        self._count_read(size // BYTES_PER_ROW)
 
     def _count_read(self, rows: int) -> None:
         self.rows_read += rows

@@ -2,7 +2,7 @@
 
 import json
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import asdict
 from itertools import accumulate
 
@@ -21,15 +21,16 @@ from relay.base.logs import (
 from relay.base.records import Draft, Event
 from relay.base.restoration import Restoration
 from relay.base.times import DAY, format_time, next_hour
+from relay.store.contents import STEP_BYTES, Contents
 from relay.store.database import Database, Row
 from relay.store.meta import Meta
 from relay.store.payloads import Payloads
-from relay.store.search import search
-from relay.store.topics import Span, TopicIndex
+from relay.store.topics import Found, Span, TopicIndex
 
 # The newest events, whose heads are read once and then kept. Counters lag by this many at most.
 TAIL = 1000
 MAX_PRUNED_TOPICS = 1000  # Past this, any stream from before a pruning is told of a gap.
+COUNTED_BYTES = STEP_BYTES // 4  # for one count with `q` or `where`, which screens ask for often
 
 # An event's `payload` is not in its stored text, so that erasing one rewrites nothing.
 _TEXT = """substr(events.json, 1, length(events.json) - 1) || ',"payload":'
@@ -53,10 +54,18 @@ class EventLog:
     retention_sec = None
     cheap_tail = 32
 
-    def __init__(self, db: Database, meta: Meta, payloads: Payloads) -> None:
+    def __init__(
+        self,
+        db: Database,
+        meta: Meta,
+        payloads: Payloads,
+        hook_sources: Callable[[], Collection[str]],
+    ) -> None:
         self._db = db
         self._payloads = payloads
+        self._hook_sources = hook_sources
         self._index = TopicIndex(db)
+        self.contents = Contents(db, self._index, payloads, hook_sources)
         self._stored = meta.claim("last_event", "deletions", "pruned_through", "restoration")
         newest = db.query("SELECT id, received_at FROM events ORDER BY id DESC LIMIT 1")
         [(newest_id, newest_at)] = newest or [(0, 0)]
@@ -127,6 +136,7 @@ class EventLog:
 
     def _forget_tail(self) -> None:
         self._tail, self._tail_after, self._last_appended = [], self.latest, 0
+        self.contents.forget()
 
     def _appended(self, head: Head) -> None:
         self.latest, self.latest_at = head.id, head.at
@@ -174,7 +184,7 @@ class EventLog:
 
     def missed(self, wanted: Filter, after: int, now: int) -> bool:
         """An event that an admin deleted does not count, since it is meant to reach no one."""
-        if after < self.restoration.missing_through:
+        if after < self.restoration.missing_through or self.last_unjudged(wanted, after) > after:
             return True
         if after >= self.pruned_through():
             return False
@@ -183,6 +193,15 @@ class EventLog:
             through > after and wanted.matches(*topic.split("/")) for topic, through in rows
         )
         return len(rows) == MAX_PRUNED_TOPICS or any(matching)
+
+    def last_unjudged(self, wanted: Filter, after: int = 0) -> int:
+        if not (wanted.content and wanted.has_where and wanted.content.sees_payloads):
+            return after
+        of_hooks = wanted.by_topic.within(Filter(frozenset(self._hook_sources())))
+        if of_hooks.matches_nothing or (kept := self._payloads.first() or self.latest + 1) <= after:
+            return after
+        ids, through = self._index.find(of_hooks, Span(kept, after + 1), 1)
+        return ids[0] if ids else through - 1  # A search that stopped short may have missed one.
 
     # One event
 
@@ -193,6 +212,20 @@ class EventLog:
     def has(self, wanted: Filter, seq: int) -> bool:
         head = self.head(seq)
         return head is not None and wanted.matches(head.source, head.kind)
+
+    def matches(self, wanted: Filter, head: Head) -> bool:
+        if not wanted.matches(head.source, head.kind):
+            return False
+        content = wanted.content
+        return not content or content.accepts(self.contents.excerpt(head.id, [content]))
+
+    def read_ahead(self, head: Head, filters: Collection[Filter]) -> int:
+        contents = [
+            each.content
+            for each in filters
+            if each.content and each.matches(head.source, head.kind)
+        ]
+        return self.contents.excerpt(head.id, contents).size if contents else 0
 
     def head(self, seq: int) -> Head | None:
         rows = self._db.query("SELECT id, received_at, source, kind FROM events WHERE id = ?", seq)
@@ -234,26 +267,15 @@ class EventLog:
         end = self.readable_through(after)
         return self.walk(wanted, Span(min(after, end), end), limit, size)
 
-    def walk(
-        self,
-        wanted: Filter,
-        span: Span,
-        limit: int,
-        size: int = BATCH_BYTES,
-        words: Sequence[str] = (),
-    ) -> Batch:
-        """As `read`, in either direction, and only those whose headlines have all of `words`."""
+    def walk(self, wanted: Filter, span: Span, limit: int, size: int = BATCH_BYTES) -> Batch:
+        """As `read`, in either direction."""
         if span.start == span.end:
             return Batch([], span.end)
-        if wanted == EVERYTHING and not words:
+        if wanted == EVERYTHING:
             rows = self._db.query(span.sql(_IN_SPAN), size // limit, *span, limit)
             through = rows[-1][0] if len(rows) == limit else span.end
         else:
-            ids, through = (
-                search(self._db, self._index, words, wanted, span, limit)
-                if words
-                else self._index.find(wanted, span, limit)
-            )
+            ids, through = self._find(wanted, span, limit)
             if not ids:
                 return Batch([], through)
             sized = f"SELECT {_SIZED} {_LISTED}"
@@ -262,6 +284,11 @@ class EventLog:
         if fitting < len(rows):
             rows, through = rows[:fitting], rows[fitting - 1][0]
         return Batch(self._with_texts(rows), through)
+
+    def _find(self, wanted: Filter, span: Span, limit: int, size: int = STEP_BYTES) -> Found:
+        if wanted.content:
+            return self.contents.search(wanted, span, limit, size)
+        return self._index.find(wanted, span, limit)
 
     def _with_texts(self, rows: Sequence[Row]) -> list[Entry]:
         texts: dict[int, str] = {}
@@ -273,7 +300,7 @@ class EventLog:
     def count(self, wanted: Filter, after: int, through: int, limit: int) -> Count:
         if after >= through or wanted.matches_nothing:
             return Count()
-        ids, reached = self._index.find(wanted, Span(after, through), limit + 1)
+        ids, reached = self._find(wanted, Span(after, through), limit + 1, COUNTED_BYTES)
         return Count(min(len(ids), limit), more=len(ids) > limit or reached < through)
 
     def heads(self, wanted: Filter, span: Span, limit: int) -> tuple[list[Head], int]:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable
 
 from relay.base import jsontext
+from relay.base.bodies import Body
 from relay.base.errors import Gone
 from relay.base.records import Payload
 from relay.base.settings import Settings
@@ -35,8 +36,11 @@ class Payloads:
         if not rows:
             return None
         about, headers = map(json.loads, rows[0])
-        body = self._db.blob("SELECT body FROM payloads WHERE event = ?", event_id)
-        return Payload(about["content_type"], headers, body)
+        return Payload(about["content_type"], headers, self.body(event_id))
+
+    def body(self, event_id: int) -> Body:
+        """Of a payload that is stored."""
+        return self._db.blob("SELECT body FROM payloads WHERE event = ?", event_id)
 
     def part(self, event_id: int, start: int, length: int) -> bytes | None:
         rows = self._db.query(

@@ -6,7 +6,8 @@ Invariants:
 - `unacked` holds the seqs that went out and are not yet acknowledged, rising, and `sizes` their
   sizes. Those add up to at most `window` and one entry more.
 - A LIVE client has been sent everything. So a live send need not be saved: after an eviction,
-  `recall` works it out from the log. Every other change must be saved.
+  `recall` works it out from the log. Every other change must be saved, and so must a send that
+  `q` or `where` chose, which would be costly to work out.
 
     REPLAYING ── caught up ──▶ LIVE ── an entry meets a full window ──▶ HELD
                                  ▲───────────── caught up ──────────────┘

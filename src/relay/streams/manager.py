@@ -7,7 +7,7 @@ from functools import cache
 from relay.base.errors import Failure, TooManyRequests, Unavailable
 from relay.base.errors import log as faults
 from relay.base.fields import MAX_INTEGER
-from relay.base.logs import Batch, Entry, Filter, Log, LogName
+from relay.base.logs import Batch, Entry, Filter, Head, Log, LogName
 from relay.base.schedule import Schedule
 from relay.base.settings import Settings
 from relay.base.times import SECOND, Clock
@@ -115,6 +115,8 @@ class StreamManager:
 
         @cache
         def appended_since(log: LogName, wanted: Filter, seq: int) -> Batch:
+            if wanted.content:  # Each of its sends was saved.
+                return Batch([], seq)
             return self._logs[log].read(wanted, seq, machine.LIVE_WINDOW, self._window)
 
         for connection, attachment in sockets:
@@ -144,16 +146,41 @@ class StreamManager:
 
     # Flowing
 
+    def filters_on_content(self) -> list[Filter]:
+        framings = (*self._audiences, *(each.framing for each in self.waiters.waiting.values()))
+        return [framing.wanted for framing in framings if framing.wanted.content]
+
     def publish(self, log: Log, entry: Entry, source: str, kind: str) -> None:
         self.waiters.publish(log.name, source, kind)
         for framing, audience in tuple(self._audiences.items()):
-            if framing.log == log.name and framing.wanted.matches(source, kind):
+            if framing.log != log.name:
+                continue
+            if not framing.wanted.matches(source, kind):
+                if log.name.expires:
+                    self._pass_over(framing, audience, entry)
+            elif framing.wanted.content:
+                self._judge(framing, audience, entry, Head(entry.seq, entry.at, source, kind))
+            else:
                 self._fan_out(audience, entry, framing.frame(entry, self._epochs.of_logs))
-            elif framing.log == log.name and framing.keeps_up:
-                frame = framing.progress(Position(entry.seq, self._epochs.of_logs, entry.at))
-                for client in tuple(audience):
-                    if client.cursor.phase is Phase.LIVE:
-                        self._send(client, frame)
+
+    def _judge(self, framing: Framing, audience: list[Client], entry: Entry, head: Head) -> None:
+        try:
+            if not self._logs[framing.log].matches(framing.wanted, head):
+                return self._pass_over(framing, audience, entry)
+            self._fan_out(audience, entry, framing.frame(entry, self._epochs.of_logs))
+            for client in audience:
+                self._save(client)
+        except Exception as error:  # The entry is stored, and they find it when they resume.
+            for client in tuple(audience):
+                self._fail(client, error)
+        return None
+
+    def _pass_over(self, framing: Framing, audience: list[Client], entry: Entry) -> None:
+        if framing.keeps_up:
+            frame = framing.progress(Position(entry.seq, self._epochs.of_logs, entry.at))
+            for client in tuple(audience):
+                if client.cursor.phase is Phase.LIVE:
+                    self._send(client, frame)
 
     def catch_up(self) -> None:
         """An import has restored more events."""

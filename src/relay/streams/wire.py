@@ -84,8 +84,10 @@ class Framing(NamedTuple):
 
     @property
     def keeps_up(self) -> bool:
-        """Whether to send those. Bells expire, and a stale place would then look like a gap."""
-        return self.cursors and self.log.expires
+        """Whether to send those. Bells expire and payloads are erased, and a stale place would
+        then look like a gap.
+        """
+        return self.cursors and (self.log.expires or self.wanted.content is not None)
 
     def frame(self, entry: Entry, epoch: str) -> str:
         at = Position(entry.seq, epoch, entry.at) if self.cursors else entry.seq
@@ -127,8 +129,8 @@ def acked_seq(message: object) -> int | None:
 
 def pack_stream(stream: Stream) -> str:
     log, wanted, _, *options = stream.framing
-    sets = wanted.as_lists()[:2]  # not `hidden`
-    return jsontext.dump([log, sets, options, *stream._replace(address="")[1:]])
+    lists = wanted._replace(hidden=frozenset()).as_lists()  # Its scope hides those again.
+    return jsontext.dump([log, lists, options, *stream._replace(address="")[1:]])
 
 
 def pack_cursor(cursor: Cursor) -> str:
@@ -139,9 +141,9 @@ def pack_cursor(cursor: Cursor) -> str:
 
 
 def unpack_stream(line: str) -> Stream:
-    log, sets, options, *whose = json.loads(line)
+    log, lists, options, *whose = json.loads(line)
     return Stream(
-        Framing(LogName(log), Filter.from_lists([*sets, []]), Transport.WEBSOCKET, *options), *whose
+        Framing(LogName(log), Filter.from_lists(lists), Transport.WEBSOCKET, *options), *whose
     )
 
 

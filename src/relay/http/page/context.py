@@ -88,7 +88,10 @@ class PageContext:
         """The screen's query, also when the screen is shown again for a rejected form."""
         query = urlsplit(self.back).query if self.request.method == "POST" else self.request.query
         pairs = ((name, value.strip()) for name, value in parse_qsl(query))
-        return {name: value for name, value in pairs if value and name != "done"}
+        given = [(name, value) for name, value in pairs if value and name != "done"]
+        # A link repeats `where`, and the form has one on each line.
+        where = "\n".join(value for name, value in given if name == "where")
+        return dict(given) | ({"where": where} if where else {})
 
     @property
     def here(self) -> str:

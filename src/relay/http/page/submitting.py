@@ -20,7 +20,14 @@ from relay.store.sent_forms import SentForm
 def as_typed(typed: Mapping[str, str]) -> Json:
     """Some fields are lowercase by rule, and a phone's keyboard capitalises them."""
     lowercase = ("id", "source", "sources", "kind")
-    return {name: text.lower() if name in lowercase else text for name, text in typed.items()}
+    given: Json = {
+        name: text.lower() if name in lowercase else text for name, text in typed.items()
+    }
+    return given | ({"where": lines_in(typed["where"])} if "where" in typed else {})
+
+
+def lines_in(text: str) -> list[str]:
+    return [line for line in text.splitlines() if line.strip()]
 
 
 @dataclass(frozen=True)

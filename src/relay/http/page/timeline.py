@@ -7,6 +7,7 @@ from relay.base.times import parse_moment
 from relay.base.web import Response
 from relay.http.page import dates, signing_in
 from relay.http.page.context import PageContext, Rejected
+from relay.http.page.submitting import lines_in
 from relay.http.page.templating import url
 
 EVENTS_PER_PAGE = 25
@@ -19,12 +20,15 @@ def timeline(page: PageContext) -> Response:
     asked = page.asked
     row = asked.pop("row", "")  # The reader comes back from this event, and expects to see it.
     filters = {name: asked.get(name, "").lower() or None for name in ("source", "kind")}
-    filters |= {name: asked.get(name) for name in ("q", "since", "until")}
+    filters |= {name: asked.get(name) for name in ("q", "where", "since", "until")}
+    where = lines_in(asked.get("where", ""))
     query = filters | dates.time_range(asked)
     edge = "after" if "after" in asked else "before"
     place = {edge: asked.get(edge)}
     try:
-        found = page.call(finding.fill_page, query | place | {"limit": EVENTS_PER_PAGE})
+        found = page.call(
+            finding.fill_page, query | place | {"where": where, "limit": EVENTS_PER_PAGE}
+        )
     except (Invalid, Forbidden) as failure:
         if failure.field not in filters:
             raise
@@ -34,7 +38,7 @@ def timeline(page: PageContext) -> Response:
     else:
         since, now = query["since"], page.hub.clock.now
         starts_later = since and parse_moment(since)(now) > now
-        is_live = not (query["q"] or query["until"] or starts_later)
+        is_live = not (query["until"] or starts_later)
 
     shown = sorted((each.parse() for each in found.events), key=lambda event: -event.id)
     newer, older = _neighbours(shown, place, found.next)

@@ -23,7 +23,15 @@ function takeOverFrom(page) {
   ({ deletions, ...position } = JSON.parse(page.body.dataset.stream ?? "{}"));
 }
 
-// The socket brings every event that the reader may see, since the counts are of them all.
+// The socket brings every event that the reader may see, since the counts are of them all. But only
+// relay can judge words and conditions, so with those it brings just what the list shows.
+function onContent() {
+  const conditions = (filters.where ?? "").split(/[\r\n]+/).filter((line) => line.trim());
+  if (!filters.q && !conditions.length) return [];
+  const named = Object.entries(filters).filter(([name]) => ["source", "kind", "q"].includes(name));
+  return [...named, ...conditions.map((each) => ["where", each])];
+}
+
 function passesFilters(event) {
   const anyOf = (name, matches) => !filters[name] || filters[name].split(",").some((each) => matches(each.trim()));
   return anyOf("source", (source) => event.source === source) && anyOf("kind", (kind) => `${event.kind}.`.startsWith(`${kind}.`));
@@ -139,7 +147,8 @@ function acknowledger(limits, send) {
 function follow(failures = 0, again = false) {
   if (leaving) return;
   const wanted = isTimeline ? position : { kind: "no-kind.at-all" };
-  const url = new URL(`/events?${new URLSearchParams({ ...wanted, cursors: true, deletions: true })}`, location.href);
+  const fields = [...Object.entries({ ...wanted, cursors: true, deletions: true }), ...onContent()];
+  const url = new URL(`/events?${new URLSearchParams(fields)}`, location.href);
   url.protocol = url.protocol.replace("http", "ws");
   const socket = new WebSocket(url, "relay.events.v1");
   const send = (text) => socket.readyState === WebSocket.OPEN && socket.send(text);

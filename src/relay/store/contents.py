@@ -1,0 +1,157 @@
+"""Reads inside events, for `q` and `where`. It scans, since an index would cost rows to write."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
+
+from relay.base import jsontext
+from relay.base.bodies import Body
+from relay.base.content import Content, Excerpt, folded
+from relay.base.logs import EVERYTHING, Filter
+from relay.store import json_fields
+from relay.store.database import Database, Row, Value
+from relay.store.json_fields import LookUp
+from relay.store.payloads import Payloads
+from relay.store.topics import SCAN_STEP, Found, Span, TopicIndex
+
+STEP_BYTES = 8 * 1024 * 1024  # A step ends soon after these, or after SCAN_STEP events.
+CHUNK = 64  # events in one statement
+# A larger event or payload is left out of its chunk, and read alone. Only the former enters Python.
+SMALL_EVENT, SMALL_PAYLOAD = 4 * 1024, 64 * 1024
+_ANY_SIZE = 2**31
+
+_GITHUBS_FIELD = "payload"  # which holds the JSON, where a webhook is sent as a form
+
+_COLUMNS = "id, source, size, payload_size, searched"
+_SIZE = "length(CAST(events.json AS BLOB))"
+_SEARCHED = """source || ' ' || kind || ' ' || (events.json ->> 'subject') || ' '
+               || (events.json ->> 'summary') || ' '
+               || coalesce(events.json ->> '$.data.text', '')"""
+# ?1 is the largest event whose text is wanted, and ?2 the largest payload, or -1 for no document.
+_EVENTS = f"""
+    SELECT events.id, source, {_SIZE} AS size, length(body) AS payload_size,
+           iif({_SIZE} <= ?1, {_SEARCHED}, NULL) AS searched,
+           CASE WHEN length(body) <= ?2 THEN body
+                WHEN ?2 >= 0 AND payloads.event IS NULL THEN events.json -> 'data' END AS raw"""
+_PAYLOADS = "LEFT JOIN payloads ON ?2 IS NOT NULL AND payloads.event = events.id"
+_ONE = f"{_EVENTS} FROM events {_PAYLOADS} WHERE events.id = ?3"
+_LISTED = f"""{_EVENTS} FROM json_each(?3) AS listed
+              CROSS JOIN events ON events.id = listed.value {_PAYLOADS}"""
+_IN_SPAN = f"""{_EVENTS} FROM events {_PAYLOADS}
+               WHERE events.id {{beyond}} ?3 AND events.id {{within}} ?4
+               ORDER BY events.id {{order}} LIMIT ?5"""
+
+
+class _Needs(NamedTuple):
+    text: bool
+    look_ups: list[LookUp]
+
+    @classmethod
+    def of(cls, contents: Collection[Content]) -> "_Needs":
+        paths = (condition.path for each in contents for condition in each.where)
+        return cls(any(each.words for each in contents), json_fields.look_ups_for(paths))
+
+
+class Contents:
+    def __init__(
+        self,
+        db: Database,
+        index: TopicIndex,
+        payloads: Payloads,
+        hook_sources: Callable[[], Collection[str]],
+    ) -> None:
+        self._db = db
+        self._index = index
+        self._payloads = payloads
+        self._hook_sources = hook_sources
+        self._last: Excerpt | None = None  # so that all who wait for an event share one reading
+        db.on_rollback(self.forget)
+
+    def forget(self) -> None:
+        self._last = None
+
+    # One event
+
+    def excerpt(self, event_id: int, contents: Collection[Content]) -> Excerpt:
+        """Of an event that is stored."""
+        last = self._last
+        if not (last and last.id == event_id and all(map(last.suffices_for, contents))):
+            last = self._last = self._read_alone(event_id, _Needs.of(contents))
+        return last
+
+    def _read_alone(self, event_id: int, needs: _Needs) -> Excerpt:
+        sizes = (_ANY_SIZE if needs.text else 0, -1 if needs.look_ups else None)
+        [row] = self._db.query(f"SELECT {_COLUMNS} FROM ({_ONE})", *sizes, event_id)
+        excerpt = self._excerpt_in(row)
+        if not needs.look_ups:
+            return excerpt
+        document = self._document(event_id, has_payload=row[3] is not None)
+        return excerpt._replace(fields=json_fields.fields_of(self._db, document, needs.look_ups))
+
+    def _document(self, event_id: int, *, has_payload: bool) -> Body:
+        if has_payload:
+            return self._payloads.body(event_id).unwrapped(_GITHUBS_FIELD)
+        return self._db.blob(
+            "SELECT CAST(json -> 'data' AS BLOB) FROM events WHERE id = ?", event_id
+        )
+
+    def _excerpt_in(self, row: Row) -> Excerpt:
+        event_id, source, size, payload_size, searched = row[:5]
+        is_from_hook = source in self._hook_sources()
+        text, is_erased = searched and folded(searched), is_from_hook and payload_size is None
+        return Excerpt(event_id, size + (payload_size or 0), text, {}, is_from_hook, is_erased)
+
+    # Many
+
+    def search(self, wanted: Filter, span: Span, limit: int, size: int = STEP_BYTES) -> Found:
+        """One step. The bytes that it reads are charged as rows."""
+        content, topics = wanted.content, wanted.by_topic
+        assert content
+        if content.where and not content.sees_payloads:
+            topics = topics.without(Filter(frozenset(self._hook_sources())))
+        ids: list[int] = []
+        asked, rows_left, bytes_read = min(limit, CHUNK), SCAN_STEP, 0
+
+        def has_enough() -> bool:
+            return len(ids) == limit or bytes_read >= size
+
+        while span.start != span.end and rows_left and not has_enough():
+            chunk, through = self._chunk(topics, content, span, asked)
+            bytes_read += sum(each.size for each in chunk if isinstance(each, Excerpt))
+            for each in chunk:
+                is_alone = isinstance(each, int)
+                event = self.excerpt(each, [content]) if isinstance(each, int) else each
+                bytes_read += event.size if is_alone else 0
+                ids += [event.id] if content.accepts(event) else []
+                if len(ids) == limit or (is_alone and has_enough()):
+                    through = event.id
+                    break
+            # A short chunk means that the index has done its own step's reading.
+            rows_left = rows_left - asked if len(chunk) == asked else 0
+            span, asked = Span(through, span.end), min(4 * asked, CHUNK, rows_left)
+        self._db.count_scanned(bytes_read)
+        return Found(ids, span.start)
+
+    def _chunk(
+        self, topics: Filter, content: Content, span: Span, limit: int
+    ) -> tuple[Sequence[Excerpt | int], int]:
+        """The next candidates, and how far they reach. One that must be read alone is its id."""
+        if topics == EVERYTHING and abs(span.end - span.start) > 1:
+            chunk = self._read_together(content, span.sql(_IN_SPAN), *span, limit)
+            last = chunk[-1] if len(chunk) == limit else span.end
+            return chunk, last if isinstance(last, int) else last.id
+        ids, through = self._index.find(topics, span, limit)
+        if not ids or (self._last and ids == [self._last.id]):
+            return ids, through
+        return self._read_together(content, _LISTED, jsontext.dump(ids)), through
+
+    def _read_together(self, content: Content, events: str, *which: Value) -> list[Excerpt | int]:
+        needs = _Needs.of([content])
+        sizes = (SMALL_EVENT if needs.text else 0, SMALL_PAYLOAD if needs.look_ups else None)
+        sql = json_fields.select(_COLUMNS, events, 3 + len(which), len(needs.look_ups))
+        chunk: list[Excerpt | int] = []
+        for row in self._db.query(sql, *sizes, *which, *(each for _, each in needs.look_ups)):
+            is_json, excerpt = row[5], self._excerpt_in(row)
+            if is_json:
+                excerpt = excerpt._replace(fields=json_fields.fields_in(row[6:], needs.look_ups))
+            chunk.append(excerpt if excerpt.suffices_for(content) else excerpt.id)
+        return chunk
