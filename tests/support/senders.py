@@ -11,14 +11,18 @@ HOOK_SECRETS = {
     "github": "It's a Secret to Everybody",
     "stripe": "whsec_stripe_does_not_decode_this",
     "gitlab": "gitlab:token:with:colons",
+    "bitbucket": "bitbucket-webhook-secret",
     "shopify": "shopify-client-secret",
     "linear": "lin_wh_linear-secret",
     "sentry": "sentry-client-secret",
     "standard": STANDARD_SECRET,
+    "hmac": "an:hmac:key:with:colons",
     "token": "a-token-for-a-plain-sender",
 }
 # Each hook's id is its scheme.
 HOOKS = {f"RELAY_HOOK_{name.upper()}": f"{name}:{secret}" for name, secret in HOOK_SECRETS.items()}
+# Nothing in this header's name says that it holds a credential.
+HOOKS["RELAY_HOOK_HMAC"] = f"hmac:X-Check:{HOOK_SECRETS['hmac']}"
 HOOKS["RELAY_HOOK_GITLAB_SIGNED"] = f"gitlab:{STANDARD_SECRET}"
 
 
@@ -37,6 +41,9 @@ def headers_from(scheme, body, now, *, secret=None, delivery=None):
             own = {"stripe-signature": f"t={now},v1={_mac(secret, b'%d.%s' % (now, body)).hex()}"}
         case "gitlab":
             own = {"x-gitlab-token": secret, "idempotency-key": delivery}
+        case "bitbucket":
+            own = {"x-hub-signature": f"sha256={mac.hex()}", "x-request-uuid": delivery}
+            own["x-event-key"] = "pullrequest:created"
         case "shopify":
             own = {"x-shopify-hmac-sha256": base64.b64encode(mac).decode()}
             own |= {"x-shopify-webhook-id": delivery, "x-shopify-topic": "orders/create"}
@@ -50,6 +57,8 @@ def headers_from(scheme, body, now, *, secret=None, delivery=None):
             signature = base64.b64encode(_mac(key, f"{delivery}.{now}.".encode() + body)).decode()
             own = {"webhook-id": delivery, "webhook-timestamp": str(now)}
             own["webhook-signature"] = f"v1,{signature}"
+        case "hmac":
+            own = {"x-check": mac.hex(), "idempotency-key": delivery}
         case "token":
             own = {"authorization": f"Bearer {secret}", "idempotency-key": delivery}
     return {"content-type": "application/json", **own}

@@ -9,7 +9,7 @@ from relay.base.settings import Settings
 from relay.base.times import DAY, HOUR, MINUTE, SECOND
 from relay.deliveries.attempts import Answer
 from relay.sources.header_names import is_private
-from relay.sources.hook_schemes import SCHEMES
+from relay.sources.senders.schemes import SCHEMES
 from tests.support.callers import DEFAULT_LIMITS, an_event
 from tests.support.receivers import HOOKS as URL
 from tests.support.senders import HOOK_SECRETS, HOOKS, STANDARD_SECRET, headers_from, send, take

@@ -12,11 +12,19 @@ from typing import NamedTuple
 from relay.base.records import BELL_KINDS
 from relay.base.times import SECOND
 
-HOOK_SCHEMES = ("github", "stripe", "gitlab", "shopify", "linear", "sentry", "standard", "token")
+HOOK_SCHEMES = (
+    *("github", "stripe", "gitlab", "bitbucket", "shopify", "linear", "sentry"),
+    *("standard", "hmac", "token"),
+)
 SOURCE = re.compile(r"[a-z0-9-]{1,32}")
 
 _AS_SOURCE = "source:"  # marks a word of RELAY_PUBLIC that would pass for a misspelt flag
 _DECIMAL = re.compile(r"[0-9]{1,9}(\.[0-9]{1,6})?")
+# Cloudflare or relay reads or replaces these, so a signature in one would be lost, or stored.
+_NOT_FOR_A_SIGNATURE = re.compile(
+    r"(cf|mf|relay|x-forwarded)-.*|content-(type|length|encoding)|idempotency-key|x-real-ip|cdn-loop"
+    r"|host|connection|keep-alive|te|trailer|transfer-encoding|accept-encoding|upgrade|expect"
+)
 _FLAGS = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(
     ("false", "0", "no", "off"), False
 )
@@ -44,6 +52,7 @@ class Hook:
     scheme: str
     secret: str = field(repr=False)
     previous: str = field(default="", repr=False)
+    header: str = ""  # in lowercase. Only the scheme hmac has one, which holds the signature.
 
     @property
     def secrets(self) -> tuple[str, ...]:
@@ -108,6 +117,8 @@ def bell_kinds(text: str) -> frozenset[str]:
 
 def hook(hook_id: str, text: str) -> Hook:
     scheme, _, secret = (part.strip() for part in text.partition(":"))
+    if scheme.lower() == "hmac":
+        return _hmac_hook(hook_id, secret)
     if scheme.lower() not in HOOK_SCHEMES or not secret:
         raise ValueError(f"a scheme ({', '.join(HOOK_SCHEMES)}), a colon and the secret")
     if scheme.lower() == "standard" and not re.fullmatch(r"(whsec_)?[A-Za-z0-9+/]{16,}=*", secret):
@@ -115,12 +126,41 @@ def hook(hook_id: str, text: str) -> Hook:
     return Hook(hook_id, scheme.lower(), secret)
 
 
+def _hmac_hook(hook_id: str, text: str) -> Hook:
+    name, _, secret = (part.strip() for part in text.partition(":"))
+    form = "hmac:<header name>:<secret>"
+    if not secret:
+        raise ValueError(f"{form}, such as hmac:X-Signature:abc123")
+    try:
+        return Hook(hook_id, "hmac", secret, header=signature_header(name))
+    except ValueError as rule:
+        raise ValueError(f"{form}, with {rule}") from None
+
+
+def signature_header(text: str) -> str:
+    """What is not a header's name is never quoted, since it may be a misplaced secret."""
+    name = text.strip().removesuffix(":").lower()
+    if not re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,63}", name):
+        raise ValueError(
+            "a header's name of up to 64 letters, digits and hyphens, as X-Signature is"
+        )
+    if _NOT_FOR_A_SIGNATURE.fullmatch(name):
+        raise ValueError(f"a header other than {name}, which relay or Cloudflare uses")
+    return name
+
+
 def previous_secret(current: Hook, text: str) -> str:
-    """With or without its scheme."""
-    named = text.partition(":")[0].strip().lower() in HOOK_SCHEMES and ":" in text
-    previous = hook(current.id, text if named else f"{current.scheme}:{text}")
+    """With or without its scheme and, for hmac, its header."""
+    start = text.partition(":")[0].strip().lower() if ":" in text else None
+    if start not in HOOK_SCHEMES:
+        if current.header and start != current.header:
+            text = f"{current.header}:{text}"
+        text = f"{current.scheme}:{text}"
+    previous = hook(current.id, text)
     if previous.scheme != current.scheme:
         raise ValueError(f"a secret for {current.scheme}, as the hook's own is")
+    if previous.header != current.header:
+        raise ValueError(f"a secret for the header {current.header}, as the hook's own is")
     return previous.secret
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 
-from relay.base.bodies import Body, Document
+from relay.base.bodies import LONGEST_TEXT, Body, Document
 from relay.base.errors import Invalid, Unauthorized
 from relay.base.limits import MAX_KEPT_HEADERS, MAX_SUBJECT, MAX_SUMMARY
 from relay.base.records import Draft, Payload
@@ -15,8 +15,10 @@ from relay.base.settings import hook_variable
 from relay.base.web import Request
 from relay.sources.api import MAX_DEDUPE, MAX_KIND, MAX_LINK, read_link
 from relay.sources.header_names import is_private
-from relay.sources.headlines import Headline
-from relay.sources.hook_schemes import SCHEMES, Proof, Signed
+from relay.sources.redaction import is_safe_link, redacted
+from relay.sources.senders.proofs import Proof, Signed, looks_like_a_signature
+from relay.sources.senders.scheme import Received
+from relay.sources.senders.schemes import scheme_of
 from relay.sources.text import one_line
 
 DEFAULT_KIND = "webhook"
@@ -31,9 +33,10 @@ class Claims:
         self._hook = hook
         self._signatures: dict[Proof, Signed] = {}
         self._with_secret: list[Proof] = []
+        self._macs: dict[tuple[bytes, bytes], bytes] = {}  # by key and prefix
         self._secret_in_path = bool(in_path and self._is_secret(in_path))
 
-        proofs = SCHEMES[hook.scheme].proofs
+        proofs = scheme_of(hook).proofs
         missing = Unauthorized(f"The header {proofs[0].header} is missing.")
         refusal = self._wrong("secret") if in_path else missing
         for proof in _offered(hook, request):
@@ -66,10 +69,16 @@ class Claims:
     async def _signs(self, proof: Proof, body: Body) -> bool:
         prefix, macs = self._signatures[proof]
         for secret in self._hook.secrets:
-            expected = await body.mac(proof.key(secret), prefix)
+            expected = await self._mac(body, proof.key(secret), prefix)
             if any(hmac.compare_digest(mac, expected) for mac in macs):
                 return True
         return False
+
+    async def _mac(self, body: Body, key: bytes, prefix: bytes) -> bytes:
+        """Forgejo sends one signature in four headers, and the Worker has time to hash once."""
+        if (key, prefix) not in self._macs:
+            self._macs[key, prefix] = await body.mac(key, prefix)
+        return self._macs[key, prefix]
 
     def _wrong(self, what: str) -> Unauthorized:
         return Unauthorized(f"The {what} does not match {hook_variable(self._hook.id)}.")
@@ -80,7 +89,7 @@ def offers_proof(hook: Hook, request: Request) -> bool:
 
 
 def _offered(hook: Hook, request: Request) -> list[Proof]:
-    return [proof for proof in SCHEMES[hook.scheme].proofs if proof.header in request.headers]
+    return [proof for proof in scheme_of(hook).proofs if proof.header in request.headers]
 
 
 async def _verified_proofs(
@@ -88,7 +97,7 @@ async def _verified_proofs(
 ) -> list[Proof]:
     """Of a request that the Worker has accepted. A lone proof needs no second look."""
     offered = _offered(hook, request)
-    if len(offered) == 1 and not in_path:
+    if (len(offered) == 1 or scheme_of(hook).proofs_agree) and not in_path:
         return offered
     with suppress(Unauthorized):  # The secret changed, or the signed time ran out, on the way here.
         return await Claims(hook, request, in_path, now).that_hold(request.content)
@@ -99,9 +108,9 @@ async def _verified_proofs(
 
 
 async def draft_of(hook: Hook, request: Request, in_path: str | None, now: int) -> Draft:
-    scheme, body = SCHEMES[hook.scheme], request.content
+    scheme, body = scheme_of(hook), request.content
     content_type = one_line(request.header("content-type"), 200) or None
-    document = await body.document(form_field="payload" if hook.scheme == "github" else None)
+    document = await body.document(scheme.form_field)
 
     def first(places: tuple[str, ...]) -> str:
         found = (_look_up(place, request, document) for place in places)
@@ -109,17 +118,20 @@ async def draft_of(hook: Hook, request: Request, in_path: str | None, now: int) 
 
     named = ".".join(map(first, scheme.kind)) if scheme.kind else _asked_kind(request)
     kind = as_kind(named)
-    plain = Headline(kind, f"A webhook of {body.size:,} bytes")
-    subject, summary, link = scheme.headline(document, kind) or plain
+    subject, summary, link = scheme.headline(Received(kind, request.headers, document))
     proofs = await _verified_proofs(hook, request, in_path, now)
+    sent = request.headers
+    if not (proofs or in_path):
+        # The Worker has newer settings, so any header may be the one that held the signature.
+        sent = {name: value for name, value in sent.items() if not looks_like_a_signature(value)}
     return Draft(
         hook.id,
         kind,
-        subject=one_line(subject, MAX_SUBJECT) or plain.subject,
-        summary=one_line(summary, MAX_SUMMARY) or plain.summary,
-        link=_as_link(link),
-        dedupe=_as_dedupe(first(scheme.id)),
-        payload=Payload(content_type, _kept_headers(hook, request, proofs), body),
+        subject=_as_line(subject, MAX_SUBJECT, hook) or kind,
+        summary=_as_line(summary, MAX_SUMMARY, hook) or f"A webhook of {body.size:,} bytes",
+        link=_as_link(link, hook),
+        dedupe=_as_dedupe(first(scheme.id), proofs_in(hook, sent)),
+        payload=Payload(content_type, _kept_headers(hook, sent, request.address, proofs), body),
     )
 
 
@@ -141,28 +153,39 @@ def as_kind(text: str) -> str:
     return ".".join(filter(None, segments))[:MAX_KIND].rstrip(".") or DEFAULT_KIND
 
 
-def _as_link(text: str) -> str | None:
-    with suppress(ValueError):
-        return read_link(text) if len(text) <= MAX_LINK and text.isascii() else None
+def _as_line(text: str, longest: int, hook: Hook) -> str:
+    """It is cut last, since half of an email address would not be recognised as one."""
+    return one_line(redacted(one_line(text, LONGEST_TEXT), hook.secrets), longest)
+
+
+def _as_link(text: str, hook: Hook) -> str | None:
+    if len(text) <= MAX_LINK and text.isascii() and is_safe_link(text, hook.secrets):
+        with suppress(ValueError):
+            return read_link(text)
     return None
 
 
-def _as_dedupe(text: str) -> str | None:
+def _as_dedupe(text: str, proofs: list[str]) -> str | None:
+    """Some senders use the signature as the id too, and a digest marks a repeat just as well."""
     fits = len(text) <= MAX_DEDUPE and text.isprintable()
-    return (text if fits else hashlib.sha256(text.encode(errors="replace")).hexdigest()) or None
+    as_it_is = fits and not any(proof in text for proof in proofs)
+    return (text if as_it_is else hashlib.sha256(text.encode(errors="replace")).hexdigest()) or None
 
 
-def _kept_headers(hook: Hook, request: Request, verified: list[Proof]) -> dict[str, str]:
+def _kept_headers(
+    hook: Hook, sent: Mapping[str, str], address: str, verified: list[Proof]
+) -> dict[str, str]:
     """Proofs come first, and then the shortest, so that a long one crowds out no other."""
-    scheme, sent = SCHEMES[hook.scheme], request.headers
+    scheme, of_proofs = scheme_of(hook), proof_headers(hook)
     candidates = {
         proof.header: proof.placeholder(sent[proof.header])
         for proof in (*verified, *scheme.unchecked)
         if proof.header in sent
     }
-    private_texts = [text for text in (*hook.secrets, request.address) if text]
+    private_texts = [text for text in (*hook.secrets, *proofs_in(hook, sent), address) if text]
     for name, value in sorted(sent.items(), key=lambda header: len(header[1])):
-        if not (is_private(name) or any(text in value for text in private_texts)):
+        has_private_name = name in of_proofs or is_private(name)
+        if not (has_private_name or any(text in value for text in private_texts)):
             candidates[name] = value
     kept, room = {}, MAX_KEPT_HEADERS
     for name, value in candidates.items():
@@ -182,7 +205,7 @@ async def signed(
 
     A header that is the secret itself is left out, unless `reveal`.
     """
-    scheme = SCHEMES[hook.scheme]
+    scheme = scheme_of(hook)
     every_proof = (*scheme.proofs, *scheme.unchecked)
     suitable = [proof for proof in every_proof if proof.suits(headers, hook.secret)]
     result = dict(headers)
@@ -195,7 +218,7 @@ async def signed(
 
 
 def proof_headers(hook: Hook) -> set[str]:
-    scheme = SCHEMES[hook.scheme]
+    scheme = scheme_of(hook)
     return {proof.header for proof in (*scheme.proofs, *scheme.unchecked)}
 
 

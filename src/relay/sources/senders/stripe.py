@@ -1,10 +1,11 @@
-"""The headline of a Stripe event: https://docs.stripe.com/api/events/types"""
+"""Stripe: https://docs.stripe.com/api/events/types"""
 
 import re
 
 from relay.base.bodies import Document
 from relay.base.logs import kinds_above
-from relay.sources.headlines import Headline
+from relay.sources.senders.proofs import StripeSignature
+from relay.sources.senders.scheme import Headline, Received, Scheme
 
 # Amounts are in a currency's smallest unit, which is a hundredth unless it is listed here.
 _WHOLE_UNITS = (
@@ -44,8 +45,9 @@ _AMOUNT_FIELDS = {
 _RUNNING_TOTALS = ("amount_captured", "amount_refunded", "amount_reversed")
 
 
-def stripe(body: Document, kind: str) -> Headline:
+def headline(webhook: Received) -> Headline:
     """It names no customer, since headlines are for more readers than payloads are."""
+    body, kind = webhook.body, webhook.kind
     what = kind.replace(".", " ").replace("_", " ").capitalize()
     amount, currency = _amount(body, kind), body.text("data.object.currency").lower()
     if amount is not None and currency:
@@ -72,3 +74,6 @@ def _amount(body: Document, kind: str) -> int | None:
 
 def _integer(text: str) -> int | None:
     return int(text) if re.fullmatch(r"-?[0-9]{1,15}", text) else None
+
+
+SCHEME = Scheme((StripeSignature(),), id=(".id",), kind=((".type",),), headline=headline)

@@ -1,23 +1,23 @@
-"""How each sender proves a webhook, and names it. A new sender is a row in SCHEMES.
+"""The ways in which senders prove a webhook. Each both reads a proof and makes one afresh.
 
 Every signature here is an HMAC-SHA256 of a prefix and the raw body.
 """
 
 import base64
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple, Protocol
 
-from relay.base.bodies import Body, Document
+from relay.base.bodies import Body
 from relay.base.errors import Unauthorized
 from relay.base.times import SECOND
-from relay.sources import headlines
-from relay.sources.headlines import Headline
-from relay.sources.stripe_headlines import stripe
 
 TOLERANCE_SEC = 300
 _SIGNING_KEY = "whsec_"  # how one starts
+_ANY_SPELLING = re.compile(
+    r"(?P<label>(?i:sha256=))?(?:(?P<hex>[0-9A-Fa-f]{64})|(?P<base64>[A-Za-z0-9+/]{43}=))"
+)
 
 Headers = Mapping[str, str]
 
@@ -78,6 +78,33 @@ class BodySignature(_Base):
     async def fresh(self, headers: Headers, body: Body, secret: str, now: int) -> dict[str, str]:
         mac = await body.mac(self.key(secret), b"", self._hash)
         return {self.header: self._label + (mac.hex() if self._as_hex else _base64(mac))}
+
+
+class SignatureInAnySpelling(_Base):
+    """Hex or base64, with or without a label. Only the spelling is stored, as in `sha256=hex`."""
+
+    def __init__(self, header: str) -> None:
+        self.header = header
+
+    def claim(self, headers: Headers, now: int) -> Signed:
+        if not (found := _ANY_SPELLING.fullmatch(headers[self.header].strip())):
+            raise Unauthorized(
+                f"The signature is malformed. {self.header} must be the body's HMAC-SHA256 in hex "
+                "or base64, with or without sha256= before it."
+            )
+        return Signed(b"", _decoded([found["hex"] or found["base64"]], as_hex=bool(found["hex"])))
+
+    def placeholder(self, value: str) -> str:
+        if not (found := _ANY_SPELLING.fullmatch(value.strip())):
+            return ""
+        encoding = "base64" if found["base64"] else "HEX" if found["hex"].isupper() else "hex"
+        return (found["label"] or "") + encoding
+
+    async def fresh(self, headers: Headers, body: Body, secret: str, now: int) -> dict[str, str]:
+        label, equals, encoding = headers.get(self.header, "").rpartition("=")
+        mac = await body.mac(self.key(secret), b"")
+        spellings = {"base64": _base64(mac), "HEX": mac.hex().upper()}
+        return {self.header: label + equals + spellings.get(encoding, mac.hex())}
 
 
 class StripeSignature(_Base):
@@ -167,6 +194,10 @@ class Authorization(_Base):
         return None, given.strip() if scheme.lower() == "bearer" else value
 
 
+def looks_like_a_signature(value: str) -> bool:
+    return bool(_ANY_SPELLING.fullmatch(value.strip()))
+
+
 def _recent(time: str, now: int) -> str:
     if not re.fullmatch(r"[0-9]{1,12}", time):
         raise Unauthorized("The signature's timestamp is missing or malformed.")
@@ -187,51 +218,3 @@ def _decoded(given: list[str], *, as_hex: bool) -> list[bytes]:
 
 def _base64(content: bytes) -> str:
     return base64.b64encode(content).decode()
-
-
-class Scheme(NamedTuple):
-    proofs: tuple[Proof, ...]  # The first is the usual one.
-    # Each of these is a header's name or, after a dot, a path in the body.
-    id: tuple[str, ...]  # the first that is there
-    kind: tuple[tuple[str, ...], ...]  # for each segment, the first that is there
-    headline: Callable[[Document, str], Headline | None] = headlines.none
-    unchecked: tuple[Proof, ...] = ()  # not trusted, but made afresh for a receiver that reads them
-
-
-_STANDARD = (StandardSignature("webhook"), StandardSignature("svix"))
-
-SCHEMES = {
-    "github": Scheme(
-        (BodySignature("x-hub-signature-256", "sha256="),),
-        id=("x-github-delivery",),
-        kind=(("x-github-event",), (".action",)),
-        headline=headlines.github,
-        unchecked=(BodySignature("x-hub-signature", "sha1=", hash="SHA-1"),),
-    ),
-    "stripe": Scheme((StripeSignature(),), id=(".id",), kind=((".type",),), headline=stripe),
-    "gitlab": Scheme(
-        (SecretHeader("x-gitlab-token"), _STANDARD[0]),
-        id=("idempotency-key", "webhook-id"),
-        kind=((".object_kind", ".event_name"),),
-    ),
-    "shopify": Scheme(
-        (
-            BodySignature("x-shopify-hmac-sha256", as_hex=False),
-            BodySignature("shopify-hmac-sha256", as_hex=False),
-        ),
-        id=("x-shopify-webhook-id", "shopify-webhook-id"),
-        kind=(("x-shopify-topic", "shopify-topic"),),
-    ),
-    "linear": Scheme(
-        (BodySignature("linear-signature"),),
-        id=("linear-delivery",),
-        kind=((".type",), (".action",)),
-    ),
-    "sentry": Scheme(
-        (BodySignature("sentry-hook-signature"),),
-        id=("request-id",),  # new on each send, so it marks only relay's own second tries
-        kind=(("sentry-hook-resource",), (".action",)),
-    ),
-    "standard": Scheme(_STANDARD, id=("webhook-id", "svix-id"), kind=((".type",),)),
-    "token": Scheme((Authorization(),), id=("idempotency-key",), kind=()),
-}

@@ -1,18 +1,14 @@
-"""What a person wants to know of a webhook, in a line or two."""
+"""GitHub, and Gitea, Forgejo and Gogs, which copy its webhooks.
+
+https://docs.github.com/en/webhooks/webhook-events-and-payloads
+"""
 
 from typing import NamedTuple
 
 from relay.base.bodies import Document
-
-
-class Headline(NamedTuple):
-    subject: str
-    summary: str
-    link: str = ""
-
-
-def none(body: Document, kind: str) -> None:
-    return None
+from relay.sources.senders.proofs import BodySignature
+from relay.sources.senders.scheme import Headline, Received, Scheme
+from relay.sources.senders.wording import at_commit, first_line
 
 
 class _About(NamedTuple):
@@ -22,6 +18,8 @@ class _About(NamedTuple):
     summary: str = ""
     link: str = ""
     outcome: str = ""  # in place of the action
+    branch: str = ""
+    commit: str = ""
 
 
 _NUMBERED = "pull_request.number issue.number discussion.number"
@@ -31,12 +29,19 @@ _PAGE = "comment.html_url review.html_url pull_request.html_url issue.html_url d
 _GITHUB = {
     "check_run": _About(
         "check_run.name",
-        "check_run.output.title check_run.check_suite.head_branch",
+        "check_run.output.title",
         "check_run.html_url",
         "check_run.conclusion",
+        "check_run.check_suite.head_branch",
+        "check_run.head_sha",
     ),
     "check_suite": _About(
-        "check_suite.head_branch", "check_suite.head_commit.message", "", "check_suite.conclusion"
+        "check_suite.head_branch",
+        "check_suite.head_commit.message",
+        "",
+        "check_suite.conclusion",
+        "check_suite.head_branch",
+        "check_suite.head_sha",
     ),
     "code_scanning_alert": _About("alert.number", "alert.rule.description", "alert.html_url"),
     "commit_comment": _About("", "comment.body", "comment.html_url"),
@@ -68,15 +73,19 @@ _GITHUB = {
     "workflow_dispatch": _About("workflow", "ref"),
     "workflow_job": _About(
         "workflow_job.name",
-        "workflow_job.workflow_name workflow_job.head_branch",
+        "workflow_job.workflow_name",
         "workflow_job.html_url",
         "workflow_job.conclusion",
+        "workflow_job.head_branch",
+        "workflow_job.head_sha",
     ),
     "workflow_run": _About(
         "workflow_run.name workflow.name",
         "workflow_run.display_title workflow_run.head_commit.message",
         "workflow_run.html_url",
         "workflow_run.conclusion",
+        "workflow_run.head_branch",
+        "workflow_run.head_sha",
     ),
     "release": _About("release.tag_name", "release.name", "release.html_url"),
 }
@@ -86,15 +95,15 @@ _KEYS = {"branch_protection_rule": "rule", "deploy_key": "key", "team_add": "tea
 _WORDS = {"gollum": "wiki page", "meta": "webhook", "fork": "forked", "public": "made public"}
 
 
-def github(body: Document, kind: str) -> Headline:
+def headline(webhook: Received) -> Headline:
     def first(paths: str) -> str:
-        return next(filter(None, map(body.text, paths.split())), "")
+        return webhook.text(*paths.split())
 
-    event, action = kind.partition(".")[0], first("action").replace("_", " ")
+    event, action = webhook.kind.partition(".")[0], first("action").replace("_", " ")
     where = first("repository.full_name organization.login installation.account.login")
     sender, home = first("sender.login"), first("repository.html_url")
     if event in ("push", "create", "delete"):
-        what, summary, link = _ref_change(body, event)
+        what, summary, link = _ref_change(webhook.body, event)
     elif number := first(_NUMBERED):
         if action == "closed" and first("pull_request.merged"):
             action = "merged"
@@ -111,11 +120,10 @@ def github(body: Document, kind: str) -> Headline:
         about = _GITHUB.get(event, usual) if event != "repository" else usual._replace(name="")
         outcome = first(about.outcome).replace("_", " ") or action
         what = f"{_WORDS.get(event, event.replace('_', ' '))} {first(about.name)} {outcome}"
-        summary, link = first(about.summary), first(about.link)
+        summary = at_commit(first(about.branch), first(about.commit), first(about.summary))
+        link = first(about.link)
     by_sender = f"By {sender}" if sender else what
-    return Headline(
-        f"{where} {what}", summary.strip().partition("\n")[0] or by_sender, link or home
-    )
+    return Headline(f"{where} {what}", first_line(summary) or by_sender, link or home)
 
 
 def _ref_change(body: Document, event: str) -> tuple[str, str, str]:
@@ -125,4 +133,20 @@ def _ref_change(body: Document, event: str) -> tuple[str, str, str]:
     if event != "push" or body.text("deleted"):
         return f"{sort} {name} {'created' if event == 'create' else 'deleted'}", "", ""
     verb = "force-pushed" if body.text("forced") else "pushed"
-    return f"{sort} {name} {verb}", body.text("head_commit.message"), body.text("compare")
+    link = body.text("compare") or body.text("compare_url")  # Gitea's name for it
+    return f"{sort} {name} {verb}", body.text("head_commit.message"), link
+
+
+SCHEME = Scheme(
+    (
+        BodySignature("x-hub-signature-256", "sha256="),
+        # Gogs sends only its own. Gitea adds its own to that and GitHub's, and Forgejo sends all.
+        *(BodySignature(f"x-{forge}-signature") for forge in ("gogs", "gitea", "forgejo")),
+    ),
+    id=("x-github-delivery", "x-gogs-delivery"),
+    kind=(("x-github-event", "x-gogs-event"), (".action",)),
+    headline=headline,
+    unchecked=(BodySignature("x-hub-signature", "sha1=", hash="SHA-1"),),
+    proofs_agree=True,
+    form_field="payload",
+)
