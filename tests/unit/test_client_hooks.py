@@ -69,12 +69,13 @@ def local_hooks(folder):
 @pytest.mark.parametrize("scheme", HOOK_SCHEMES)
 def test_each_scheme_is_added_with_its_url_and_a_secret_made_or_read(hooks, folder, scheme):
     arguments = ("add", " My_Hook", "--verify", scheme.title(), "--local")
+    arguments += ("--header", "X-Sig") if scheme == "hmac" else ()
     done = hooks(*arguments, stdin=STANDARD_SECRET.encode())
     hook = local_hooks(folder)["my-hook"]
     assert hook.scheme == scheme
     assert "http://127.0.0.1:8787/hooks/my-hook\n" in done.stdout
     assert "Restart `relay dev`" in done.stderr
-    if scheme in ("github", "gitlab", "token"):
+    if scheme in ("github", "gitlab", "bitbucket", "hmac", "token"):
         assert hook.secret in done.stdout
     else:
         assert hook.secret == STANDARD_SECRET
@@ -89,6 +90,13 @@ def test_an_own_secret_is_kept_whole_however_it_was_saved(hooks, folder, file, e
     options = ("--verify", "github", "--local", "--own-secret")
     hooks("add", "gh", *options, stdin=f" {secret}\r\n".encode(encoding))
     assert local_hooks(folder)["gh"].secret == secret
+
+
+@pytest.mark.parametrize("header", ["x-sig", " X-Sig: "])
+def test_an_hmac_hook_is_added_with_its_header(hooks, folder, header):
+    options = ("--verify", "hmac", "--header", header, "--local", "--own-secret", "--json")
+    assert json.loads(hooks("add", "a", *options, stdin=b"b:c\n").stdout)["header"] == "x-sig"
+    assert (folder / ".dev.vars").read_text() == "RELAY_HOOK_A=hmac:x-sig:b:c\n"
 
 
 def test_a_local_secret_is_private_and_ignored_by_git(hooks, folder):
@@ -126,6 +134,15 @@ def test_removing_takes_both_secrets_and_leaves_the_other_lines(hooks, folder):
         (["pay", "--verify", "stripe", "--local"], b"a\nb", "one line"),
         (["pay", "--verify", "stripe", "--local"], b"it's", "Export RELAY_HOOK_PAY"),
         (["svix", "--verify", "standard", "--local"], b"short", "whsec_ and base64"),
+        (["a", "--verify", "hmac", "--local"], b"", "as in --header X-Signature"),
+        (["a", "--verify", "hmac", "--header", "X-Sig: abc", "--local"], b"", "a header's name"),
+        (["a", "--verify", "hmac", "--header", "", "--local"], b"", "a header's name"),
+        (["a", "--verify", "hmac", "--header", "Host", "--local"], b"", "other than host"),
+        (
+            ["a", "--verify", "github", "--header", "X-Sig", "--local"],
+            b"",
+            "only for --verify hmac",
+        ),
         (["gh", "--verify", "github"], b"", "--url or RELAY_URL"),
         (["gh", "--verify", "github", "--url", "localhost:8787"], b"", "add --local"),
     ],

@@ -8,7 +8,7 @@ import pytest
 
 from relay_client import Relay
 from tests.support.callers import eventually, unique
-from tests.support.senders import HOOKS, take
+from tests.support.senders import HOOK_SECRETS, HOOKS, take
 from tests.support.stand_ins import in_process
 
 pytestmark = pytest.mark.local  # A relay elsewhere does not have these hooks.
@@ -40,6 +40,8 @@ def send(relay, run):
         (["GitHub"], "pull_request.opened"),
         (["stripe"], "invoice.paid"),
         (["gitlab"], "push"),
+        (["bitbucket"], "pullrequest.created"),
+        (["hmac", "--event", "backup.done"], "backup.done"),
         (["shopify"], "orders.create"),
         (["shopify", "--event", "orders/paid"], "orders.paid"),
         (["linear"], "issue.create"),
@@ -50,6 +52,13 @@ def send(relay, run):
 )
 def test_each_sample_is_taken_as_its_kind(send, arguments, kind):
     assert send(*arguments)["kind"] == kind
+
+
+@pytest.mark.parametrize("hook", [hook for hook in HOOK_SECRETS if hook != "standard"])
+def test_each_sample_has_a_headline(send, hook):
+    event = send(hook)
+    assert event["subject"] != event["kind"]
+    assert not event["summary"].startswith("A webhook of")
 
 
 @pytest.mark.parametrize("hook", ["github", "stripe"])

@@ -55,7 +55,7 @@ def send(
     """
     target, variable = context.target(), hook_variable(hook_id)
     if not (value := target.setting(variable)):
-        advice = f"Set {variable} to what this relay has: SCHEME:SECRET."
+        advice = f"Set {variable} to what this relay has: SCHEME:SECRET, or hmac:HEADER:SECRET."
         raise Misconfigured(target.withheld(variable) or advice)
     hook = read_hook(hook_id, value)
     event, content_type = _header("--event", event), _header("--content-type", content_type)
@@ -65,7 +65,7 @@ def send(
     else:
         body, guessed = (read_file(file), "") if content_type else _as_sent(file)
     headers = samples.headers(hook, event) | {"content-type": content_type or guessed}
-    query = {"kind": event} if event and hook.scheme == "token" else None
+    query = {"kind": event} if event and samples.SHAPES[hook.scheme].event_is_in_query else None
     path = str(httpx.URL(f"/hooks/{hook_id}", params=query))
     name_relay(target)
     try:
@@ -84,7 +84,7 @@ def _header(option: str, value: str | None) -> str | None:
 
 def _check_event(scheme: str, event: str | None, *, has_file: bool) -> None:
     shape = samples.SHAPES[scheme]
-    if event and not (shape.event_header or scheme == "token"):
+    if event and not (shape.event_header or shape.event_is_in_query):
         raise Misconfigured(f"A {scheme} webhook has its type in its body, so give no --event.")
     if has_file and shape.event_header and not event:
         raise Misconfigured(

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from relay.base.records import SHARED_NAMES
-from relay.base.setting_values import HOOK_SCHEMES, Hook
+from relay.base.setting_values import HOOK_SCHEMES, Hook, signature_header
 from relay.base.settings import Settings, hook_variable
 from relay.sources.api import RESERVED_SOURCES, identifier
 from relay_cli import display
@@ -74,6 +74,10 @@ def add(
             help=f"How the sender signs: {', '.join(HOOK_SCHEMES)}.",
         ),
     ],
+    header: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="For --verify hmac: the header with the signature."),
+    ] = None,
     local: IsLocal = False,
     own_secret: Annotated[
         bool,
@@ -89,6 +93,7 @@ def add(
     """Add a hook, and print the URL and secret to give its sender. Run it in the relay's folder."""
     if scheme not in SENDERS:
         raise Misconfigured(f"--verify must be one of {', '.join(HOOK_SCHEMES)}.")
+    header = _signature_header(scheme, header)
     if hook_id in (*RESERVED_SOURCES, *SHARED_NAMES):
         raise Misconfigured(f"The id {hook_id} is reserved. Give the hook another.")
     project, variable, sender = Project(Path.cwd()), hook_variable(hook_id), SENDERS[scheme]
@@ -103,16 +108,18 @@ def add(
     _require_free(hook_id, context.flags._replace(url=url), local=local, exists=exists)
     if own_secret or sender.its_secret:
         # First, since a sender that makes the secret wants the URL before it shows it.
-        _instruct(sender, hook_url, "(your own)", as_json=as_json)
+        _instruct(sender, hook_url, header, "(your own)", as_json=as_json)
         made, secret = None, _ask_for_secret(sender)
     else:
         made = secret = secrets.token_hex(32)
-    store.put(variable, f"{scheme}:{read_hook(hook_id, f'{scheme}:{secret}').secret}")
+    start = f"{scheme}:{header}" if header else scheme
+    store.put(variable, f"{start}:{read_hook(hook_id, f'{start}:{secret}').secret}")
     if made:
-        _instruct(sender, hook_url, made, as_json=as_json)
+        _instruct(sender, hook_url, header, made, as_json=as_json)
         say(sender.note + ("" if local else "\nKeep the secret now: it cannot be shown again."))
     if as_json:
-        print_json({"id": hook_id, "scheme": scheme, "url": hook_url, "secret": made})
+        added = {"id": hook_id, "scheme": scheme, "url": hook_url, "secret": made}
+        print_json(added | ({"header": header} if header else {}))
     say(f"\n{variable} is set {store.place}. {_takes_effect(variable, local)}")
 
 
@@ -140,6 +147,23 @@ def read_hook(hook_id: str, value: str) -> Hook:
     if hook_id not in settings.hooks:
         raise Misconfigured(" ".join(settings.problems.values()))
     return settings.hooks[hook_id]
+
+
+def _signature_header(scheme: str, given: str | None) -> str:
+    """Empty for a scheme that has its own."""
+    if scheme != "hmac":
+        if given is not None:
+            raise Misconfigured(f"--header is only for --verify hmac. {scheme} has its own header.")
+        return ""
+    if given is None:
+        raise Misconfigured(
+            "--verify hmac needs the name of the header that holds the sender's signature, as in "
+            "--header X-Signature."
+        )
+    try:
+        return signature_header(given)
+    except ValueError as rule:
+        raise Misconfigured(f"--header must be {rule}.") from None
 
 
 def _store(project: Project, local: bool) -> SecretStore:
@@ -178,12 +202,12 @@ def _relay_url(project: Project, flags: Flags, local: bool) -> str:
     return url
 
 
-def _instruct(sender: HookSender, url: str, secret: str, *, as_json: bool) -> None:
+def _instruct(sender: HookSender, url: str, header: str, secret: str, *, as_json: bool) -> None:
     """In plain lines, since a table would fold a value that has to be copied."""
     width = max(map(len, sender.fields))
     say(sender.where)
     for label, value in sender.fields.items():
-        line = f"  {label:<{width}}  {value.format(url=url, secret=secret)}"
+        line = f"  {label:<{width}}  {value.format(url=url, header=header, secret=secret)}"
         say(line) if as_json else print(line, flush=True)
 
 

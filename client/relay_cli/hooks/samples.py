@@ -14,17 +14,20 @@ class Shape(NamedTuple):
     # The header that names the type of event, and the sample's type.
     event_header: str = ""
     event: str = ""
+    event_is_in_query: bool = False  # as ?kind=
 
 
 SHAPES = {
     "github": Shape("x-github-delivery", "x-github-event", "pull_request"),
     "stripe": Shape(),
     "gitlab": Shape("idempotency-key", "x-gitlab-event", "Push Hook"),
+    "bitbucket": Shape("x-request-uuid", "x-event-key", "pullrequest:created"),
     "shopify": Shape("x-shopify-webhook-id", "x-shopify-topic", "orders/create"),
     "linear": Shape("linear-delivery", "linear-event", "Issue"),
     "sentry": Shape("request-id", "sentry-hook-resource", "issue"),
     "standard": Shape("webhook-id"),
-    "token": Shape("idempotency-key"),
+    "hmac": Shape("idempotency-key", event_is_in_query=True),
+    "token": Shape("idempotency-key", event_is_in_query=True),
 }
 
 
@@ -34,11 +37,15 @@ def headers(hook: Hook, event: str | None) -> dict[str, str]:
     if hook.scheme == "gitlab" and hook.secret.startswith("whsec_"):
         # A signing token, which is never sent itself. The empty header asks for a signature.
         named |= {"webhook-id": delivery, "webhook-signature": ""}
+    if hook.scheme == "shopify":
+        named["x-shopify-shop-domain"] = "shop.example"
     return {name: value for name, value in named.items() if name}
 
 
 def body(scheme: str) -> Json:
     now, title = time.time(), "A sample from relay"
+    commit = uuid.uuid4().hex + "0" * 8
+    note = {"title": title, "message": "It was sent by `relay hooks send`."}
     bodies: dict[str, Json] = {
         "github": {
             "action": "opened",
@@ -70,22 +77,50 @@ def body(scheme: str) -> Json:
         "gitlab": {
             "object_kind": "push",
             "ref": "refs/heads/main",
-            "project": {"path_with_namespace": "octo/site"},
-            "commits": [{"title": title}],
+            "checkout_sha": commit,
+            "project": {
+                "path_with_namespace": "octo/site",
+                "web_url": "https://gitlab.example/octo/site",
+            },
+            "commits": [{"id": commit, "title": title, "message": title}],
+        },
+        "bitbucket": {
+            "pullrequest": {
+                "id": 42,
+                "state": "OPEN",
+                "title": title,
+                "links": {"html": {"href": "https://bitbucket.example/octo/site/pull-requests/42"}},
+            },
+            "repository": {"name": "site", "full_name": "octo/site"},
+            "actor": {"nickname": "octo"},
         },
         "shopify": {"id": 1001, "name": "#1001", "total_price": "20.00", "currency": "USD"},
         "linear": {
             "type": "Issue",
             "action": "create",
-            "data": {"identifier": "ENG-42", "title": title},
+            "data": {"identifier": "ENG-42", "title": title, "state": {"name": "Todo"}},
+            "url": "https://linear.example/octo/issue/ENG-42",
             "webhookTimestamp": int(now * 1000),
         },
-        "sentry": {"action": "created", "data": {"issue": {"id": "42", "title": title}}},
+        "sentry": {
+            "action": "created",
+            "data": {
+                "issue": {
+                    "id": "42",
+                    "shortId": "SITE-42",
+                    "level": "error",
+                    "title": f"SampleError: {title}",
+                    "metadata": {"type": "SampleError", "value": title},
+                    "web_url": "https://sentry.example/issues/42/",
+                }
+            },
+        },
         "standard": {
             "type": "sample.created",
             "timestamp": datetime.fromtimestamp(now, UTC).isoformat(),
             "data": {"title": title},
         },
-        "token": {"title": title},
+        "hmac": note,
+        "token": note,
     }
     return bodies[scheme]

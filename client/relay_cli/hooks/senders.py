@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 class HookSender(NamedTuple):
     where: str
-    fields: dict[str, str]  # by the sender's own labels. {url} and {secret} are filled in.
+    # By the sender's own labels. {url}, {secret} and {header} are filled in.
+    fields: dict[str, str]
     # Where the sender shows the secret that it makes. Without this, it lets us choose one.
     its_secret: str = ""
     note: str = ""
@@ -15,7 +16,8 @@ SENDERS = {
     "github": HookSender(
         "In the repository on GitHub, open Settings > Webhooks > Add webhook, and enter:",
         {"Payload URL": "{url}", "Content type": "application/json", "Secret": "{secret}"},
-        note="Choose its events there too. By default, GitHub sends only pushes.",
+        note="Choose its events there too. By default, GitHub sends only pushes. Gitea, Forgejo "
+        "and Gogs take the same three values.",
     ),
     "stripe": HookSender(
         "In Stripe's Workbench, open Webhooks, create a destination of the type Webhook endpoint, "
@@ -28,6 +30,11 @@ SENDERS = {
         {"URL": "{url}", "Secret token": "{secret}"},
         note="From GitLab 19.0, a signing token is safer. Generate one in that form, and add this "
         "hook again with --own-secret --replace.",
+    ),
+    "bitbucket": HookSender(
+        "In the repository on Bitbucket, open Repository settings > Webhooks, add one, and enter:",
+        {"URL": "{url}", "Secret": "{secret}"},
+        note="Choose its triggers there too. By default, Bitbucket sends only pushes.",
     ),
     "shopify": HookSender(
         "In your Shopify admin, open Settings > Notifications > Webhooks > Create webhook, "
@@ -51,6 +58,12 @@ SENDERS = {
         "In the sender's webhook settings, add an endpoint:",
         {"URL": "{url}"},
         its_secret="The sender then shows its signing secret, which starts with whsec_.",
+    ),
+    "hmac": HookSender(
+        "Have the sender post to the URL, with the body's HMAC-SHA256 in the header:",
+        {"URL": "{url}", "Header": "{header}", "Secret": "{secret}"},
+        note="If the sender makes the secret itself, add this hook again with --own-secret "
+        "--replace. ?kind=backup.done sets the event's kind.",
     ),
     "token": HookSender(
         "Have the sender post to the URL with the header, or else to the URL with the secret:",
