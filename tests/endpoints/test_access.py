@@ -31,6 +31,8 @@ ACCESS = {
     "POST /slack/events": "",
     "POST /hooks/{id}": "",
     "POST /hooks/{id}/{secret}": "",
+    "GET /hooks/{id}": ANYONE,
+    "GET /hooks/{id}/{secret}": ANYONE,
     "GET /ws": BELLS,
     "GET /stream": BELLS,
     "GET /health": MEMBERS,

@@ -8,21 +8,35 @@ from relay.base.limits import MAX_PAYLOAD
 from relay.base.setting_values import Hook
 from relay.base.settings import Settings
 from relay.base.times import MINUTE
-from relay.base.web import Response, json_response
+from relay.base.web import Response, json_response, text_response
 from relay.http.handler import RESTARTING, Forwarded, Handler, InObject, InWorker
 from relay.sources import hooks
+from relay.sources.senders.schemes import scheme_of
 
 TOLD_EVERY = MINUTE
 
 
-class HookPost(Handler):
-    """It has no rate limit, since some senders never retry."""
-
-    body_limit = MAX_PAYLOAD
-
+class _AtHook(Handler):
     def screen(self, call: InWorker) -> None:
         if _hook_at(call.in_path, call.settings) is None:
             raise NotFound("There is no such hook. `relay hooks` lists them.")
+
+
+class HookCheck(_AtHook):
+    """Some senders try a URL with GET or HEAD before they accept it.
+
+    A secret in the path is not checked. A wrong one in a POST is recorded, and this must not be a
+    way to guess unseen.
+    """
+
+    async def answer(self, call: InWorker) -> Response:
+        return text_response("This hook takes webhooks by POST.\n", "text/plain; charset=utf-8")
+
+
+class HookPost(_AtHook):
+    """It has no rate limit, since some senders never retry."""
+
+    body_limit = MAX_PAYLOAD
 
     async def answer(self, call: InWorker) -> Response | Forwarded:
         hook = _hook_at(call.in_path, call.settings)
@@ -53,4 +67,6 @@ async def _tell_of(call: InWorker, hook: Hook, refusal: Failure) -> None:
 
 def _hook_at(in_path: dict[str, str], settings: Settings) -> Hook | None:
     hook = settings.hook(in_path["id"].lower().replace("_", "-"))
-    return hook if hook and (hook.scheme == "token" or "secret" not in in_path) else None
+    if hook and "secret" in in_path and not scheme_of(hook).takes_secret_in_path:
+        return None
+    return hook

@@ -26,7 +26,7 @@ from relay.http import openapi
 from relay.http.api import ApiCall, HealthCall, ImportCall, TextCall
 from relay.http.files import EXAMPLE_ORIGIN, File, served
 from relay.http.handler import Handler, Route
-from relay.http.hooks import HookPost
+from relay.http.hooks import HookCheck, HookPost
 from relay.http.mcp import Mcp
 from relay.http.metrics import Metrics
 from relay.http.page import paths
@@ -98,6 +98,8 @@ ROUTES = (
     Route("POST", "/slack/events", SlackEvents()),
     Route("POST", "/hooks/{id}", HookPost()),
     Route("POST", "/hooks/{id}/{secret}", HookPost()),
+    Route("GET", "/hooks/{id}", HookCheck()),
+    Route("GET", "/hooks/{id}/{secret}", HookCheck()),
     *_API,
     Route("GET", "/metrics", Metrics()),
     Route("POST", "/mcp", Mcp()),
