@@ -1,4 +1,5 @@
 import base64
+import hmac
 import json
 from urllib.parse import urlencode
 
@@ -30,10 +31,12 @@ def original(api, event, by="admin"):
         ("github", PULL_REQUEST, "pull_request.opened"),
         ("stripe", {"type": "invoice.paid"}, "invoice.paid"),
         ("gitlab", {"object_kind": "merge_request"}, "merge_request"),
+        ("bitbucket", {}, "pullrequest.created"),
         ("shopify", {}, "orders.create"),
         ("linear", {"type": "IssueLabel", "action": "create"}, "issuelabel.create"),
         ("sentry", {"action": "resolved"}, "issue.resolved"),
         ("standard", {"type": "User Signed-Up!"}, "user_signed-up"),
+        ("hmac", {}, "webhook"),
         ("token", {}, "webhook"),
     ],
 )
@@ -85,6 +88,81 @@ def test_a_proof_that_was_not_verified_is_not_made_afresh(api):
     assert "x-gitlab-token" not in original(api, by_signature)[0]
     by_token = take(api, "gitlab", headers=signature)
     assert "webhook-signature" not in original(api, by_token)[0]
+
+
+SPELLINGS = {
+    "hex": bytes.hex,
+    "capitals": lambda mac: mac.hex().upper(),
+    "base64": lambda mac: base64.b64encode(mac).decode(),
+}
+
+
+def mac_of(scheme, body):
+    return hmac.digest(HOOK_SECRETS[scheme].encode(), body, "sha256")
+
+
+@pytest.mark.parametrize("label", ["", "sha256=", "SHA256="])
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_an_hmac_is_taken_in_any_spelling_and_made_afresh_in_the_same(api, label, spelling):
+    signature = label + SPELLINGS[spelling](mac_of("hmac", b"any bytes"))
+    event = take(api, "hmac", b"any bytes", headers={"x-check": signature})
+    assert original(api, event)[0]["x-check"] == signature
+
+
+@pytest.mark.parametrize("signature", ["", "sha256=", "a" * 40, "sha1=" + "a" * 64, "t=1,v1=abc"])
+def test_an_hmac_in_another_form_is_401_with_the_right_one(api, signature):
+    answer = send(api, "hmac", headers={"x-check": signature})
+    assert answer.status_code == 401
+    assert "x-check must be the body's HMAC-SHA256 in hex or base64" in answer.json()["message"]
+
+
+def test_an_hmac_hook_takes_its_kind_from_the_query_and_no_secret_in_the_path(api):
+    assert take(api, "hmac", to="hmac?kind=Backup.Done")["kind"] == "backup.done"
+    assert send(api, "hmac", to=f"hmac/{HOOK_SECRETS['hmac']}").status_code == 404
+
+
+def test_bitbucket_data_center_marks_a_repeat_with_its_own_header(api):
+    headers = {"x-request-uuid": None, "x-request-id": unique("d"), "x-event-key": "pr:merged"}
+    assert take(api, "bitbucket", headers=headers)["kind"] == "pr.merged"
+    assert send(api, "bitbucket", headers=headers).json()["repeat"] is True
+
+
+@pytest.mark.parametrize("forges", [("gogs", "gitea"), ("gogs", "gitea", "forgejo")])
+def test_giteas_and_forgejos_own_signatures_are_made_afresh(api, forges):
+    own = {f"x-{forge}-signature": mac_of("github", b"{}").hex() for forge in forges}
+    sent_on, _ = original(api, take(api, "github", headers=own))
+    signatures = {name: value for name, value in sent_on.items() if "signature" in name}
+    assert signatures == own | {"x-hub-signature-256": f"sha256={own['x-gogs-signature']}"}
+
+
+def test_gogs_verifies_by_its_own_signature_alone(api):
+    own = {"x-hub-signature-256": None, "x-gogs-signature": mac_of("github", b"{}").hex()}
+    sent_on, _ = original(api, take(api, "github", headers=own))
+    assert sent_on["x-gogs-signature"] == own["x-gogs-signature"]
+    assert send(api, "github", b"another body", headers=own).status_code == 401
+
+
+def test_shopifys_action_is_the_last_segment_so_that_a_filter_by_topic_matches(api):
+    headers = {"x-shopify-topic": None, "shopify-topic": "Product", "shopify-action": "update"}
+    event = take(api, "shopify", headers=headers)
+    assert event["kind"] == "product.update"
+    assert event in api.get(f"/api/events?kind=product&after={event['id'] - 1}")["events"]
+
+
+@pytest.mark.parametrize("method", ["GET", "HEAD"])
+@pytest.mark.parametrize(
+    ("path", "status"),
+    [("github", 200), ("GitHub/", 200), ("token/any", 200), ("github/any", 404), ("nothing", 404)],
+)
+def test_a_sender_may_check_that_a_hook_is_there(api, method, path, status):
+    assert api.call(method, f"/hooks/{path}", by=None).status_code == status
+
+
+def test_a_check_tells_nothing_of_the_scheme_or_the_secret(api):
+    paths = ("github", "hmac", "token", "token/wrong", f"token/{HOOK_SECRETS['token']}")
+    browser = {"accept": "text/html"}
+    texts = {api.call("GET", f"/hooks/{path}", by=None, headers=browser).text for path in paths}
+    assert texts == {"This hook takes webhooks by POST.\n"}
 
 
 def test_a_token_may_be_a_basic_password_or_in_the_path(api):

@@ -1,14 +1,17 @@
 """What time, settings and subscriptions do to hooks."""
 
+import asyncio
 import json
 
 import pytest
 
-from relay.base.setting_values import HOOK_SCHEMES
+from relay.base.setting_values import HOOK_SCHEMES, Hook
 from relay.base.settings import Settings
 from relay.base.times import DAY, HOUR, MINUTE, SECOND
+from relay.base.web import Request
 from relay.deliveries.attempts import Answer
 from relay.sources.header_names import is_private
+from relay.sources.hooks import draft_of
 from relay.sources.senders.schemes import SCHEMES
 from tests.support.callers import DEFAULT_LIMITS, an_event
 from tests.support.receivers import HOOKS as URL
@@ -39,6 +42,10 @@ def test_the_secret_is_all_that_follows_the_first_colon(given):
         ("RELAY_HOOK_A", "gitea:the-secret"),
         ("RELAY_HOOK_A", "github:"),
         ("RELAY_HOOK_A", "standard:the-secret!"),
+        ("RELAY_HOOK_A", "hmac:the-secret"),
+        ("RELAY_HOOK_A", "hmac::the-secret"),
+        ("RELAY_HOOK_A", "hmac:the-secret!:x-signature"),
+        ("RELAY_HOOK_A", "hmac:Content-Type:the-secret"),
         ("RELAY_HOOK_SLACK", "github:the-secret"),
         ("RELAY_HOOK_" + "A" * 33, "github:the-secret"),
         ("RELAY_HOOK_A_PREVIOUS", "github:the-secret"),
@@ -58,6 +65,60 @@ def test_the_previous_secret_verifies_too_and_the_new_one_signs(world, previous)
     event = take(world, "github", secret="old")
     headers = world.call("GET", f"/api/events/{event['id']}/original").headers["relay-headers"]
     assert headers_from("github", b"{}", 0)["x-hub-signature-256"] in headers
+
+
+@pytest.mark.parametrize("given", ["hmac:x-sig:a:b c", " HMAC : X-Sig : a:b c\r\n"])
+def test_an_hmac_hook_names_its_header_before_its_secret(given):
+    [hook] = Settings({"RELAY_HOOK_A": given}).hooks.values()
+    assert hook == Hook("a", "hmac", "a:b c", header="x-sig")
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ("hmac:secret", "must be hmac:<header name>:<secret>, such as"),
+        ("hmac:X Sig:secret", "letters, digits and hyphens"),
+        ("hmac:CF-Ray:secret", "a header other than cf-ray"),
+    ],
+)
+def test_an_hmac_hook_that_cannot_be_read_says_what_is_wrong(given, words):
+    assert words in Settings({"RELAY_HOOK_A": given}).problems["RELAY_HOOK_A"]
+
+
+@pytest.mark.parametrize("previous", ["hmac:x-check:o:ld", "X-Check:o:ld", "o:ld"])
+def test_an_hmac_hook_rotates_and_keeps_each_webhooks_spelling(world, previous):
+    world.configure(RELAY_HOOK_HMAC_PREVIOUS=previous)
+    old = headers_from("hmac", b"{}", 0, secret="o:ld")["x-check"]
+    event = take(world, "hmac", headers={"x-check": f"sha256={old}"})
+    new = headers_from("hmac", b"{}", 0)["x-check"]
+    assert sent_on(world, event)["x-check"] == f"sha256={new}"
+
+
+def test_a_previous_secret_for_another_header_is_a_named_problem():
+    settings = Settings(HOOKS | {"RELAY_HOOK_HMAC_PREVIOUS": "hmac:x-other:old"})
+    assert "for the header x-check" in settings.problems["RELAY_HOOK_HMAC_PREVIOUS"]
+
+
+def test_a_signature_is_not_stored_under_any_name_and_still_marks_a_repeat(world):
+    signature = headers_from("hmac", b"{}", 0)["x-check"]
+    copies = {"x-copy": f"v1={signature}", "idempotency-key": signature}
+    take(world, "hmac", headers=copies)
+    assert signature.encode() not in world.db.connection.serialize()
+    assert send(world, "hmac", headers=copies).json()["repeat"] is True
+
+
+def test_a_signature_is_not_stored_by_an_object_that_still_expects_another_header():
+    request = Request("POST", "https://relay.example/hooks/a", headers_from("hmac", b"", 0))
+    outdated = Hook("a", "hmac", "an older secret", header="x-older")
+    draft = asyncio.run(draft_of(outdated, request, None, 0))
+    assert set(draft.payload.headers) == {"content-type", "idempotency-key"}
+
+
+def test_a_check_of_a_hook_that_cannot_be_read_is_503_as_a_webhook_is():
+    world = World(RELAY_HOOK_A="hmac:secret")
+    check, post = (world.call(method, "/hooks/a", by=None) for method in ("GET", "POST"))
+    assert check.status_code == 503
+    assert check.text == post.text
 
 
 @pytest.mark.parametrize("use", ["an app", "events"])

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.callers import eventually, unique
 from tests.support.sender_libraries import BODY, accepted_by_its_library, signed_by_its_library
-from tests.support.senders import HOOK_SECRETS, HOOKS, send, take
+from tests.support.senders import HOOK_SECRETS, HOOKS, headers_from, send, take
 from tests.support.workerd import Workerd
 
 
@@ -55,3 +55,20 @@ def test_a_wrong_signature_wakes_the_object_once_and_no_secret_is_kept(own):
     own.ok("POST", f"/hooks/token/{HOOK_SECRETS['token']}", {}, by=None)
     kept = own.stored_bytes() + own.log.read_bytes()
     assert [secret for secret in HOOK_SECRETS.values() if secret.encode() in kept] == []
+
+
+def test_the_signature_of_an_hmac_hook_is_not_kept(own):
+    take(own, "hmac", b"a body of its own")
+    kept = own.stored_bytes()
+    assert b"a body of its own" in kept
+    assert headers_from("hmac", b"a body of its own", 0)["x-check"].encode() not in kept
+
+
+def test_a_check_of_a_hook_does_not_reach_the_object(own):
+    def check():
+        for method in ("GET", "HEAD"):
+            for path in ("github", "token/wrong"):
+                assert own.call(method, f"/hooks/{path}", by=None).status_code == 200
+
+    eventually(lambda: not own.probe("counts")["alarmsRunning"])
+    assert own.cost(check)["calls"] == 0
