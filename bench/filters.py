@@ -66,8 +66,8 @@ def _beside_streams(bench):
     filters["The same, and each is told its place"] = [
         f"where=field_{n}=x&cursors=true" for n in range(STREAMS)
     ]
-    relay = bench.relay(probed=True, RELAY_MAX_CLIENTS=1000, **HOOKS)
-    for kilobytes, times in ((25, 100), (1000, 20)):
+    relay = bench.relay(probed=True, RELAY_MAX_CLIENTS=1000, RELAY_MAX_BYTES=0, **HOOKS)
+    for kilobytes, times in ((25, 100), (1000, 15)):
         body, cpu, written = payload_of(kilobytes), {label: [] for label in filters}, {}
 
         def post(body=body):

@@ -10,7 +10,8 @@ from bench.badday.day import BUDGETS, bad_day
 from bench.badday.named import DAYS
 from bench.harness import heading, row
 
-LIFTED_ON = 20  # a day on which Slack posts throughout, and every trouble starts at once
+# For each budget, a day on which it is what stops the callers.
+LIFTED_ON = dict(zip(BUDGETS, (20, 20, 1), strict=True))
 
 
 def calibrate():
@@ -59,7 +60,7 @@ def run_named(names):
 
 def lift_each_budget():
     """Returns whether Slack lost a post each time, which shows that the check can fail."""
-    days = {name: bad_day(LIFTED_ON, **{name: 0}) for name in BUDGETS}
+    days = {name: bad_day(seed, **{name: 0}) for name, seed in LIFTED_ON.items()}
     heading("Lifted", "Written", "Read", "MB", "Faults")
     for name, day in days.items():
         row(name, day.rows_written, day.rows_read, day.bytes / 1e6, "; ".join(day.faults()))

@@ -48,8 +48,7 @@ class Callers:
             await asyncio.sleep((at - self.relay.ms) / SECOND)
             ts = f"{at // SECOND}.{number:06}"
             served = self._served("slack", self.relay.slack(envelope(ts=ts)))
-            row = self.relay.db.rows(_IN_LAST_SLICE, f"\t{ts}\t")[0][0]
-            if not (served and row):
+            if not (served and self.relay.db.rows(_IN_LAST_SLICE, f"\t{ts}\t")[0][0]):
                 self.lost_a_bell_at = self.relay.ms
                 return
 

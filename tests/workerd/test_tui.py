@@ -75,6 +75,8 @@ def test_a_user_reads_searches_and_is_refused_the_admins_keys(relay):
             for typed, count in (
                 (f"Source:{source.upper()}", 2),
                 (f"kind:{kind}", 1),
+                (f"source:{source} Where:K=*", 0),
+                (f"source:{source} where:k=*", 1),
                 (f"{source} until:1d", 0),
                 (f"{source} OLDEST since:1h", 1),
             ):

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from typing import TypedDict
 
-HINT = "Words, source:gh,ci kind:build where:a.b=c since:7d until:2026-12-01. Empty for all."
+HINT = (
+    "Words to find, source:gh,ci kind:build where:a.b=c since:7d until:2026-12-01. Empty for all."
+)
 _WORD = re.compile(r"(?:\\.|\S)+")  # A backslash keeps a space within a condition.
 
 
