@@ -73,18 +73,21 @@ def test_conditions_on_data_go_with_words_and_pages(api):
 
 @pytest.mark.local
 def test_a_payload_that_is_not_json_has_no_fields(api):
-    sent = [send(api, "token", body).json()["id"] for body in (b"a=1", b"", b"\xff{", b"[" * 2000)]
+    bodies = (b"a=1", b"", b"\xff{", b"[" * 2000, b"payload=", b"payload=" + b"\xe9" * 800_000)
+    sent = [send(api, "token", body).json()["id"] for body in bodies]
     assert ids(api, source="token", where="a=*", after=sent[0] - 1) == []
     assert ids(api, source="token", where="a!=1", after=sent[0] - 1) == sent
 
 
 @pytest.mark.workerd
 @pytest.mark.local
-def test_a_key_is_found_however_its_sender_escaped_it(relay):
+def test_escapes_in_keys_and_values_are_read_rightly(relay):
+    """Only on workerd, since an older SQLite misreads them."""
     key = f'{unique("é")} "quoted"/'
-    body = json.dumps({key: 1}).replace("/", "\\/").encode()
+    body = json.dumps({key: 1, "nul": "a\0b"}).replace("/", "\\/").encode()
     sent = send(relay, "token", body).json()["id"]
     assert ids(relay, where=f"{key}=1", after=sent - 1) == [sent]
+    assert ids(relay, where="nul=a", after=sent - 1) == []
 
 
 @pytest.mark.parametrize(

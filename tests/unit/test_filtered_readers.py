@@ -19,6 +19,19 @@ def world():
     return World(**SETTINGS)
 
 
+@pytest.fixture
+def parsed(monkeypatch):
+    """The size of each document that is parsed by itself."""
+    sizes, fields_of = [], json_fields.fields_of
+
+    def noting(db, document, look_ups):
+        sizes.append(document.size)
+        return fields_of(db, document, look_ups)
+
+    monkeypatch.setattr(json_fields, "fields_of", noting)
+    return sizes
+
+
 def hook(world, result, size=0):
     return senders.send(world, "github", {"result": result, "notes": "x" * size}).json()["id"]
 
@@ -55,18 +68,20 @@ def test_what_a_filtered_stream_has_not_acked_is_remembered_across_evictions(wor
     assert stream.seqs == list(range(1, 71))
 
 
-def test_a_live_stream_tells_nothing_of_a_payload_to_who_may_not_read_it(world):
+def test_a_live_stream_tells_nothing_of_a_payload_to_who_may_not_read_it(world, parsed):
     world.configure(RELAY_PUBLIC="true,github")
     streams = [
         world.connect(f"/events?where=result{operator}failed&cursors=true", by=reader)
         for operator in ("=", "!=")
         for reader in ("user", None)
     ]
+    hook(world, "passed")
+    assert parsed == []
     admins = world.connect(FAILED, by="admin")
     for result in ("failed", "passed", "failed"):
         hook(world, result)
         world.evict()
-    assert admins.seqs == [1, 3]
+    assert admins.seqs == [2, 4]
     assert [each.seqs for each in streams] == [[]] * 4
     assert world.call("GET", FAILED, by=None).status_code == 403
 
@@ -97,13 +112,9 @@ def test_a_stream_that_is_behind_when_payloads_are_erased_is_made_to_resume(worl
     assert stream.closed == Close.OVERFLOW
 
 
-def test_a_payload_is_parsed_once_for_all_who_wait(world, receivers, monkeypatch):
+def test_a_payload_is_parsed_once_for_all_who_wait(world, receivers, parsed, monkeypatch):
     subscribed(world, receivers)
     streams = [world.connect(f"/events?where=field{n % 40}!=x", by="admin") for n in range(100)]
-    parsed, fields_of = [], json_fields.fields_of
-    monkeypatch.setattr(
-        json_fields, "fields_of", lambda *each: parsed.append(1) or fields_of(*each)
-    )
     monkeypatch.setattr(contents.Contents, "_read_together", None)
     posted = hook(world, "failed")
     world.wait(MINUTE)
@@ -167,6 +178,53 @@ def test_what_was_judged_before_its_erasure_is_not_lost_to_it(world, receivers):
     world.ok("POST", f"/api/apps/{app.id}/deliveries/retry")
     world.wait(MINUTE)
     assert (receivers.seqs("200"), counts(world, app)) == ([failed], (0, 0))
+
+
+@pytest.mark.parametrize("operation", ["replay", "restore"])
+def test_nor_is_it_lost_to_a_replay_or_a_restore(world, receivers, operation):
+    app = subscribed(world, receivers)
+    receivers.instead["200"] = "400"
+    failed = [hook(world, result) for result in ("failed", "passed", "failed")][::2]
+    world.wait(DAY + 2 * HOUR)
+    if operation == "replay":
+        replayed = world.operate(world.subscription(app), "replay", {"since": "7d"})
+        assert "cannot be judged" in replayed["notice"]
+    else:
+        records, world.db = backups.export(world), World().db
+        world.evict()
+        backups.restore(world, records)
+    receivers.instead.clear()
+    assert counts(world, app) == (0, 2)
+    world.ok("POST", f"/api/apps/{app.id}/deliveries/retry")
+    world.wait(MINUTE)
+    assert (sorted(receivers.seqs("200")), counts(world, app)) == (failed, (0, 0))
+
+
+def test_one_callers_streams_may_name_only_so_many_fields(world):
+    def opening(field, by="admin"):
+        return world.call(
+            "GET", f"/events?where={field}=x", by=by, headers={"upgrade": "websocket"}
+        )
+
+    assert {opening(f"f{n}.0.0.0.0").status_code for n in (*range(6), 0)} == {101}
+    refused = opening("f6.0.0.0.0")
+    assert (refused.status_code, "100 fields" in refused.text) == (503, True)
+    assert opening("f6.0.0.0.0", by="user").status_code == 101
+    world.connections[1].leave()
+    assert opening("f6.0.0.0.0").status_code == 101
+
+
+def test_a_step_of_pruning_parses_a_bounded_number_of_bytes(world, receivers, parsed):
+    apps = [subscribed(world, receivers, paused=True) for _ in range(5)]
+    for _ in range(20):
+        hook(world, "failed", 500_000)
+    world.wait(MINUTE)
+    step = {"older_than": "0s", "source": "github", "after": 0}
+    while step["after"] is not None:
+        parsed.clear()
+        step["after"] = world.ok("POST", "/api/events/prune", step)["next"]
+        assert sum(parsed) < 2 * contents.STEP_BYTES
+    assert {counts(world, app) for app in apps} == {(0, 20)}
 
 
 def test_pruning_counts_only_the_matches_as_lost(world, receivers):

@@ -1,6 +1,7 @@
 """Filters as the fields of a query."""
 
 import time
+from collections.abc import Mapping
 
 from relay.base.times import SECOND, format_time, parse_moment
 from relay_client.errors import Misconfigured
@@ -20,6 +21,8 @@ def names_in(**filters: OneOrMore) -> dict[str, str]:
 
 def content_in(q: str | None, where: OneOrMore) -> Json:
     conditions = [where] if isinstance(where, str) else list(where or ())
+    if isinstance(where, Mapping) or not all(isinstance(each, str) for each in conditions):
+        raise Misconfigured('where must be a string or a list of them, such as "action=opened".')
     if not all(each.strip() for each in conditions):
         raise Misconfigured("where has an empty condition. To take every event, leave it out.")
     return {"q": q, "where": conditions or None}

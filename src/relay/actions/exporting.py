@@ -11,13 +11,13 @@ from relay.actions.action import action
 from relay.auth.callers import ADMINS, Caller
 from relay.auth.keys import identity_fingerprint
 from relay.base.errors import Conflict
-from relay.base.fields import matching
+from relay.base.fields import MAX_INTEGER, matching
 from relay.base.jsontext import Json
-from relay.base.logs import EVERYTHING, Count, Filter, Head
+from relay.base.logs import EVERYTHING, Count
 from relay.base.records import StoredEvent
 from relay.base.times import format_optional_time, format_time
 from relay.budget.rule import READING
-from relay.deliveries.counting import Counts
+from relay.deliveries.counting import BoundedCounter, Counts
 from relay.deliveries.subscription import State, Subscription
 from relay.hub import Hub
 from relay.sources.backup import END, HEADER, MAX_EPOCHS, VERSION
@@ -102,12 +102,14 @@ def _principals(hub: Hub, done: int, last_id: int) -> tuple[list[Json], int | No
 def _subscriptions(hub: Hub, after: int, last_id: int) -> tuple[list[Json], int | None]:
     subscriptions = hub.queue.subscriptions.oldest_first(after, SUBSCRIPTIONS_PAGE)
     count_gone = cache(hub.queue.deliveries.count_gone)
+    counter = BoundedCounter(hub.db, shares=1)
 
     def lost(each: Subscription, counts: Counts) -> Json:
         if each.topic.log is not hub.events.name:  # Only events are backed up.
             count = counts.pending.plus(counts.dead)
         else:
             count = count_gone(each.app).get(each.id, Count()) if each.tally.dead else Count()
+            count = count.plus(_count_unjudged(hub, each, counter))
         return {"lost": count.matches, "lost_more": count.more}
 
     records = [
@@ -129,6 +131,17 @@ def _subscriptions(hub: Hub, after: int, last_id: int) -> tuple[list[Json], int 
         for each, counts in zip(subscriptions, hub.queue.count(subscriptions), strict=True)
     ]
     return records, subscriptions[-1].id if len(subscriptions) == SUBSCRIPTIONS_PAGE else None
+
+
+def _count_unjudged(hub: Hub, subscription: Subscription, counter: BoundedCounter) -> Count:
+    if not subscription.topic.where:
+        return Count()
+    ledger, total = hub.queue.open(subscription), Count()
+    rows = hub.queue.deliveries.ranges_between(hub.events.name, 1, MAX_INTEGER, subscription.id)
+    for span in (ledger.backlog, *(row.span for row in rows if row.span)):
+        if unjudged := ledger.unjudged_in(span):
+            total = total.plus(counter.count(hub.events, unjudged))
+    return total
 
 
 def _events(hub: Hub, after: int, last_id: int) -> tuple[list[Json], int | None]:
@@ -178,13 +191,6 @@ class _Undelivered:
         if self._ranges and (head := hub.events.head(event_id)):
             near = [(key, span.wanted) for key, span in self._ranges if span.holds(head)]
             hub.events.read_ahead(head, [wanted for _, wanted in near])
-            owed |= {key for key, wanted in near if self._may_match(wanted, head)}
+            owed |= {key for key, wanted in near if hub.events.matches(wanted, head)}
         for subscription in sorted(filter(self._exists, owed)):
             yield {"type": "undelivered", "event": event_id, "subscription": subscription}
-
-    def _may_match(self, wanted: Filter, head: Head) -> bool:
-        log = self._hub.events
-        if log.matches(wanted, head):
-            return True
-        of_its_source = wanted.within(Filter.of(head.source, None))
-        return log.last_unjudged(of_its_source, head.id - 1) >= head.id

@@ -1,6 +1,8 @@
 """Deleting old events in steps, for an admin and for RELAY_EVENT_DAYS."""
 
+from bisect import bisect_right
 from dataclasses import dataclass
+from itertools import accumulate
 
 from relay.actions.action import action
 from relay.auth.callers import ADMINS, Caller
@@ -11,9 +13,11 @@ from relay.budget.rule import BULK
 from relay.deliveries import upkeep
 from relay.hub import Hub
 from relay.sources.api import SOURCE_FILTER
+from relay.store.contents import STEP_BYTES
 from relay.store.topics import SCAN_STEP, Span
 
 STEP = 250  # events
+LEAST_JUDGED = 8 * 1024  # bytes, that judging even the smallest event counts as
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,13 @@ def prune_expired(hub: Hub) -> None:
 
 def _affordable(hub: Hub, heads: list[Head]) -> list[Head]:
     last = upkeep.end_of_step(hub.queue, heads[0].id, heads[-1].id) if heads else 0
-    return [head for head in heads if head.id <= last]
+    heads = [head for head in heads if head.id <= last]
+    if judges := hub.queue.dispatchers[hub.events.name].count_on_content():
+        # Each of those subscriptions may have to read an event, to know whether it loses it.
+        sizes = hub.payloads.sizes(head.id for head in heads)
+        work = accumulate(judges * max(LEAST_JUDGED, sizes.get(head.id, 0)) for head in heads)
+        return heads[: max(1, bisect_right(list(work), STEP_BYTES))]
+    return heads
 
 
 def _prune(hub: Hub, heads: list[Head]) -> None:

@@ -1,6 +1,7 @@
 """Subscribing, and operating a subscription."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from relay.actions.action import Accepted, Created, action
 from relay.actions.announcing import announce
@@ -121,7 +122,9 @@ def subscribe(
         new = new._replace(cursor=min(log.latest, _start(hub, new, after, since)))
     added = hub.queue.add(new)
     _announce(hub, who, "added", added)
-    return Created(_describe(hub, added))
+    may_mean_a_hook = topic.where and not source and hub.hook_sources.reserved
+    notice = "Without a source, it gets no hook's events. To get those, name the hook."
+    return Created(_describe(hub, added, notice if may_mean_a_hook else None))
 
 
 def _as_existing(
@@ -290,24 +293,30 @@ def replay_subscription(
     ledger = hub.queue.open(stored)
     end = last_before(ledger.log, until(hub.clock.now)) if until else ledger.log.latest
     asked = Range(_start(hub, stored, after, since), end, ledger.wanted)
-    span = asked._replace(through=min(end, ledger.backlog.after))
+    passed = asked._replace(through=min(end, ledger.backlog.after))
+    # What a `where` can no longer judge has been accounted for, and stays as it is.
+    spans = ledger.expiry.divide(passed).sendable
 
-    def apply(ledger: Ledger) -> None:
+    def apply(span: Range, ledger: Ledger) -> None:
         ledger.release_from_ranges(span)
         ledger.add_pending(span)
 
     def store() -> None:
-        hub.queue.change(sid, apply)
-        if any(stored.tally):
-            hub.jobs.start(Verb.RELEASE, id, sid, span=span)
+        for span in spans:
+            hub.queue.change(sid, partial(apply, span))
+            if any(stored.tally):
+                hub.jobs.start(Verb.RELEASE, id, sid, span=span)
 
-    if not span.is_empty:
-        hub.db.transaction(store)
+    hub.db.transaction(store)
     _announce(hub, who, "replayed", stored)
     saved = require_subscription(hub, id, sid)
-    if ledger.from_first_match(asked).is_empty:
-        return Accepted(_describe(hub, saved, "Nothing that can still be sent matches that."))
-    return Accepted(_describe(hub, saved, why_waiting(saved)))
+    left_out = "Events whose payloads were erased cannot be judged, and are left out."
+    notices = [left_out if ledger.unjudged_in(asked) else None]
+    if all(ledger.from_first_match(each).is_empty for each in ledger.expiry.divide(asked).sendable):
+        notices.append("Nothing that can still be sent matches that.")
+    else:
+        notices.append(why_waiting(saved))
+    return Accepted(_describe(hub, saved, *notices))
 
 
 @action(ADMINS, SAFETY, APP_ID, _SID)

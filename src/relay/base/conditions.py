@@ -10,6 +10,7 @@ MAX_NUMBERS = 4  # in a path. Each is looked up both as a place in a list and as
 _EXAMPLE = "A right one is ref=refs/heads/main, or sender.type!=Bot"
 _CHARACTER = re.compile(r"\\.|.", re.DOTALL)
 _NUMBER = re.compile(r"0|[1-9][0-9]{0,8}")
+_JOINED = re.compile(r"(,|&&|\|\||\s(and|or)\s).*=", re.IGNORECASE)
 _QUOTES = "\"'\u201c\u201d\u2018\u2019"
 
 Path = tuple[str, ...]
@@ -72,6 +73,8 @@ def _parse(characters: Characters) -> Condition:
     if after[:1] == ["="] or field[-1:] in (["<"], [">"], ["~"], ["!"]):
         raise ValueError("the only operators are = and !=")
     values = [_trimmed(each) for each in _split(after, ",")]
+    if _JOINED.search("".join(each if len(each) == 1 else "_" for each in after)):
+        raise ValueError("it looks like two conditions. Give each by itself, or write \\= for =")
     text = "".join(field) + ("!=" if is_negated else "=") + ",".join(map("".join, values))
     return Condition(text, _path(field), is_negated, tuple(map(_choice, values)))
 

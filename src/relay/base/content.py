@@ -16,8 +16,7 @@ class Excerpt(NamedTuple):
     size: int  # of all that had to be read for it, in bytes
     text: str | None  # what `q` searches, folded
     fields: Mapping[Path, Value]
-    is_from_hook: bool
-    is_erased: bool
+    is_erased: bool  # its payload
 
     def suffices_for(self, content: "Content") -> bool:
         has_text = self.text is not None or not content.words
@@ -34,8 +33,13 @@ class Content(NamedTuple):
         content = cls(words_in(q or ""), tuple(where or ()))
         return content if content.words or content.where else None
 
+    @property
+    def shuns_hooks(self) -> bool:
+        """Their payloads must not even be parsed for it, since the time would tell of them."""
+        return bool(self.where) and not self.sees_payloads
+
     def accepts(self, event: Excerpt) -> bool:
-        if self.where and event.is_from_hook and (event.is_erased or not self.sees_payloads):
+        if self.where and event.is_erased:
             return False
         return all(word in (event.text or "") for word in self.words) and all(
             each.holds(event.fields[each.path]) for each in self.where

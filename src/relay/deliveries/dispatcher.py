@@ -144,7 +144,10 @@ class Dispatcher:
     # What it knows
 
     def has_any(self) -> bool:
-        return bool(self._caught_up().registrations)
+        return bool(self._state().registrations)
+
+    def count_on_content(self) -> int:
+        return sum(each.asked.content is not None for each in self._state().registrations.values())
 
     def knows(self, subscription: Subscription) -> bool:
         return subscription.id in self._caught_up().registrations

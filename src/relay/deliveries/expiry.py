@@ -11,6 +11,10 @@ class Parts(NamedTuple):
     kept: Range  # as old as the lost, but from other sources
     rest: Range
 
+    @property
+    def sendable(self) -> list[Range]:
+        return [each for each in (self.kept, self.rest) if not each.is_empty]
+
 
 class Expiry(NamedTuple):
     """No entry up to `through` can be sent any more.
@@ -21,7 +25,7 @@ class Expiry(NamedTuple):
 
     through: int
     reason: Reason
-    hooks: frozenset[str] | None = None
+    hooks: frozenset[str] | None = None  # None where every entry expires
 
     def covers(self, seq: int | None) -> bool:
         """For an entry that has been attempted."""
@@ -40,10 +44,6 @@ class Expiry(NamedTuple):
             Range(span.after, boundary, span.wanted.without(Filter(self.hooks))),
             span._replace(after=boundary),
         )
-
-    def leaves_any_of(self, span: Range) -> bool:
-        _, kept, rest = self.divide(span)
-        return not (kept.is_empty and rest.is_empty)
 
 
 _EMPTY = Range(0, 0, NOTHING)

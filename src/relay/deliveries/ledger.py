@@ -67,8 +67,11 @@ class Ledger:
         return next((row for row in rows if (row.last_error or "").startswith(reason)), None)
 
     def count(self, span: Range, limit: int = COUNTED_AT_DEATH) -> Count:
-        parts = self._countable(span)
-        return reduce(Count.plus, (self.log.count(each.wanted, *each[:2], limit) for each in parts))
+        counts = (
+            self.log.count(each.wanted, each.after, each.through, limit)
+            for each in self._countable(span)
+        )
+        return reduce(Count.plus, counts)
 
     def _countable(self, span: Range) -> Sequence[Range]:
         """What a `where` can no longer judge counts, since it may have matched."""
@@ -91,7 +94,14 @@ class Ledger:
         return None
 
     def _has_expired(self, row: Delivery) -> bool:
-        return not self.expiry.leaves_any_of(row.span) if row.span else self.expiry.covers(row.seq)
+        if row.span:
+            return not self.expiry.divide(row.span).sendable
+        return self.expiry.covers(row.seq)
+
+    def unjudged_in(self, span: Range) -> Range | None:
+        """What its `where` can no longer judge."""
+        lost = self.expiry.divide(span).lost if span.wanted.has_where else None
+        return None if lost is None or lost.is_empty else lost
 
     def from_first_match(self, span: Range) -> Range:
         if span.is_empty or not self.expiry.divide(span).lost.is_empty:
@@ -256,8 +266,7 @@ class Ledger:
 
         def unexpired_among(span: Range) -> int:
             """The others are recorded as expired, as in any change."""
-            _, kept, rest = self.expiry.divide(span)
-            return among(kept) + among(rest)
+            return sum(map(among, self.expiry.divide(span).sendable))
 
         untried = unexpired_among(self.backlog)
         for row in rows:
@@ -267,7 +276,7 @@ class Ledger:
                 untried += unexpired_among(row.span)
             else:
                 held, had = sum(map(among, self._countable(row.span))), row.entries
-                if row.span.wanted.has_where:  # Payloads may have been erased since its count.
+                if self.unjudged_in(row.span):  # Those may have been erased since its count.
                     had = self.count(row.span)
                 left = had._replace(matches=max(0, had.matches - held))
                 self.put(row, row._replace(entries=left) if left else None)

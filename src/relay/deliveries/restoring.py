@@ -34,13 +34,15 @@ def _begun(ledger: Ledger, head: Head) -> Delivery:
 def _extended(ledger: Ledger, run: Delivery, head: Head) -> Delivery | None:
     assert run.span
     added = Range(run.span.through, head.id, run.span.wanted)
+    # An event whose payload is erased matched while it had one. Only its own record can say so.
+    if ledger.unjudged_in(run.span._replace(through=head.id)):
+        return None
     if not added.holds(head) or ledger.count(added, limit=1) != Count(1):
         return None
     return run._replace(span=run.span._replace(through=head.id), entries=run.entries.plus(Count(1)))
 
 
 def _put(ledger: Ledger, stored: Delivery | None, run: Delivery | None) -> None:
-    # A record of one entry is sent without being judged, so a `where` keeps its range.
-    if run and run.span and run.entries.matches == 1 and not (stored or run.span.wanted.has_where):
+    if run and run.span and run.entries.matches == 1 and not stored:
         run = run._replace(seq=run.span.through, span=None)
     ledger.put(stored, run)

@@ -52,7 +52,7 @@ def count_outside(queue: Queue, app: str, scope: Scope | None) -> Count:
         total = total.plus(Count(singles))
         for span in (ledger.backlog, *(row.span for row in rows if row.span)):
             outside = span._replace(wanted=span.wanted.without(allowed))
-            for part in ledger.expiry.divide(outside)[1:]:
+            for part in ledger.expiry.divide(outside).sendable:
                 total = total.plus(counter.count(ledger.log, part))
     return total
 

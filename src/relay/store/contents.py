@@ -1,6 +1,6 @@
 """Reads inside events, for `q` and `where`. It scans, since an index would cost rows to write."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from relay.base import jsontext
@@ -17,7 +17,7 @@ STEP_BYTES = 8 * 1024 * 1024  # A step ends soon after these, or after SCAN_STEP
 CHUNK = 64  # events in one statement
 # A larger event or payload is left out of its chunk, and read alone. Only the former enters Python.
 SMALL_EVENT, SMALL_PAYLOAD = 4 * 1024, 64 * 1024
-_ANY_SIZE = 2**31
+_ANY_SIZE, _NO_DOCUMENT = 2**31, -1
 
 _GITHUBS_FIELD = "payload"  # which holds the JSON, where a webhook is sent as a form
 
@@ -26,13 +26,13 @@ _SIZE = "length(CAST(events.json AS BLOB))"
 _SEARCHED = """source || ' ' || kind || ' ' || (events.json ->> 'subject') || ' '
                || (events.json ->> 'summary') || ' '
                || coalesce(events.json ->> '$.data.text', '')"""
-# ?1 is the largest event whose text is wanted, and ?2 the largest payload, or -1 for no document.
+# ?1 is the largest event whose text is wanted, and ?2 the largest payload, or _NO_DOCUMENT.
 _EVENTS = f"""
     SELECT events.id, source, {_SIZE} AS size, length(body) AS payload_size,
            iif({_SIZE} <= ?1, {_SEARCHED}, NULL) AS searched,
            CASE WHEN length(body) <= ?2 THEN body
                 WHEN ?2 >= 0 AND payloads.event IS NULL THEN events.json -> 'data' END AS raw"""
-_PAYLOADS = "LEFT JOIN payloads ON ?2 IS NOT NULL AND payloads.event = events.id"
+_PAYLOADS = "LEFT JOIN payloads ON ?2 >= 0 AND payloads.event = events.id"
 _ONE = f"{_EVENTS} FROM events {_PAYLOADS} WHERE events.id = ?3"
 _LISTED = f"""{_EVENTS} FROM json_each(?3) AS listed
               CROSS JOIN events ON events.id = listed.value {_PAYLOADS}"""
@@ -79,7 +79,7 @@ class Contents:
         return last
 
     def _read_alone(self, event_id: int, needs: _Needs) -> Excerpt:
-        sizes = (_ANY_SIZE if needs.text else 0, -1 if needs.look_ups else None)
+        sizes = (_ANY_SIZE if needs.text else 0, 0 if needs.look_ups else _NO_DOCUMENT)
         [row] = self._db.query(f"SELECT {_COLUMNS} FROM ({_ONE})", *sizes, event_id)
         excerpt = self._excerpt_in(row)
         if not needs.look_ups:
@@ -89,16 +89,19 @@ class Contents:
 
     def _document(self, event_id: int, *, has_payload: bool) -> Body:
         if has_payload:
-            return self._payloads.body(event_id).unwrapped(_GITHUBS_FIELD)
+            payload = self._payloads.body(event_id)
+            document = payload.unwrapped(_GITHUBS_FIELD)
+            # Only bytes that are not UTF-8 make a form grow, perhaps past what SQL will take.
+            return document if document.size <= payload.size else payload
         return self._db.blob(
             "SELECT CAST(json -> 'data' AS BLOB) FROM events WHERE id = ?", event_id
         )
 
     def _excerpt_in(self, row: Row) -> Excerpt:
         event_id, source, size, payload_size, searched = row[:5]
-        is_from_hook = source in self._hook_sources()
-        text, is_erased = searched and folded(searched), is_from_hook and payload_size is None
-        return Excerpt(event_id, size + (payload_size or 0), text, {}, is_from_hook, is_erased)
+        is_erased = payload_size is None and source in self._hook_sources()
+        text = searched and folded(searched)
+        return Excerpt(event_id, size + (payload_size or 0), text, {}, is_erased)
 
     # Many
 
@@ -106,52 +109,59 @@ class Contents:
         """One step. The bytes that it reads are charged as rows."""
         content, topics = wanted.content, wanted.by_topic
         assert content
-        if content.where and not content.sees_payloads:
+        if content.shuns_hooks:
             topics = topics.without(Filter(frozenset(self._hook_sources())))
         ids: list[int] = []
-        asked, rows_left, bytes_read = min(limit, CHUNK), SCAN_STEP, 0
-
-        def has_enough() -> bool:
-            return len(ids) == limit or bytes_read >= size
-
-        while span.start != span.end and rows_left and not has_enough():
-            chunk, through = self._chunk(topics, content, span, asked)
-            bytes_read += sum(each.size for each in chunk if isinstance(each, Excerpt))
-            for each in chunk:
-                is_alone = isinstance(each, int)
-                event = self.excerpt(each, [content]) if isinstance(each, int) else each
-                bytes_read += event.size if is_alone else 0
-                ids += [event.id] if content.accepts(event) else []
-                if len(ids) == limit or (is_alone and has_enough()):
-                    through = event.id
-                    break
-            # A short chunk means that the index has done its own step's reading.
-            rows_left = rows_left - asked if len(chunk) == asked else 0
-            span, asked = Span(through, span.end), min(4 * asked, CHUNK, rows_left)
+        reached, bytes_read = span.start, 0
+        for reached, event in self._candidates(topics, content, span, first_chunk=limit):
+            if event:
+                bytes_read += event.size
+                ids += [reached] if content.accepts(event) else []
+            if len(ids) == limit or bytes_read >= size:
+                break
         self._db.count_scanned(bytes_read)
-        return Found(ids, span.start)
+        return Found(ids, reached)
+
+    def _candidates(
+        self, topics: Filter, content: Content, span: Span, first_chunk: int
+    ) -> Iterator[tuple[int, Excerpt | None]]:
+        """Each with its id, and after each chunk how far that reached. Chunks grow, so that a
+        search for one match parses little.
+        """
+        asked, left = min(first_chunk, CHUNK), SCAN_STEP
+        while left and span.start != span.end:
+            chunk, through = self._chunk(topics, content, span, asked)
+            for each in chunk:
+                is_whole = each.suffices_for(content)
+                yield each.id, each if is_whole else self.excerpt(each.id, [content])
+            yield through, None
+            if len(chunk) < asked:  # That is the end, or the index has done its own step's reading.
+                return
+            span, left = Span(through, span.end), left - asked
+            asked = min(4 * asked, CHUNK, left)
 
     def _chunk(
         self, topics: Filter, content: Content, span: Span, limit: int
-    ) -> tuple[Sequence[Excerpt | int], int]:
-        """The next candidates, and how far they reach. One that must be read alone is its id."""
+    ) -> tuple[list[Excerpt], int]:
         if topics == EVERYTHING and abs(span.end - span.start) > 1:
             chunk = self._read_together(content, span.sql(_IN_SPAN), *span, limit)
-            last = chunk[-1] if len(chunk) == limit else span.end
-            return chunk, last if isinstance(last, int) else last.id
+            return chunk, chunk[-1].id if len(chunk) == limit else span.end
         ids, through = self._index.find(topics, span, limit)
-        if not ids or (self._last and ids == [self._last.id]):
-            return ids, through
-        return self._read_together(content, _LISTED, jsontext.dump(ids)), through
+        if self._last and ids == [self._last.id]:
+            return [self._last], through
+        return self._read_together(content, _LISTED, jsontext.dump(ids)) if ids else [], through
 
-    def _read_together(self, content: Content, events: str, *which: Value) -> list[Excerpt | int]:
+    def _read_together(self, content: Content, events: str, *which: Value) -> list[Excerpt]:
+        """The excerpt of a large event, or of a payload that is large or is a form, lacks parts."""
         needs = _Needs.of([content])
-        sizes = (SMALL_EVENT if needs.text else 0, SMALL_PAYLOAD if needs.look_ups else None)
+        sizes = (
+            SMALL_EVENT if needs.text else 0,
+            SMALL_PAYLOAD if needs.look_ups else _NO_DOCUMENT,
+        )
         sql = json_fields.select(_COLUMNS, events, 3 + len(which), len(needs.look_ups))
-        chunk: list[Excerpt | int] = []
+        chunk = []
         for row in self._db.query(sql, *sizes, *which, *(each for _, each in needs.look_ups)):
-            is_json, excerpt = row[5], self._excerpt_in(row)
-            if is_json:
-                excerpt = excerpt._replace(fields=json_fields.fields_in(row[6:], needs.look_ups))
-            chunk.append(excerpt if excerpt.suffices_for(content) else excerpt.id)
+            is_json, found = row[5], row[6:]
+            fields = json_fields.fields_in(found, needs.look_ups) if is_json else {}
+            chunk.append(self._excerpt_in(row)._replace(fields=fields))
         return chunk

@@ -30,7 +30,7 @@ from relay.store.topics import Found, Span, TopicIndex
 # The newest events, whose heads are read once and then kept. Counters lag by this many at most.
 TAIL = 1000
 MAX_PRUNED_TOPICS = 1000  # Past this, any stream from before a pruning is told of a gap.
-COUNTED_BYTES = STEP_BYTES // 4  # for one count with `q` or `where`, which screens ask for often
+COUNTED_BYTES = STEP_BYTES // 8  # for one count with `q` or `where`, which screens ask for often
 
 # An event's `payload` is not in its stored text, so that erasing one rewrites nothing.
 _TEXT = """substr(events.json, 1, length(events.json) - 1) || ',"payload":'
@@ -195,6 +195,7 @@ class EventLog:
         return len(rows) == MAX_PRUNED_TOPICS or any(matching)
 
     def last_unjudged(self, wanted: Filter, after: int = 0) -> int:
+        """Payloads are erased oldest first, so it lies before the first that is kept."""
         if not (wanted.content and wanted.has_where and wanted.content.sees_payloads):
             return after
         of_hooks = wanted.by_topic.within(Filter(frozenset(self._hook_sources())))
@@ -214,18 +215,21 @@ class EventLog:
         return head is not None and wanted.matches(head.source, head.kind)
 
     def matches(self, wanted: Filter, head: Head) -> bool:
-        if not wanted.matches(head.source, head.kind):
+        if not self._could_match(wanted, head):
             return False
         content = wanted.content
         return not content or content.accepts(self.contents.excerpt(head.id, [content]))
 
     def read_ahead(self, head: Head, filters: Collection[Filter]) -> int:
         contents = [
-            each.content
-            for each in filters
-            if each.content and each.matches(head.source, head.kind)
+            each.content for each in filters if each.content and self._could_match(each, head)
         ]
         return self.contents.excerpt(head.id, contents).size if contents else 0
+
+    def _could_match(self, wanted: Filter, head: Head) -> bool:
+        if wanted.content and wanted.content.shuns_hooks and head.source in self._hook_sources():
+            return False
+        return wanted.matches(head.source, head.kind)
 
     def head(self, seq: int) -> Head | None:
         rows = self._db.query("SELECT id, received_at, source, kind FROM events WHERE id = ?", seq)

@@ -13,11 +13,15 @@ from relay.store.database import Database, Row
 
 AT_ONCE = 90  # look-ups, since a statement has at most 100 parameters and 100 columns
 
-_COLUMN = f"""CASE json_type(document, ?{{0}})
-                WHEN 'null' THEN {NotText.NULL:d}
-                WHEN 'object' THEN {NotText.CONTAINER:d} WHEN 'array' THEN {NotText.CONTAINER:d}
-                WHEN 'text' THEN substr(document ->> ?{{0}}, 1, {MAX_CONDITION})
-                ELSE substr(document -> ?{{0}}, 1, {MAX_CONDITION}) END"""
+# A value is cut where it is longer than any condition. As text, it would also end at a NUL.
+_LONGEST = 4 * MAX_CONDITION  # bytes
+_COLUMN = f"""
+    CASE json_type(document, ?{{0}})
+    WHEN 'null' THEN {NotText.NULL:d}
+    WHEN 'object' THEN {NotText.CONTAINER:d} WHEN 'array' THEN {NotText.CONTAINER:d}
+    WHEN 'text'
+      THEN coalesce(CAST(substr(CAST(document ->> ?{{0}} AS BLOB), 1, {_LONGEST}) AS TEXT), '')
+    ELSE substr(document -> ?{{0}}, 1, {_LONGEST}) END"""
 _KEY_ESCAPES = {code: f"\\u{code:04x}" for code in (*range(32), ord('"'))} | {ord("\\"): "\\\\"}
 
 LookUp = tuple[Path, str]  # a path, and one way to spell it for SQLite

@@ -42,6 +42,14 @@ class Payloads:
         """Of a payload that is stored."""
         return self._db.blob("SELECT body FROM payloads WHERE event = ?", event_id)
 
+    def sizes(self, event_ids: Iterable[int]) -> dict[int, int]:
+        rows = self._db.query(
+            """SELECT event, length(body) FROM payloads
+               WHERE event IN (SELECT value FROM json_each(?))""",
+            jsontext.dump(sorted(event_ids)),
+        )
+        return {row[0]: row[1] for row in rows}
+
     def part(self, event_id: int, start: int, length: int) -> bytes | None:
         rows = self._db.query(
             "SELECT hex(substr(body, ?, ?)) FROM payloads WHERE event = ?",

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from relay.base.conditions import Path, is_number
 from relay.base.errors import Unavailable
 from relay.base.settings import Settings
 from relay.base.times import SECOND
@@ -21,6 +22,8 @@ ALL_WINDOWS_BYTES = 24_000_000
 SMALLEST_WINDOW, LARGEST_WINDOW = 16_000, 160_000  # 64 bells fit in half of the smallest
 ONE_CLIENT_BYTES_PER_SEC, ALL_CLIENTS_BYTES_PER_SEC = 1_000_000, 4_000_000
 BURST = 2 * SECOND
+# In the `where` of all of one caller's streams. Each is looked up while a poster waits.
+MAX_FIELDS = 100
 
 
 def window_bytes(settings: Settings) -> int:
@@ -60,16 +63,30 @@ class ConnectionLimits:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._open: Counter[tuple[object, ...]] = Counter()
+        self._fields: dict[str, Counter[Path]] = {}  # by principal
 
     def add(self, stream: Stream, change: int) -> None:
         for limit in _limits(stream, max_clients=0):
             self._open[limit.counted] += change
+        if stream.framing.wanted.has_where:
+            self._fields[stream.principal] = self._fields_with(stream, change)
+
+    def _fields_with(self, stream: Stream, change: int) -> Counter[Path]:
+        content = stream.framing.wanted.content
+        own = Counter({each.path: change for each in content.where} if content else {})
+        return self._fields.get(stream.principal, Counter()) + own
 
     def require_room(self, stream: Stream) -> None:
         max_clients = self._settings.max_clients if stream.principal else 0
         for limit in _limits(stream, max_clients):
             if self._open[limit.counted] >= limit.most:
                 raise Unavailable(limit.refusal)
+        fields = self._fields_with(stream, 1) if stream.framing.wanted.has_where else ()
+        if sum(2 ** sum(map(is_number, path)) for path in fields) > MAX_FIELDS:
+            raise Unavailable(
+                f"Your streams have reached the limit of {MAX_FIELDS} fields in `where`, "
+                "of which one with numbers counts as several. Close some."
+            )
 
 
 def _limits(stream: Stream, max_clients: int) -> Iterator[_Limit]:
