@@ -14,31 +14,42 @@ from relay.store.payloads import Payloads
 from relay.store.topics import SCAN_STEP, Found, Span, TopicIndex
 
 STEP_BYTES = 8 * 1024 * 1024  # A step ends soon after these, or after SCAN_STEP events.
-CHUNK = 64  # events in one statement
+SEARCHED_AT_ONCE, PARSED_AT_ONCE = 250, 64  # events in one statement, for `q` alone and for `where`
 # A larger event or payload is left out of its chunk, and read alone. Only the former enters Python.
-SMALL_EVENT, SMALL_PAYLOAD = 4 * 1024, 64 * 1024
-_ANY_SIZE, _NO_DOCUMENT = 2**31, -1
+SMALL_EVENT, SMALL_PAYLOAD = 2 * 1024, 64 * 1024
+_ANY_SIZE = 2**31
 
 _GITHUBS_FIELD = "payload"  # which holds the JSON, where a webhook is sent as a form
 
-_COLUMNS = "id, source, size, payload_size, searched"
+_COLUMNS = "id, source, size, searched, payload_size"
 _SIZE = "length(CAST(events.json AS BLOB))"
 _SEARCHED = """source || ' ' || kind || ' ' || (events.json ->> 'subject') || ' '
                || (events.json ->> 'summary') || ' '
                || coalesce(events.json ->> '$.data.text', '')"""
-# ?1 is the largest event whose text is wanted, and ?2 the largest payload, or _NO_DOCUMENT.
-_EVENTS = f"""
-    SELECT events.id, source, {_SIZE} AS size, length(body) AS payload_size,
-           iif({_SIZE} <= ?1, {_SEARCHED}, NULL) AS searched,
-           CASE WHEN length(body) <= ?2 THEN body
-                WHEN ?2 >= 0 AND payloads.event IS NULL THEN events.json -> 'data' END AS raw"""
-_PAYLOADS = "LEFT JOIN payloads ON ?2 >= 0 AND payloads.event = events.id"
-_ONE = f"{_EVENTS} FROM events {_PAYLOADS} WHERE events.id = ?3"
-_LISTED = f"""{_EVENTS} FROM json_each(?3) AS listed
-              CROSS JOIN events ON events.id = listed.value {_PAYLOADS}"""
-_IN_SPAN = f"""{_EVENTS} FROM events {_PAYLOADS}
-               WHERE events.id {{beyond}} ?3 AND events.id {{within}} ?4
-               ORDER BY events.id {{order}} LIMIT ?5"""
+# ?1 is the largest event whose text is wanted, and ?2 the largest payload.
+_TEXT = f"events.id, source, {_SIZE} AS size, iif({_SIZE} <= ?1, {_SEARCHED}, NULL) AS searched"
+_DOCUMENT = """length(body) AS payload_size,
+               CASE WHEN length(body) <= ?2 THEN body
+                    WHEN payloads.event IS NULL THEN events.json -> 'data' END AS raw"""
+
+
+class _Events(NamedTuple):
+    """A way to choose events, whose parameters start at ?3."""
+
+    tables: str
+    clause: str = ""
+
+    def select(self, *, documents: bool) -> str:
+        if not documents:
+            return f"SELECT {_TEXT}, NULL AS payload_size FROM {self.tables} {self.clause}"
+        payloads = "LEFT JOIN payloads ON payloads.event = events.id"
+        return f"SELECT {_TEXT}, {_DOCUMENT} FROM {self.tables} {payloads} {self.clause}"
+
+
+_ONE = _Events("events", "WHERE events.id = ?3")
+_LISTED = _Events("json_each(?3) AS listed CROSS JOIN events ON events.id = listed.value")
+_IN_SPAN = """WHERE events.id {beyond} ?3 AND events.id {within} ?4
+              ORDER BY events.id {order} LIMIT ?5"""
 
 
 class _Needs(NamedTuple):
@@ -79,12 +90,12 @@ class Contents:
         return last
 
     def _read_alone(self, event_id: int, needs: _Needs) -> Excerpt:
-        sizes = (_ANY_SIZE if needs.text else 0, 0 if needs.look_ups else _NO_DOCUMENT)
-        [row] = self._db.query(f"SELECT {_COLUMNS} FROM ({_ONE})", *sizes, event_id)
+        sql = f"SELECT {_COLUMNS} FROM ({_ONE.select(documents=bool(needs.look_ups))})"
+        [row] = self._db.query(sql, _ANY_SIZE if needs.text else 0, 0, event_id)
         excerpt = self._excerpt_in(row)
         if not needs.look_ups:
             return excerpt
-        document = self._document(event_id, has_payload=row[3] is not None)
+        document = self._document(event_id, has_payload=row[4] is not None)
         return excerpt._replace(fields=json_fields.fields_of(self._db, document, needs.look_ups))
 
     def _document(self, event_id: int, *, has_payload: bool) -> Body:
@@ -98,7 +109,7 @@ class Contents:
         )
 
     def _excerpt_in(self, row: Row) -> Excerpt:
-        event_id, source, size, payload_size, searched = row[:5]
+        event_id, source, size, searched, payload_size = row[:5]
         is_erased = payload_size is None and source in self._hook_sources()
         text = searched and folded(searched)
         return Excerpt(event_id, size + (payload_size or 0), text, {}, is_erased)
@@ -128,7 +139,8 @@ class Contents:
         """Each with its id, and after each chunk how far that reached. Chunks grow, so that a
         search for one match parses little.
         """
-        asked, left = min(first_chunk, CHUNK), SCAN_STEP
+        most = PARSED_AT_ONCE if content.where else SEARCHED_AT_ONCE
+        asked, left = min(first_chunk, most), SCAN_STEP
         while left and span.start != span.end:
             chunk, through = self._chunk(topics, content, span, asked)
             for each in chunk:
@@ -138,27 +150,29 @@ class Contents:
             if len(chunk) < asked:  # That is the end, or the index has done its own step's reading.
                 return
             span, left = Span(through, span.end), left - asked
-            asked = min(4 * asked, CHUNK, left)
+            asked = min(4 * asked, most, left)
 
     def _chunk(
         self, topics: Filter, content: Content, span: Span, limit: int
     ) -> tuple[list[Excerpt], int]:
         if topics == EVERYTHING and abs(span.end - span.start) > 1:
-            chunk = self._read_together(content, span.sql(_IN_SPAN), *span, limit)
+            chunk = self._read_together(
+                content, _Events("events", span.sql(_IN_SPAN)), *span, limit
+            )
             return chunk, chunk[-1].id if len(chunk) == limit else span.end
         ids, through = self._index.find(topics, span, limit)
         if self._last and ids == [self._last.id]:
             return [self._last], through
         return self._read_together(content, _LISTED, jsontext.dump(ids)) if ids else [], through
 
-    def _read_together(self, content: Content, events: str, *which: Value) -> list[Excerpt]:
+    def _read_together(self, content: Content, events: _Events, *which: Value) -> list[Excerpt]:
         """The excerpt of a large event, or of a payload that is large or is a form, lacks parts."""
         needs = _Needs.of([content])
-        sizes = (
-            SMALL_EVENT if needs.text else 0,
-            SMALL_PAYLOAD if needs.look_ups else _NO_DOCUMENT,
-        )
-        sql = json_fields.select(_COLUMNS, events, 3 + len(which), len(needs.look_ups))
+        sizes = (SMALL_EVENT if needs.text else 0, SMALL_PAYLOAD)
+        sql = events.select(documents=bool(needs.look_ups))
+        if not needs.look_ups:
+            return list(map(self._excerpt_in, self._db.query(sql, *sizes, *which)))
+        sql = json_fields.select(_COLUMNS, sql, 3 + len(which), len(needs.look_ups))
         chunk = []
         for row in self._db.query(sql, *sizes, *which, *(each for _, each in needs.look_ups)):
             is_json, found = row[5], row[6:]
