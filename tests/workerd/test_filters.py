@@ -7,14 +7,15 @@ from urllib.parse import urlencode
 from playwright.sync_api import expect
 
 from tests.support.browsing import fill, goes_live, press, signed_in, subjects
-from tests.support.callers import eventually, unique
-from tests.support.senders import send
+from tests.support.callers import DEFAULT_LIMITS, eventually, unique
+from tests.support.senders import HOOKS, send
 from tests.support.stand_ins import in_process
 from tests.support.tools import chromium
 from tests.support.workerd import RELAY, Background, environment
 
 
-def test_a_list_a_wait_streams_a_subscription_and_forward_agree(relay, receiver, tmp_path, capsys):
+def test_a_list_a_wait_streams_a_subscription_and_forward_agree(start, receiver, tmp_path, capsys):
+    relay = start(**HOOKS | DEFAULT_LIMITS)
     run, app = unique("run"), relay.register()
     where = [f"run={run}", "ref=refs/heads/*", "sender.type != Bot"]
     options = ["--source", "github", "-q", "pull", *(f"--where={each}" for each in where)]
@@ -22,12 +23,12 @@ def test_a_list_a_wait_streams_a_subscription_and_forward_agree(relay, receiver,
     added = in_process(
         capsys, "subscriptions", "add", app.id, f"{receiver.url}/sub", *options, relay=relay
     )
-    start = ["--after", relay.post()["id"]]
+    after = ["--after", relay.post()["id"]]
     env = environment(relay, XDG_STATE_HOME=str(tmp_path))
     with (
         relay.socket(f"/events?{query}", by="admin") as live,
-        Background(tmp_path, *RELAY, "listen", "--events", *options, *start, env=env) as listening,
-        Background(tmp_path, *RELAY, "forward", f"{receiver.url}/fw", *options, *start, env=env),
+        Background(tmp_path, *RELAY, "listen", "--events", *options, *after, env=env) as listening,
+        Background(tmp_path, *RELAY, "forward", f"{receiver.url}/fw", *options, *after, env=env),
     ):
         wanted = []
         cases = product(("refs/tags/v1", "refs/heads/main"), ("Bot", "User", None), (0, 100_000))
@@ -41,9 +42,9 @@ def test_a_list_a_wait_streams_a_subscription_and_forward_agree(relay, receiver,
     assert [json.loads(line)["seq"] for line in listening.lines] == wanted
     assert [int(each.headers["relay-event-id"]) for each in receiver.at("/fw")] == wanted
     assert sorted(each.frame["seq"] for each in receiver.at("/sub")) == wanted
-    listed = in_process(capsys, "events", *options, *start, "--json", relay=relay)
+    listed = in_process(capsys, "events", *options, *after, "--json", relay=relay)
     assert [event["id"] for event in json.loads(listed.stdout)["events"]] == wanted
-    waited = in_process(capsys, "wait", *options, *start, relay=relay)
+    waited = in_process(capsys, "wait", *options, *after, relay=relay)
     assert json.loads(waited.stdout)["id"] == wanted[0]
     shown = in_process(capsys, "subscriptions", "list", "--app", app.id, relay=relay)
     assert "sender.type!=Bot" in shown.stdout
@@ -57,7 +58,7 @@ def test_the_command_refuses_a_malformed_or_empty_condition(relay, capsys):
 
 
 def test_the_page_follows_what_matches(start):
-    own = start()
+    own = start(**DEFAULT_LIMITS)
     own.post(subject="stored", data={"ok": False, "text": "disk full"})
     own.post(subject="passed", data={"ok": True, "text": "disk full"})
     with chromium() as browser, signed_in(browser, own, "user") as page:
