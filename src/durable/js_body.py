@@ -56,10 +56,9 @@ class JsBody:
         values = js.Reflect.construct(js.URLSearchParams, text).getAll(form_field)
         return JsBody(apply(encoder.encode, encoder, values).buffer)
 
-    async def document(self, form_field: str | None = None) -> Document:
-        content = self.unwrapped(form_field) if form_field else self
+    async def document(self) -> Document:
         with suppress(JsException):
-            return _JsDocument(await js.Response.new(content.native).json())
+            return _JsDocument(await js.Response.new(self.native).json())
         return _JsDocument(None)
 
 

@@ -90,7 +90,7 @@ def _about_one(hub: Hub, stored: Subscription) -> Iterator[str]:
 
 
 def _is_expiring(ledger: Ledger) -> bool:
-    return not ledger.backlog.is_empty and ledger.backlog.after < ledger.expiry.through
+    return not ledger.expiry.divide(ledger.backlog).lost.is_empty
 
 
 def _expiring(hub: Hub, ledger: Ledger) -> str:

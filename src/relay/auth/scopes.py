@@ -25,13 +25,14 @@ class Scopes:
             what = log.source_word
             whose = f"{who.name}'s scope" if who.name else "what is public"
             raise Forbidden(f"The {what} {min(outside)} is outside {whose}.", field=what)
-        for source in sorted(asked.sources or ()) if asked.has_where else ():
-            if source in self._hooks.reserved and not self.may_read_payloads(who, source):
-                raise Forbidden(
-                    f"where would reveal {source}'s payloads, which are for admins, "
-                    f"and for tokens whose scope names {source}.",
-                    field="where",
-                )
+        shuns_hooks = narrowed.content and narrowed.content.shuns_hooks
+        if shuns_hooks and asked.sources and (hooks := self.hooks_among(asked.sources)):
+            source = min(hooks)
+            raise Forbidden(
+                f"where would reveal {source}'s payloads, which are for admins, "
+                f"and for tokens whose scope names {source}.",
+                field="where",
+            )
         if log is LogName.BELL and narrowed.sources == frozenset():
             raise Forbidden(
                 f"{who.name}'s scope has no channels, so it cannot read bells.", field="channel"

@@ -44,8 +44,8 @@ class Body(Protocol):
     def unwrapped(self, form_field: str) -> "Body":
         """That field, if this is a form that starts with it. Otherwise the body itself."""
 
-    async def document(self, form_field: str | None = None) -> Document:
-        """The body as JSON, once it is `unwrapped`. Anything else has no values."""
+    async def document(self) -> Document:
+        """The body as JSON. Anything else has no values."""
 
 
 @dataclass(slots=True)
@@ -74,10 +74,9 @@ class SmallBody:
         fields = parse_qs(self.native.decode(errors="replace"), keep_blank_values=True)
         return SmallBody(fields[form_field][0].encode())
 
-    async def document(self, form_field: str | None = None) -> Document:
-        content = (self.unwrapped(form_field) if form_field else self).native
+    async def document(self) -> Document:
         with suppress(Invalid):
-            return _Parsed(jsontext.load(content))
+            return _Parsed(jsontext.load(self.native))
         return _Parsed(None)
 
 

@@ -10,6 +10,7 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol, Self
 
+from relay.base.conditions import Condition
 from relay.base.content import Content
 from relay.base.restoration import Restoration
 
@@ -86,8 +87,8 @@ class Filter(NamedTuple):
         return self._replace(content=None) if self.content else self
 
     @property
-    def has_where(self) -> bool:
-        return bool(self.content and self.content.where)
+    def where(self) -> tuple[Condition, ...]:
+        return self.content.where if self.content else ()
 
     @property
     def matches_nothing(self) -> bool:

@@ -67,7 +67,8 @@ class _State:
     unconfirmed: set[int] = field(default_factory=set)  # whose backlog may have been sent
     served: set[int] = field(default_factory=set)  # since it was saved
     judged_bytes: int = 0  # likewise
-    listeners: dict[tuple[str, str], list[int]] = field(default_factory=dict)  # by topic
+    # By source and kind: the id of each, with what it asks for.
+    listeners: dict[tuple[str, str], dict[int, Filter]] = field(default_factory=dict)
 
 
 class Dispatcher:
@@ -90,10 +91,8 @@ class Dispatcher:
 
     def filters_on_content(self, head: Head) -> list[Filter]:
         """Those that will judge an entry when it is passed."""
-        state = self._state()
-        listeners = self._listeners(state, head.source, head.kind)
-        filters = (state.registrations[key].asked for key in listeners)
-        return [each for each in filters if each.content]
+        listeners = self._listeners(self._state(), head.source, head.kind)
+        return [asked for asked in listeners.values() if asked.content]
 
     def _state(self) -> _State:
         self._loaded = self._loaded or self._load()
@@ -112,24 +111,24 @@ class Dispatcher:
     def _pass_entries(self, state: _State) -> None:
         for head in self._log.heads_after(state.through):
             state.judged_bytes += self._log.read_ahead(head, self.filters_on_content(head))
-            for key in self._listeners(state, head.source, head.kind):
-                registration = state.registrations[key]
-                if not self._log.matches(registration.asked, head):
+            for key, asked in self._listeners(state, head.source, head.kind).items():
+                if asked.content and not self._log.matches(asked, head):
                     continue
+                registration = state.registrations[key]
                 backlog = registration.backlog or Backlog(head.id, head.id, head.at)
                 backlog = backlog._replace(last=head.id)
                 state.registrations[key] = registration._replace(backlog=backlog)
                 self._has_news = True
 
-    def _listeners(self, state: _State, source: str, kind: str) -> list[int]:
+    def _listeners(self, state: _State, source: str, kind: str) -> dict[int, Filter]:
         if (source, kind) not in state.listeners:
             if len(state.listeners) >= MAX_REMEMBERED:
                 state.listeners.clear()
-            state.listeners[source, kind] = [
-                each.id
+            state.listeners[source, kind] = {
+                each.id: each.asked
                 for each in state.registrations.values()
                 if each.listens and self._matches(state, each, source, kind)
-            ]
+            }
         return state.listeners[source, kind]
 
     def _matches(self, state: _State, registration: Registration, source: str, kind: str) -> bool:
@@ -248,7 +247,7 @@ class Dispatcher:
         """A wake could no longer judge those events."""
         state = self._caught_up()
         listeners = (each for each in state.registrations.values() if each.listens)
-        if state.saved_through < through and any(each.asked.has_where for each in listeners):
+        if state.saved_through < through and any(each.asked.where for each in listeners):
             self._save()
 
     def _save(self) -> None:

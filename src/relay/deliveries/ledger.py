@@ -75,7 +75,7 @@ class Ledger:
 
     def _countable(self, span: Range) -> Sequence[Range]:
         """What a `where` can no longer judge counts, since it may have matched."""
-        return self.expiry.divide(span) if span.wanted.has_where else [span]
+        return self.expiry.divide(span) if span.wanted.where else [span]
 
     def is_within_scope(self, row: Delivery) -> bool:
         if row.span:
@@ -100,7 +100,7 @@ class Ledger:
 
     def unjudged_in(self, span: Range) -> Range | None:
         """What its `where` can no longer judge."""
-        lost = self.expiry.divide(span).lost if span.wanted.has_where else None
+        lost = self.expiry.divide(span).lost if span.wanted.where else None
         return None if lost is None or lost.is_empty else lost
 
     def from_first_match(self, span: Range) -> Range:

@@ -110,7 +110,7 @@ async def _verified_proofs(
 async def draft_of(hook: Hook, request: Request, in_path: str | None, now: int) -> Draft:
     scheme, body = scheme_of(hook), request.content
     content_type = one_line(request.header("content-type"), 200) or None
-    document = await body.document(scheme.form_field)
+    document = await (body.unwrapped(scheme.form_field) if scheme.form_field else body).document()
 
     def first(places: tuple[str, ...]) -> str:
         found = (_look_up(place, request, document) for place in places)

@@ -75,7 +75,6 @@ class Contents:
         self._payloads = payloads
         self._hook_sources = hook_sources
         self._last: Excerpt | None = None  # so that all who wait for an event share one reading
-        db.on_rollback(self.forget)
 
     def forget(self) -> None:
         self._last = None

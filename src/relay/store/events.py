@@ -196,7 +196,7 @@ class EventLog:
 
     def last_unjudged(self, wanted: Filter, after: int = 0) -> int:
         """Payloads are erased oldest first, so it lies before the first that is kept."""
-        if not (wanted.content and wanted.has_where and wanted.content.sees_payloads):
+        if not (wanted.content and wanted.where and wanted.content.sees_payloads):
             return after
         of_hooks = wanted.by_topic.within(Filter(frozenset(self._hook_sources())))
         if of_hooks.matches_nothing or (kept := self._payloads.first() or self.latest + 1) <= after:

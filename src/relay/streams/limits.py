@@ -68,12 +68,11 @@ class ConnectionLimits:
     def add(self, stream: Stream, change: int) -> None:
         for limit in _limits(stream, max_clients=0):
             self._open[limit.counted] += change
-        if stream.framing.wanted.has_where:
+        if stream.framing.wanted.where:
             self._fields[stream.principal] = self._fields_with(stream, change)
 
     def _fields_with(self, stream: Stream, change: int) -> Counter[Path]:
-        content = stream.framing.wanted.content
-        own = Counter({each.path: change for each in content.where} if content else {})
+        own = Counter({each.path: change for each in stream.framing.wanted.where})
         return self._fields.get(stream.principal, Counter()) + own
 
     def require_room(self, stream: Stream) -> None:
@@ -81,7 +80,7 @@ class ConnectionLimits:
         for limit in _limits(stream, max_clients):
             if self._open[limit.counted] >= limit.most:
                 raise Unavailable(limit.refusal)
-        fields = self._fields_with(stream, 1) if stream.framing.wanted.has_where else ()
+        fields = self._fields_with(stream, 1) if stream.framing.wanted.where else ()
         if sum(2 ** sum(map(is_number, path)) for path in fields) > MAX_FIELDS:
             raise Unavailable(
                 f"Your streams have reached the limit of {MAX_FIELDS} fields in `where`, "

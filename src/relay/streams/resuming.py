@@ -50,7 +50,7 @@ def _place_of(log: Log, epoch: str, position: Position) -> Start:
 
 
 def require_reads(budget: Budget, stream: Stream, behind: int) -> None:
-    if behind > (0 if stream.framing.wanted.has_where else SHORT_REPLAY):  # Payloads can be large.
+    if behind > (0 if stream.framing.wanted.where else SHORT_REPLAY):  # Payloads can be large.
         budget.admit(account_of(stream), READING)
 
 
