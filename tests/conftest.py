@@ -10,6 +10,7 @@ from tests.support.pool import Pool
 from tests.support.receiver import Receiver
 from tests.support.receivers import ByPath
 from tests.support.senders import HOOKS
+from tests.support.services import OnLoopback, simulated
 from tests.support.workerd import NO_PROFILES
 from tests.support.world import World
 
@@ -42,7 +43,7 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.local)
         if "tests/workerd/" in item.nodeid:
             item.add_marker(pytest.mark.workerd)
-            if {"start", "own", "receiver"} & set(
+            if {"start", "own", "receiver", "loopback"} & set(
                 item.fixturenames
             ) or "relay" not in item.fixturenames:
                 item.add_marker(pytest.mark.local)
@@ -105,6 +106,18 @@ def start(pool):
     """Gives an empty relay on workerd, for this test alone."""
     with ExitStack() as stack:
         yield lambda **settings: stack.enter_context(pool.lend(settings))
+
+
+@pytest.fixture
+def services(world):
+    return simulated(world)
+
+
+@pytest.fixture
+def loopback():
+    """The chat and push services, for a relay on workerd."""
+    with OnLoopback() as running:
+        yield running
 
 
 @pytest.fixture

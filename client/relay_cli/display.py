@@ -74,6 +74,16 @@ def _content(subscription: Record) -> str:
     return " and ".join([*words, *subscription["where"]])
 
 
+def recipient(notification: Record) -> str:
+    return f"{notification['owner']}'s device" if notification["owner"] else str(notification["to"])
+
+
+def _sent_by(notification: Record) -> str:
+    names = [f"{name} {notification[name]}" for name in ("source", "kind") if notification[name]]
+    described = ", ".join(filter(None, [*names, _content(notification)]))
+    return "every alert" if described == "source relay, alert=true" else described
+
+
 def subscription_state(subscription: Record) -> str:
     state = subscription["state"]
     return "blocked" if subscription["blocked"] and state == "active" else str(state)
@@ -166,6 +176,20 @@ SUBSCRIPTION: Columns = {
     "Headers": lambda subscription: ", ".join(subscription["headers"]) or "none",
     "Last success": lambda subscription: local_time(subscription["last_success_at"]) or "none",
     "Last error": lambda subscription: subscription["last_error"] or "none",
+}
+NOTIFICATIONS: Columns = {
+    "Id": lambda notification: notification["id"],
+    "Name": lambda notification: notification["name"],
+    "To": recipient,
+    "Format": lambda notification: notification["format"],
+    "Sends": _sent_by,
+    "State": lambda notification: notification["state"],
+    "Pending": lambda notification: at_least(notification, "pending"),
+    "Dead": lambda notification: at_least(notification, "dead"),
+}
+NOTIFICATION: Columns = {
+    **NOTIFICATIONS,
+    **{name: SUBSCRIPTION[name] for name in ("Headers", "Last success", "Last error")},
 }
 ATTEMPTS: Columns = {
     "Time": lambda attempt: local_time(attempt["at"], "%Y-%m-%d %H:%M:%S"),

@@ -8,6 +8,7 @@ SECTIONS = {
     "Start": ("init", "dev", "login", "whoami", "profiles", "logout", "doctor"),
     "Send": ("publish", "post", "hooks"),
     "Read": ("events", "wait", "listen", "forward", "sources", "tui"),
+    "Get told": ("notify",),
     "Slack": ("manifest", "ring"),
     "Manage": ("apps", "people", "subscriptions", "deliveries"),
     "Maintain": ("health", "check", "export", "import"),

@@ -4,7 +4,9 @@ from typing import Annotated
 
 import typer
 
+from relay.base.errors import Invalid
 from relay.sources.api import read_where
+from relay.sources.own_headers import headers_in
 from relay_client import Misconfigured
 
 
@@ -40,6 +42,13 @@ def _conditions(typed: list[str] | None) -> list[str] | None:
         return [each.text for each in read_where(typed)] if typed else None
     except ValueError as reason:
         raise Misconfigured(f"--where {reason}.") from None
+
+
+def headers_given(typed: list[str] | None) -> dict[str, str] | None:
+    try:
+        return headers_in(typed) if typed else None
+    except Invalid as fault:
+        raise Misconfigured(f"--header: {fault.message}") from None
 
 
 AlwaysJson = Annotated[
@@ -104,3 +113,11 @@ OfApp = Annotated[
     typer.Option("--app", metavar="APP", parser=lowercase, help="Only those of this app."),
 ]
 Limit = Annotated[int, typer.Option(min=1, max=200, help="List at most this many.")]
+Headers = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--header",
+        metavar="'NAME: VALUE'",
+        help="A header to send too, such as a token. Give up to five.",
+    ),
+]

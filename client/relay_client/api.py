@@ -6,15 +6,16 @@ from contextlib import aclosing
 from datetime import datetime
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, Self, cast
-from urllib.parse import quote
 
 import httpx
 
 from relay.base.limits import MAX_PAGE
 from relay_client import finding, publishing, types
+from relay_client.calls import api_path
 from relay_client.endpoint import Endpoint, new_message_id
 from relay_client.errors import Refused
 from relay_client.network import tidy_url
+from relay_client.notifications import NotificationCalls
 from relay_client.session import DEFAULT_TIMEOUT_SEC, OnRetry, Patience, Session, Timeout
 from relay_client.streams.filters import content_in, fixed_time, names_in
 from relay_client.streams.stream import OnConnection, Stream, Transport
@@ -23,7 +24,7 @@ from relay_client.types import Bell, Event, Gap, Json, OneOrMore
 Names = Sequence[str] | None
 
 
-class Relay:
+class Relay(NotificationCalls):
     """One relay, for asyncio. Use it with `async with`, or call `aclose`.
 
     Give a `token`, or an `app` and its `key` to sign with, or neither for a public relay. `timeout`
@@ -70,9 +71,6 @@ class Relay:
     ) -> httpx.Response:
         """Send exact bytes to a path with its query, once, and return the response if it is 2xx."""
         return await self.session.send(method, target, body, headers or {})
-
-    async def _api(self, method: str, *segments: object, **fields: Any) -> Any:
-        return await self.session.call(method, _path(*segments), fields)
 
     # Streams
 
@@ -345,11 +343,13 @@ class Relay:
 
     async def get_payload(self, event_id: int) -> bytes:
         """Return the body of the webhook behind an event. An erased one is refused with 410."""
-        return (await self.session.request("GET", _path("events", event_id, "payload"), {})).content
+        return (
+            await self.session.request("GET", api_path("events", event_id, "payload"), {})
+        ).content
 
     async def get_original(self, event_id: int) -> types.Webhook:
         """Return that body with its sender's headers, signed just now under the hook's secret."""
-        response = await self.session.request("GET", _path("events", event_id, "original"), {})
+        response = await self.session.request("GET", api_path("events", event_id, "original"), {})
         try:
             headers = dict(json.loads(response.headers["relay-headers"]))
         except (KeyError, ValueError, TypeError):
@@ -597,11 +597,6 @@ class Relay:
         """Forget an app's dead deliveries, or one subscription's, for good, and count them."""
         path = "apps", app, "deliveries", "clear"
         return cast(types.Cleared, await self._api("POST", *path, subscription=subscription_id))
-
-
-def _path(*segments: object) -> str:
-    # Dots too, or an id of ".." would name another path.
-    return "/api/" + "/".join(quote(str(s), safe="").replace(".", "%252E") for s in segments)
 
 
 def _ignore(*progress: object) -> None:

@@ -368,6 +368,44 @@ class Cleared(TypedDict):
     cleared: int
 
 
+# Notifications
+
+
+class Notification(Totals):
+    """Sends matching events to a chat or a device. `to` is its URL's host, and all that is shown.
+
+    `owner` is None but for a device. `pending` and `dead` count events.
+    """
+
+    id: int
+    name: str | None
+    to: str
+    format: Literal["slack", "discord", "telegram", "text", "push"]
+    owner: str | None
+    source: str | None
+    kind: str | None
+    q: str | None
+    where: list[str]
+    headers: list[str]
+    created_at: str
+    state: Literal["active", "failing", "paused", "disabled"]
+    last_success_at: str | None
+    last_error: str | None
+    notice: str | None
+
+
+class NotificationWithAttempts(Notification):
+    """A notification with its last attempts, newest first. `seq` is a message's first event."""
+
+    attempts: list[Attempt]
+
+
+class NotificationList(TypedDict):
+    """Every notification that the caller may see, oldest first."""
+
+    notifications: list[Notification]
+
+
 # The relay itself
 
 
@@ -452,7 +490,10 @@ class CheckReport(TypedDict):
 
 
 class Sender(NamedTuple):
-    """A subscription that was active, and so sends new events once it is restored."""
+    """A subscription that was active, and so sends new events once it is restored.
+
+    For a notification, `app` is `relay`.
+    """
 
     subscription: int
     app: str
@@ -488,6 +529,7 @@ class Imported:
     events: int
     payloads: int
     subscriptions: int
+    notifications: int
     paused: bool  # whether those that were active came back paused
     same_identity_key: bool | None  # None if the backup does not say which it had
     hooks_without_secrets: list[str]  # which no backup holds

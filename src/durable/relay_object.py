@@ -14,6 +14,7 @@ from durable import bridge, outbound
 from durable.connections import SocketConnection, SseConnection
 from durable.js_body import JsBody
 from durable.jwks import WebCryptoJwks
+from durable.push_crypto import WebCrypto
 from durable.sql import ObjectSqlite
 from relay.base.limits import PING, PONG
 from relay.base.records import Bell
@@ -31,6 +32,7 @@ _services: dict[str, Service] = {}
 class ObjectRuntime:
     post = staticmethod(outbound.post)
     jwks = WebCryptoJwks()
+    crypto = WebCrypto()
     read_clock = staticmethod(bridge.read_clock)
 
     def __init__(self, state: Any, env: Any) -> None:

@@ -18,11 +18,13 @@ from relay.base.schedule import Schedule
 from relay.base.settings import Settings
 from relay.base.times import Clock
 from relay.budget.budget import Budget
-from relay.budget.rule import BATCHES_RESERVE, HOOKS_RESERVE, Reserve
+from relay.budget.rule import ALERTS_RESERVE, BATCHES_RESERVE, HOOKS_RESERVE, Reserve
 from relay.deliveries import upkeep
 from relay.deliveries.attempts import Post
 from relay.deliveries.formats import Courier
 from relay.deliveries.jobs import Jobs
+from relay.deliveries.notifications.notifier import Notifier
+from relay.deliveries.notifications.push import Crypto, WebPush
 from relay.deliveries.queue import Queue
 from relay.deliveries.sender import Sender
 from relay.deliveries.webhook_ids import WebhookIds
@@ -61,6 +63,9 @@ class Runtime(Protocol):
 
     @property
     def jwks(self) -> Jwks: ...
+
+    @property
+    def crypto(self) -> Crypto: ...
 
     @property
     def version(self) -> str:
@@ -128,12 +133,20 @@ class Hub:
             clock,
         )
         self.jobs = Jobs(self.queue, self.bells, self.budget, self.schedule)
-        self.courier = Courier(self.registry, self.payloads, settings, clock, runtime.post)
-        webhook_ids = WebhookIds(db, self.epochs)
-        self.sender = Sender(self.queue, self.jobs, self.courier, webhook_ids, self.budget, random)
+        webhook_ids, post = WebhookIds(db, self.epochs), runtime.post
+        self.courier = Courier(self.registry, self.payloads, settings, clock, post, webhook_ids)
+        self.web_push = WebPush(runtime.crypto, settings, random)
+        self.notifier = Notifier(self.sessions, self.web_push, settings, clock, post)
+        self.sender = Sender(
+            self.queue, self.jobs, self.courier, self.notifier, self.budget, random
+        )
 
     def _kept_reserves(self) -> tuple[Reserve, ...]:
-        needs = {HOOKS_RESERVE: bool(self.settings.hook_ids), BATCHES_RESERVE: self.queue.has_any()}
+        needs = {
+            HOOKS_RESERVE: bool(self.settings.hook_ids),
+            BATCHES_RESERVE: self.queue.has_any(),
+            ALERTS_RESERVE: self.queue.dispatchers[LogName.EVENT].notifies_of_own_events(),
+        }
         return tuple(reserve for reserve, is_needed in needs.items() if is_needed)
 
     # A post writes its entry, and nothing for any reader.

@@ -26,6 +26,7 @@ OF_AN_EVENT = "anon user admin app agent"
 OF_A_PAYLOAD = "admin scoped"
 POSTERS = "admin app agent"
 ADMIN = "admin"
+OF_A_CHAT = "admin admin"  # as ADMIN, but to a user it is not there
 
 ACCESS = {
     "POST /slack/events": "",
@@ -80,6 +81,24 @@ ACCESS = {
     "POST /api/apps/{id}/deliveries/retry": ADMIN,
     "POST /api/apps/{id}/deliveries/clear": ADMIN,
     "GET /api/access/admins": ADMIN,
+    "GET /api/push-key": MEMBERS,
+    # Users have devices, which test_devices.py tries. Here each notification is a chat.
+    "GET /api/notifications": MEMBERS,
+    "GET /notifications": MEMBERS,
+    "POST /api/notifications": ADMIN,
+    "POST /notifications": ADMIN,
+    **{
+        f"{method} {prefix}/notifications/{{id}}{verb}": OF_A_CHAT
+        for prefix, method, verb in (
+            *(("/api", method, "") for method in ("GET", "PATCH", "DELETE")),
+            *(("", method, verb) for method in ("GET", "POST") for verb in ("", "/remove")),
+            *((prefix, "POST", "/test") for prefix in ("", "/api")),
+        )
+    },
+    "GET /static/icon.png": ANYONE,
+    "GET /static/device.js": ANYONE,
+    "GET /service-worker.js": ANYONE,
+    "GET /manifest.webmanifest": ANYONE,
     "POST /mcp": READERS,
     "GET /openapi.json": ANYONE,
     "GET /adopting": ANYONE,
@@ -131,6 +150,7 @@ TOOLS = {
     "publish": POSTERS,
 }
 NOWHERE = "http://127.0.0.1:1/refused"  # so that a delivery stays pending
+A_CHAT = {"url": NOWHERE, "format": "text", "kind": "none"}
 
 
 async def refuse(webhook):
@@ -185,6 +205,7 @@ class Stage:
             "/payload": lambda: take(relay, "token")["id"],
             "/original": lambda: take(relay, "token")["id"],
             "/events/": lambda: event["id"],
+            "/notifications/": lambda: relay.ok("POST", "/api/notifications", A_CHAT)["id"],
             "/people/": lambda: relay.person("user")["id"],
             "/deliveries/{": lambda: eventually(lambda: self.failed_for(app))[0]["id"],
         }
@@ -204,11 +225,12 @@ class Stage:
             "apps": {"id": unique("app"), "name": "New"},
             "people": {"id": unique("person"), "tier": "user"},
             "subscriptions": {"kind": "x", "url": NOWHERE},
+            "notifications": A_CHAT,
             "prune": {"older_than": "2000-01-01"},
             "import": {"file": "a", "last_id": 1},
             "records": {"file": "a", "start": 0, "records": []},
             "replay": {"since": "1h"},
-            "{id}": {"unscoped": True},
+            "{id}": {"name": "New"} if "notifications" in path else {"unscoped": True},
             "preview": {"sources": []},
             "mcp": {"jsonrpc": "2.0", "id": 1, "method": "ping"},
             "signin": {"token": self.relay.token("user")},
@@ -254,6 +276,7 @@ class Stage:
 def refusal(tier, allowed, known):
     """An event that a caller may not see is not there for them."""
     unseen = {OF_AN_EVENT: ("scoped", "blind"), OF_A_PAYLOAD: ("anon", "blind")}
+    unseen[OF_A_CHAT] = ("user", "scoped", "blind")
     return 404 if tier in unseen.get(allowed, ()) else 403 if known else 401
 
 

@@ -17,6 +17,8 @@ class ByPath:
         world.destination = self
 
     async def __call__(self, webhook):
+        if not webhook.url.startswith(HOOKS):
+            return NoAnswer.UNREACHABLE
         path = webhook.url.removeprefix(f"{HOOKS}/")
         behaviour, _, retry_after = self.instead.get(path, path).partition("?")
         if behaviour.startswith("hang"):

@@ -22,8 +22,11 @@ def node_module(path):
 
 
 @contextmanager
-def chromium():
+def chromium(*, whole=False):
+    """Only the whole browser shows notifications."""
     with sync_playwright() as playwright:
         # The shell takes half the CPU of the whole browser.
-        program = shutil.which("chromium-headless-shell") or shutil.which("chromium")
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+        shell = None if whole else shutil.which("chromium-headless-shell")
+        program = shell or shutil.which("chromium")
+        channel = "chromium" if whole and not program else None  # Playwright's own whole browser
+        yield playwright.chromium.launch(executable_path=program, channel=channel, args=QUIET)

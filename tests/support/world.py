@@ -27,6 +27,7 @@ from relay.store.schema import open_storage
 from relay.store.tabs import current_tab
 from relay.streams.wire import Transport
 from tests.support.access import Jwks
+from tests.support.browsers import Crypto
 from tests.support.callers import SECRETS, UNLIMITED, Caller, an_event
 from tests.support.sqlite import Sqlite, stored_bells
 
@@ -106,7 +107,7 @@ class Runtime:
     def __init__(self, world):
         self.world = world
         self.sqlite, self.random, self.version = world.db, world.random, world.version
-        self.settings, self.jwks = Settings(world.settings), world.jwks
+        self.settings, self.jwks, self.crypto = Settings(world.settings), world.jwks, Crypto()
 
     def read_clock(self):
         """Like Cloudflare's, it gains with each reading while no time passes, then steps back."""

@@ -386,6 +386,7 @@ def test_a_floods_payloads_are_erased_within_the_budget_and_the_rest_after_midni
 def filled_in(path):
     """With things that exist, so that no route gets off with a 404."""
     ids = {"apps": "app", "people": "ada", "hooks": "token", "sources": "shop", "events": "1905"}
+    ids |= {"notifications": "2"}
     path = re.sub(r"(\w+)/{id}", lambda found: f"{found[1]}/{ids[found[1]]}", path)
     return path.replace("{sid}", "1").replace("/unknown", "/unknown?source=shopp")
 
@@ -421,6 +422,7 @@ def spent_reads():
     world.ok("POST", "/api/events/prune", {"older_than": "1m"})
     assert take(world, "token")["id"] == 1905
     world.ok("POST", "/api/people", {"id": "ada", "tier": "user"})
+    world.ok("POST", "/api/notifications", {"url": "https://ntfy.sh/a", "kind": "none"})
     world.configure(RELAY_DAILY_READS=10_000)
     until_refused(lambda: world.call("GET", "/api/events?q=nowhere"))
     until_refused(lambda: world.call("GET", "/api/events?q=nowhere", by="user"))

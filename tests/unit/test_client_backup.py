@@ -95,7 +95,7 @@ def test_a_plain_export_reserves_up_to_its_highest_id(check):
         ([event(1, received_at="2926-01-30T09:00:00Z")], "in the future"),
         ([event(1, payload="," * 40_000)], "larger than a record"),
         ([HEADER, event(10)], "past the first record's last_id"),
-        ([HEADER | {"version": 4}], "version must be"),
+        ([HEADER | {"version": 5}], "version must be"),
         ([event(1), HEADER], "Only the first record"),
         ([event(3), PAYLOAD], "first record, relay-export, is missing"),
         ([event(3), END], "first record, relay-export, is missing"),

@@ -205,6 +205,8 @@ CHANGES = [
     ),
     *(f"subscriptions {verb} 1" for verb in ("pause", "resume", "test", "remove")),
     *("subscriptions add a b", "subscriptions edit 1 b", "subscriptions replay 1 --after 1"),
+    *(f"notify {verb} 1" for verb in ("add", "pause", "resume", "test", "remove")),
+    "notify edit 1 b",
 ]
 # These only read, or name the relay in their own words.
 OTHERS = """init dev login logout whoami profiles doctor manifest health check export sources tui

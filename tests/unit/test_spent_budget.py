@@ -33,6 +33,7 @@ BODIES = {
     "scope": lambda n: {"sources": f"shop,s{n}"},
     "preview": lambda n: {"sources": f"s{n}"},
     "subscriptions": lambda n: {"url": f"{HOOKS}/400-{n}", "kind": "order"},
+    "notifications": lambda n: {"url": f"https://ntfy.sh/{n}", "kind": "none"},
     "headers": lambda n: {"headers": f"X-Count: {n}"},
     "replay": lambda n: {"after": 0},
     "prune": lambda n: {"older_than": "0s"},
@@ -53,6 +54,7 @@ def used():
     world = World(**SETTINGS)
     ByPath(world).subscribe("400", app=world.register("app"))
     world.ok("POST", "/api/people", {"id": "person", "tier": "user"})
+    world.ok("POST", "/api/notifications", {"url": "https://ntfy.sh/a", "kind": "none"})
     world.post_many(20)
     world.wait(SECOND)
     world.cookie = sign_in(world)
@@ -63,7 +65,7 @@ def knock(world, route, number, cookie):
     if route.path.startswith("/hooks/"):
         return senders.send(world, "token")
     ids = {"apps": "app", "people": "person", "hooks": "token", "sources": "shop"}
-    ids |= {"events": 5 + number, "deliveries": 1}
+    ids |= {"events": 5 + number, "deliveries": 1, "notifications": 2}
     path = re.sub(r"(\w+)/{id}", lambda found: f"{found[1]}/{ids[found[1]]}", route.path)
     path = path.format(sid=1, kind="note").replace("/unknown", "/unknown?source=shopp")
     body = None

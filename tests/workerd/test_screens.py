@@ -214,7 +214,11 @@ def test_axe_finds_nothing_serious_and_nothing_overflows(browser, own, width, sc
     long = {"subject": "W" * 120, "summary": "ש" * 200, "data": {"a": "w" * 999}}
     event = own.post(source=app.id, kind="w" * 64, **long)
     eventually(lambda: own.deliveries(app))
+    chat = {"url": f"https://{'w' * 60}.example.com/a", "format": "text", "name": "W" * 80}
+    notification = own.ok("POST", "/api/notifications", chat | {"kind": "none", "q": "w" * 200})
     widest = (
+        "/notifications",
+        f"/notifications/{notification['id']}",
         f"/events/{event['id']}",
         f"/apps/{app.id}",
         f"/apps/{app.id}/subscriptions/{made['id']}",

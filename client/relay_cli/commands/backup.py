@@ -100,10 +100,13 @@ async def _export_all(relay: Relay) -> None:
 
 def inventory(counts: Counter[str]) -> str:
     principals = counted(counts["principal"], "app or person", "apps and people")
-    return (
-        f"{counted(counts['event'], 'event')}, {counted(counts['payload'], 'payload')}, "
-        f"{principals}, and {counted(counts['subscription'], 'subscription')}"
-    )
+    things = [
+        *(counted(counts[kind], kind) for kind in ("event", "payload")),
+        principals,
+        counted(counts["subscription"], "subscription"),
+        *(counted(counts[kind], kind) for kind in ("notification",) if counts[kind]),
+    ]
+    return f"{', '.join(things[:-1])}, and {things[-1]}"
 
 
 @connected(events, admin=True, epilog=examples("relay events prune --older-than 90d --dry-run"))

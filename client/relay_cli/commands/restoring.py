@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from relay.base.records import OWN_SOURCE
 from relay_cli.app import app
 from relay_cli.commands.backup import inventory
 from relay_cli.context import Context, RelayCommand
@@ -16,6 +17,7 @@ from relay_cli.output import print_done, progress, say
 from relay_cli.talking import talk
 from relay_client import Imported, Misconfigured, Refused, Relay, RelayError, Unreachable
 from relay_client.backup import BackupSummary, check_backup
+from relay_client.types import Sender
 
 _ONLY_EVENTS = "It is a plain export, so it has no payloads, apps, people or subscriptions."
 
@@ -104,11 +106,14 @@ def _what_will_send(backup: BackupSummary) -> list[str]:
         return []
     return [
         "Unless the import begins with --paused, these will send each new event that they match:",
-        *(
-            f"  {each.app}'s subscription {each.subscription}, to {_host(each.url)}"
-            for each in backup.senders
-        ),
+        *(f"  {_name_of(each)}, to {_host(each.url)}" for each in backup.senders),
     ]
+
+
+def _name_of(sender: Sender) -> str:
+    if sender.app == OWN_SOURCE:
+        return f"notification {sender.subscription}"
+    return f"{sender.app}'s subscription {sender.subscription}"
 
 
 def _host(url: str) -> str:
@@ -139,6 +144,9 @@ def _outcome(imported: Imported) -> list[str]:
         lines.append("An earlier run had stored all of it, so nothing was changed.")
     if imported.paused and imported.subscriptions:
         lines.append("Subscriptions came back paused. `relay subscriptions resume` makes one send.")
+    if imported.notifications:
+        how = " paused. `relay notify resume` makes one send" if imported.paused else ""
+        lines.append(f"{counted(imported.notifications, 'notification')} came back{how}.")
     if imported.same_identity_key is False:
         lines.append(
             "This relay has another RELAY_IDENTITY_KEY, so no old key or token works, and "

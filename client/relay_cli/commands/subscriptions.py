@@ -4,12 +4,22 @@ from typing import Annotated
 
 import typer
 
-from relay.base.errors import Invalid
-from relay.sources.own_headers import headers_in
 from relay_cli import display
 from relay_cli.app import connected, group
 from relay_cli.context import Context
-from relay_cli.options import AsJson, Kinds, OfApp, Search, Sources, Where, Yes, listed, lowercase
+from relay_cli.options import (
+    AsJson,
+    Headers,
+    Kinds,
+    OfApp,
+    Search,
+    Sources,
+    Where,
+    Yes,
+    headers_given,
+    listed,
+    lowercase,
+)
 from relay_cli.output import (
     can_ask,
     confirm,
@@ -32,14 +42,6 @@ After = Annotated[
 Since = Annotated[
     str | None, typer.Option(metavar="2d|DATE|TIME", help="Send what came from this time on.")
 ]
-Headers = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--header",
-        metavar="'NAME: VALUE'",
-        help="A header to send too, such as a token. Give up to five.",
-    ),
-]
 
 subscriptions = group(
     "subscriptions", "Manage subscriptions, which make relay post events to your URLs."
@@ -61,13 +63,6 @@ def _print_state(subscription: Subscription, *, as_json: bool) -> None:
 def _say_notice(subscription: Subscription) -> None:
     if subscription["notice"]:
         say(subscription["notice"])
-
-
-def _headers(typed: list[str] | None) -> dict[str, str] | None:
-    try:
-        return headers_in(typed) if typed else None
-    except Invalid as fault:
-        raise Misconfigured(f"--header: {fault.message}") from None
 
 
 @connected(subscriptions, "list", admin=True, read_only=True)
@@ -122,7 +117,7 @@ async def add(
         after=after,
         since=since,
         format="original" if original else None,
-        headers=_headers(headers),
+        headers=headers_given(headers),
     )
     print_json(made) if as_json else print(made["id"])
     _say_notice(made)
@@ -161,7 +156,7 @@ async def edit(
         raise Misconfigured("Give --header or --no-headers, not both.")
     if destination is None and not (headers or no_headers):
         raise Misconfigured("Give a URL, --header or --no-headers.")
-    replaced = {} if no_headers else _headers(headers)
+    replaced = {} if no_headers else headers_given(headers)
     app_id = await _app_of(relay, sid)
     changed = await relay.update_subscription(app_id, sid, url=destination, headers=replaced)
     _print_state(changed, as_json=as_json)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from relay.base.conditions import Condition
 from relay.base.errors import Invalid
-from relay.base.records import SHARED_NAMES
+from relay.base.records import OWN_SOURCE, SHARED_NAMES
 from relay.base.times import DAY, format_optional_time
 from relay.sources.api import RESERVED_SOURCES
 from relay.sources.backup import END, HEADER, Record
@@ -70,13 +70,8 @@ class Contents:
             self._add_principal(
                 fields["id"], BackedUpPrincipal(fields["tier"], fields["generation"])
             )
-        elif record.type == "subscription":
-            described = BackedUpSubscription(
-                *(fields[name] for name in BackedUpSubscription._fields)
-            )
-            self._add_subscription(fields["id"], described)
-            if fields["state"] == "active":
-                self.sending.append(fields["id"])
+        elif record.type in ("subscription", "notification"):
+            self._add_subscription(fields)
         elif record.type == END:
             self.ended = True
         else:
@@ -116,14 +111,20 @@ class Contents:
             raise Invalid(f"The id {name} is there twice.")
         self.principals[name] = principal
 
-    def _add_subscription(self, number: int, subscription: BackedUpSubscription) -> None:
-        owner = self.principals.get(subscription.app)
-        if owner is None or owner.tier != "app":
-            raise Invalid(f"No line before it has the app {subscription.app}.")
+    def _add_subscription(self, fields: dict[str, Any]) -> None:
+        """A notification has no app, and takes its id from the same series."""
+        number, app = fields["id"], fields.get("app")
+        if app and not (app in self.principals and self.principals[app].tier == "app"):
+            raise Invalid(f"No line before it has the app {app}.")
+        described = (fields[name] for name in BackedUpSubscription._fields[1:])
+        subscription = BackedUpSubscription(app or OWN_SOURCE, *described)
         if number in self.subscriptions or subscription in self._alike:
-            raise Invalid(f"Subscription {number}, or one just like it, is there twice.")
+            noun = "Subscription" if app else "Notification"
+            raise Invalid(f"{noun} {number}, or one just like it, is there twice.")
         self.subscriptions[number] = subscription
         self._alike.add(subscription)
+        if fields["state"] == "active":
+            self.sending.append(number)
 
     def _attach(self, event: int, subscription: int | None) -> None:
         if event != self._event:

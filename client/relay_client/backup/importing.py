@@ -36,6 +36,7 @@ async def import_file(
         events=contents.counts["event"],
         payloads=contents.counts["payload"],
         subscriptions=contents.counts["subscription"],
+        notifications=contents.counts["notification"],
         paused=begun["paused"],
         same_identity_key=begun["same_identity_key"],
         hooks_without_secrets=await _without_secrets(session, contents.hooks),

@@ -7,16 +7,16 @@ compared by a checksum: the sum of a hash of each event's topic.
 import base64
 import json
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import asdict, dataclass, field
 
 from relay.actions.action import action
-from relay.auth.callers import ADMINS, Caller
+from relay.auth.callers import ADMINS, Caller, Tier
 from relay.base import jsontext
 from relay.base.fields import text
 from relay.budget.rule import BULK_READING
 from relay.deliveries.delivery import Tally
-from relay.deliveries.subscription import State
+from relay.deliveries.subscription import State, Subscription
 from relay.hub import Hub
 from relay.store.events import TAIL
 from relay.store.schema import MIGRATIONS
@@ -161,19 +161,33 @@ def _apps(hub: Hub, check: _Check) -> bool:
     if not (principals := hub.registry.oldest_first(passed, 1)):
         return False
     check.after, app = [passed + 1], principals[0].id
-    tallies = hub.queue.deliveries.tallies(app)
     check.rows["holders"] += 1
+    if principals[0].tier is Tier.APP:
+        _check_subscriptions(hub, check, app, hub.queue.subscriptions.of(app))
+    return True
+
+
+def _notifications(hub: Hub, check: _Check) -> bool:
+    """All at once, since they are few, and each has only a few records."""
+    by_owner = defaultdict(list)
+    for each in hub.queue.subscriptions.notifications():
+        by_owner[each.app].append(each)
+    for owner, own in by_owner.items():
+        _check_subscriptions(hub, check, owner, own)
+    return False
+
+
+def _check_subscriptions(hub: Hub, check: _Check, owner: str, own: list[Subscription]) -> None:
+    tallies = hub.queue.deliveries.tallies(owner)
     check.rows["deliveries"] += sum(rows for rows, _ in tallies.values())
-    for each in hub.queue.subscriptions.of(app):
+    for each in own:
         check.rows["subscriptions"] += 1
         _, tally = tallies.get(each.id, (0, Tally()))
         if each.tally != tally:
             check.fault(f"the counters of subscription {each.id} are wrong")
-        if each.state is not State.REVOKED and not hub.queue.dispatchers[each.topic.log].knows(
-            each
-        ):
+        is_followed = hub.queue.dispatchers[each.topic.log].knows(each)
+        if each.state is not State.REVOKED and not is_followed:
             check.fault(f"subscription {each.id} is not told of new entries")
-    return True
 
 
-_PARTS = (_kinds, _sources, _events, _bells, _apps)
+_PARTS = (_kinds, _sources, _events, _bells, _apps, _notifications)

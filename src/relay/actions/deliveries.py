@@ -19,6 +19,7 @@ from relay.deliveries.delivery import REQUESTED, Delivery, Status
 from relay.deliveries.jobs import WHOLE_APP, Verb
 from relay.deliveries.ledger import Ledger
 from relay.deliveries.listing import DeliveryView, Totals
+from relay.deliveries.payers import payer_for_app
 from relay.deliveries.subscription import State, Subscription
 from relay.hub import Hub
 from relay.sources.api import identifier
@@ -137,7 +138,7 @@ def retry_delivery(hub: Hub, who: Caller, *, id: int) -> DeliveryView:
     if not 0 < id <= queue.deliveries.last_id():
         raise NotFound(f"There is no delivery {id}.", field="id")
     row = queue.deliveries.get(id)
-    stored = row and queue.subscriptions.get(row.subscription)
+    stored = row and queue.subscriptions.get_of_an_app(row.subscription)
     if not (row and stored):
         raise Conflict(
             f"Delivery {id} has arrived since, or was removed, so there is nothing to retry.",
@@ -187,7 +188,7 @@ def retry_app_deliveries(hub: Hub, who: Caller, *, id: str, subscription: int | 
                 hub.queue.change(each.id, probe)
         return hub.jobs.start(Verb.RETRY, id, subscription or WHOLE_APP)
 
-    goes_on_at = max(hub.db.transaction(retry) or now, hub.queue.sends_at(id, now))
+    goes_on_at = max(hub.db.transaction(retry) or now, hub.queue.sends_at(payer_for_app(id), now))
     waiting = [each for each in chosen if (subscription or any(each.tally)) and not only_refusals]
     notices += [notice for each in waiting if (notice := listing.why_waiting(each))]
     if goes_on_at > now:
@@ -231,7 +232,7 @@ def _chosen(hub: Hub, app: str | None, subscription: int | None) -> list[Subscri
         return table.of(app) if app else table.all()
     if app:
         return [require_subscription(hub, app, subscription, field="subscription")]
-    if found := table.get(subscription):
+    if found := table.get_of_an_app(subscription):
         return [found]
     raise NotFound(f"There is no subscription {subscription}.", field="subscription")
 

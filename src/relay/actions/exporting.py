@@ -1,4 +1,4 @@
-"""A backup of everything but secrets and bells, a bounded page at a time."""
+"""A backup of everything but relay's own secrets, bells and devices, a bounded page at a time."""
 
 import base64
 from collections.abc import Iterator
@@ -105,7 +105,8 @@ def _subscriptions(hub: Hub, after: int, last_id: int) -> tuple[list[Json], int 
     counter = BoundedCounter(hub.db, shares=1)
 
     def lost(each: Subscription, counts: Counts) -> Json:
-        if each.topic.log is not hub.events.name:  # Only events are backed up.
+        # Bells are not backed up, and a notification has nothing that could be retried.
+        if each.topic.log is not hub.events.name or each.recipient:
             count = counts.pending.plus(counts.dead)
         else:
             count = count_gone(each.app).get(each.id, Count()) if each.tally.dead else Count()
@@ -114,23 +115,38 @@ def _subscriptions(hub: Hub, after: int, last_id: int) -> tuple[list[Json], int 
 
     records = [
         {
-            "type": "subscription",
-            "id": each.id,
-            "app": each.app,
+            **_type_and_own_fields(each),
             "source": each.topic.source,
             "kind": each.topic.kind,
             "q": each.topic.q,
             "where": each.topic.conditions,
             "url": each.destination.url,
-            "original": each.destination.format == "original",
             "headers": dict(each.destination.headers),
             "state": (State.ACTIVE if each.state is State.FAILING else each.state).value,
             "created_at": format_time(each.created_at),
             **lost(each, counts),
         }
         for each, counts in zip(subscriptions, hub.queue.count(subscriptions), strict=True)
+        if not each.is_device  # A browser's subscription works only at this relay's address.
     ]
     return records, subscriptions[-1].id if len(subscriptions) == SUBSCRIPTIONS_PAGE else None
+
+
+def _type_and_own_fields(each: Subscription) -> Json:
+    format = each.destination.format
+    if each.recipient:
+        return {
+            "type": "notification",
+            "id": each.id,
+            "name": each.recipient.name,
+            "format": format,
+        }
+    return {
+        "type": "subscription",
+        "id": each.id,
+        "app": each.app,
+        "original": format == "original",
+    }
 
 
 def _count_unjudged(hub: Hub, subscription: Subscription, counter: BoundedCounter) -> Count:
@@ -176,7 +192,7 @@ class _Undelivered:
     def __init__(self, hub: Hub, first: int, last: int) -> None:
         queue, log = hub.queue, hub.events.name
         self._hub = hub
-        self._exists = cache(queue.subscriptions.get)
+        self._exists = cache(queue.subscriptions.get_of_an_app)
         self._ranges = [
             (row.subscription, row.span)
             for row in queue.deliveries.ranges_between(log, first, last)

@@ -117,6 +117,10 @@ def _require_unused(hub: Hub) -> list[Head]:
         or hub.registry.oldest_first(0, 1)
     ):
         raise Conflict("This relay holds events, apps or people already. Import into a new one.")
+    if hub.queue.has_any():
+        raise Conflict(
+            "This relay has notifications already. Remove them, and add them afterwards."
+        )
     return own
 
 
@@ -160,7 +164,7 @@ def import_records(
     after = _having_stored(before, records)
 
     def store() -> None:
-        restorer = Restorer(hub)
+        restorer = Restorer(hub, who.origin)
         for record in records:
             restorer.store(record)
         restorer.finish()

@@ -273,7 +273,12 @@ def _register(hub: Hub, who: Caller, principal: Principal) -> Principal:
 def _rotate(hub: Hub, who: Caller, principal: Principal) -> Principal:
     hub.settings.require_identity_key()
     principal = require_active(principal).rotated(hub.clock.now)
-    hub.registry.save(principal)
+
+    def store() -> None:
+        hub.registry.save(principal)
+        upkeep.end_devices(hub.queue, hub.jobs, principal.id)
+
+    hub.db.transaction(store)
     hub.streams.dismiss(principal.id)
     _announce(hub, who, "rotated", principal)
     return principal
@@ -287,6 +292,7 @@ def _revoke(hub: Hub, who: Caller, principal: Principal) -> Principal:
     def store() -> None:
         hub.registry.save(revoked)
         upkeep.revoke(hub.queue, hub.jobs, revoked.id)
+        upkeep.end_devices(hub.queue, hub.jobs, revoked.id)
 
     hub.db.transaction(store)
     hub.streams.dismiss(revoked.id)

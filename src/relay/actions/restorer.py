@@ -8,21 +8,23 @@ from relay.auth.callers import Scope, Tier
 from relay.auth.registry import Principal
 from relay.base.bodies import SmallBody
 from relay.base.errors import Conflict, Invalid
+from relay.base.jsontext import Json
 from relay.base.logs import NOTHING, Count, Head
-from relay.base.records import SHARED_NAMES, Draft, Payload
+from relay.base.records import OWN_SOURCE, SHARED_NAMES, Draft, Payload
 from relay.deliveries.delivery import Range, Reason
-from relay.deliveries.destination import Destination
+from relay.deliveries.destination import Destination, Recipient
 from relay.deliveries.ledger import Ledger
 from relay.deliveries.restoring import restore_undelivered
-from relay.deliveries.subscription import State, Subscription, Topic
+from relay.deliveries.subscription import Audience, State, Subscription, Topic
 from relay.hub import Hub
 from relay.sources.api import RESERVED_SOURCES
 from relay.sources.backup import END, HEADER, Record
 
 
 class Restorer:
-    def __init__(self, hub: Hub) -> None:
+    def __init__(self, hub: Hub, origin: str) -> None:
         self._hub = hub
+        self._origin = origin
         self._restoration = hub.events.restoration
         self._heads: list[Head] = []
         # These two are by subscription, and wait for `finish`, which stores each one's together.
@@ -36,6 +38,7 @@ class Restorer:
             "hook": self._hub.hook_sources.take,
             "principal": self._principal,
             "subscription": self._subscription,
+            "notification": self._notification,
             "event": self._event,
             "payload": self._payload,
             "undelivered": self._undelivered,
@@ -50,27 +53,42 @@ class Restorer:
         scope = Scope(sources or frozenset(), channels or frozenset()) if scoped else None
         registry.save(Principal(tier=Tier(tier), scope=scope, **fields))
 
-    def _subscription(self, *, id: int, app: str, url: str, **fields: Any) -> None:
-        queue, topic = self._hub.queue, Topic(*(fields[name] for name in Topic._fields))
+    def _subscription(self, *, app: str, original: bool, **fields: Any) -> None:
         if (owner := self._hub.registry.get(app)) is None or owner.tier is not Tier.APP:
             raise Invalid(
-                f"Subscription {id} belongs to {app}, but no earlier line of the file has that app."
+                f"Subscription {fields['id']} belongs to {app}, "
+                "but no earlier line of the file has that app."
             )
-        taken = [(each.topic, each.destination.url) for each in queue.subscriptions.of(app)]
-        if queue.subscriptions.get(id) or (topic, url) in taken:
-            raise Conflict(f"Subscription {id} is there already.")
-        state = State.REVOKED if owner.revoked_at else State(fields["state"])
+        restored = self._restored(app, "original" if original else "relay", Audience.APP, fields)
+        self._add(restored._replace(state=State.REVOKED) if owner.revoked_at else restored, fields)
+
+    def _notification(self, *, name: str | None, format: str, **fields: Any) -> None:
+        restored = self._restored(OWN_SOURCE, format, Audience.ADMIN, fields)
+        if restored.topic.log is not self._hub.events.name:
+            raise Invalid(f"Notification {restored.id} is for bells, which have no text.")
+        self._add(restored._replace(recipient=Recipient(self._origin, name)), fields)
+
+    def _restored(self, owner: str, format: str, audience: Audience, fields: Json) -> Subscription:
+        topic = Topic(fields["source"], fields["kind"], fields["q"], fields["where"], audience)
+        state = State(fields["state"])
         if state is State.ACTIVE and self._restoration.paused:
             state = State.PAUSED
-        log = queue.logs[topic.log]
+        log = self._hub.queue.logs[topic.log]
         # What has been posted since the import began is new, and is sent.
         cursor = log.restoration.new_ids_after if log.restoration.file else log.latest
-        destination = Destination(
-            url, "original" if fields["original"] else "relay", fields["headers"]
+        destination = Destination(fields["url"], format, fields["headers"])
+        return Subscription(
+            fields["id"], owner, fields["created_at"], topic, destination, cursor, state
         )
-        queue.add(Subscription(id, app, fields["created_at"], topic, destination, cursor, state))
+
+    def _add(self, new: Subscription, fields: Json) -> None:
+        table = self._hub.queue.subscriptions
+        if table.get(new.id) or table.find_alike(new.app, new.topic, new.destination.url):
+            noun = "Notification" if new.recipient else "Subscription"
+            raise Conflict(f"{noun} {new.id} is there already.")
+        self._hub.queue.add(new)
         if lost := Count(fields["lost"], fields["lost_more"]):
-            self._lost[id] = lost
+            self._lost[new.id] = lost
 
     def _event(self, *, id: int, received_at: int, payload: object, **fields: Any) -> None:
         hub = self._hub

@@ -10,6 +10,7 @@ from relay.base.errors import NotConfigured
 from relay.base.times import DAY, next_hour
 from relay.base.web import Request
 from relay.budget.rule import CHANGING, SAFETY_SCREEN, SIGNING_IN
+from relay.deliveries import upkeep
 from relay.hub import Hub
 
 LONGEST_SESSION = 30 * DAY
@@ -17,6 +18,7 @@ MAX_ADMINS_LISTED = 500
 
 
 class SignedIn(NamedTuple):
+    name: str
     cookie: str
     expires_at: int
 
@@ -53,13 +55,20 @@ def _start(hub: Hub, who: Caller, expires_at: int, email: str | None = None) -> 
     hub.budget.admit(who.name, SIGNING_IN if who.tier is Tier.ADMIN else CHANGING)
     cookie = hub.sessions.start(who, expires_at, email)
     hub.schedule.need(next_hour(expires_at))
-    return SignedIn(cookie, expires_at)
+    return SignedIn(who.name, cookie, expires_at)
 
 
-def sign_out(hub: Hub, who: Caller) -> None:
-    if who.session:
-        hub.sessions.end(who.session)
-        hub.streams.dismiss(who.name, who.session.key)
+def sign_out(hub: Hub, who: Caller, *, keeps_devices: bool = False) -> None:
+    if not (session := who.session):
+        return
+
+    def store() -> None:
+        hub.sessions.end(session)
+        if not keeps_devices:
+            upkeep.end_devices(hub.queue, hub.jobs, who.name, session.key)
+
+    hub.db.transaction(store)
+    hub.streams.dismiss(who.name, session.key)
 
 
 @action(ADMINS, SAFETY_SCREEN)

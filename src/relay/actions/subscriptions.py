@@ -25,6 +25,7 @@ from relay.base.fields import (
 from relay.base.logs import Log, last_before
 from relay.base.records import OWN_SOURCE, SLACK_SOURCE, Draft
 from relay.budget.rule import CHANGING, SAFETY, SAFETY_SCREEN
+from relay.deliveries import upkeep
 from relay.deliveries.delivery import Range
 from relay.deliveries.destination import Destination
 from relay.deliveries.formats import FORMATS, Outgoing
@@ -111,7 +112,7 @@ def subscribe(
         raise Invalid(f"The {format} format needs a hook's id as the source.", field="format")
     _check_headers(hub, topic, destination)
     starts_in_the_past = after is not None or since is not None
-    if existing := _find_alike(hub, id, topic, destination.url):
+    if existing := hub.queue.subscriptions.find_alike(id, topic, destination.url):
         return _as_existing(hub, existing, destination, starts_in_the_past)
     if len(hub.queue.subscriptions.of(id)) >= MAX_SUBSCRIPTIONS:
         raise Conflict(f"{id} has {MAX_SUBSCRIPTIONS} subscriptions already. Remove one first.")
@@ -236,7 +237,7 @@ def _edited(
 ) -> Destination:
     destination = stored.destination
     if url is not None and (url := _checked(hub, url)) != destination.url:
-        if _find_alike(hub, stored.app, stored.topic, url):
+        if hub.queue.subscriptions.find_alike(stored.app, stored.topic, url):
             raise Conflict(
                 f"{stored.app} has a subscription like this at that URL already.", field="url"
             )
@@ -323,13 +324,7 @@ def replay_subscription(
 def unsubscribe(hub: Hub, who: Caller, *, id: str, sid: int) -> None:
     """Remove a subscription, and its deliveries with it."""
     stored = require_subscription(hub, id, sid)
-
-    def remove() -> None:
-        hub.queue.remove(stored)
-        if any(stored.tally):
-            hub.jobs.start(Verb.REMOVE, id, sid)
-
-    hub.db.transaction(remove)
+    hub.db.transaction(lambda: upkeep.remove(hub.queue, hub.jobs, stored))
     _announce(hub, who, "removed", stored)
 
 
@@ -389,13 +384,8 @@ def _check_headers(hub: Hub, topic: Topic, destination: Destination) -> None:
             )
 
 
-def _find_alike(hub: Hub, app: str, topic: Topic, url: str) -> Subscription | None:
-    own = hub.queue.subscriptions.of(app)
-    return next((each for each in own if (each.topic, each.destination.url) == (topic, url)), None)
-
-
 def require_subscription(hub: Hub, app: str, sid: int, field: str = "sid") -> Subscription:
-    subscription = hub.queue.subscriptions.get(sid)
+    subscription = hub.queue.subscriptions.get_of_an_app(sid)
     if subscription is None or subscription.app != app:
         raise NotFound(f"{app} has no subscription {sid}.", field=field)
     return subscription

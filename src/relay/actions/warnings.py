@@ -66,12 +66,12 @@ def _about_subscriptions(hub: Hub) -> Iterator[str]:
     for about in warnings[:MAX_WARNED_OF]:
         yield from about
     if len(warnings) > MAX_WARNED_OF:
-        yield "More subscriptions may need attention. `relay subscriptions` lists them."
+        yield "More subscriptions may need attention. See `relay subscriptions` and `relay notify`."
 
 
 def _about_one(hub: Hub, stored: Subscription) -> Iterator[str]:
     """It counts no backlog, since every screen of the page asks for these."""
-    which, history = f"{stored.app}'s subscription {stored.id}", stored.history
+    which, history = f"The {stored.label}" if stored.recipient else stored.label, stored.history
     error = f" ({history.last_error})" if history.last_error else ""
     ledger = hub.queue.open(stored)
     if ledger.wanted.matches_nothing:

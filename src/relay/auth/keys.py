@@ -76,3 +76,8 @@ def session_key(secret: str, name: str, fingerprint: str) -> str:
 def access_id(email: str, settings: Settings) -> str:
     """Stands for an email where others can read it. No app or person can have such an id."""
     return "access:" + _mac(settings.require_identity_key(), "access id", email).hex()[:12]
+
+
+def push_seed(settings: Settings) -> bytes:
+    """Of the key that browsers know this relay's pushes by. It outlives a reset of storage."""
+    return hmac.digest(settings.require_identity_key().encode(), b"push key\n", "sha512")

@@ -63,8 +63,16 @@ class Scopes:
         hidden = self._hooks.reserved if is_open else frozenset()
         return asked.within(Filter(None if allowed is None else frozenset(allowed), None, hidden))
 
-    def hooks_among(self, sources: frozenset[str]) -> frozenset[str]:
-        return sources & self._hooks.reserved
+    def of_notification(self, asked: Filter, allowed: list[str] | None) -> Filter:
+        """It gets what the timeline would show its owner."""
+        if allowed is None:
+            return asked
+        content = asked.content and asked.content._replace(sees_payloads=True)
+        return asked._replace(content=content).within(Filter(frozenset(allowed)))
+
+    def hooks_among(self, sources: frozenset[str] | None) -> frozenset[str]:
+        """None stands for all sources."""
+        return self._hooks.reserved if sources is None else sources & self._hooks.reserved
 
     def may_read_payloads(self, who: Caller, source: str) -> bool:
         return who.tier is Tier.ADMIN or (who.scope is not None and source in who.scope.sources)

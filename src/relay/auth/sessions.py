@@ -12,6 +12,8 @@ from relay.base.web import Request
 from relay.store.database import Database
 from relay.store.expiring import Expiring
 
+_BY_ACCESS = "access:"  # how the name of someone whom Cloudflare Access admitted starts
+
 
 class Sessions:
     def __init__(
@@ -55,6 +57,18 @@ class Sessions:
             return None
         return self._in_session(who, session_key) if session_key else who
 
+    def lasts(self, name: str, fingerprint: str) -> bool:
+        """Whether a credential counts, without a sign-in to say so.
+
+        Of those whom Access admits, that is known only for admins. relay is not told who has left.
+        """
+        if (who := self._holder(name)) is None or who.fingerprint != fingerprint:
+            return False
+        access = self._settings.working_access
+        if not (access and name.startswith(_BY_ACCESS)):
+            return True
+        return any(keys.access_id(email, self._settings) == name for email in access.admins)
+
     def admitted(self, email: str) -> Caller | None:
         """Who someone is, once Cloudflare Access has vouched for their email."""
         who = self._holder(keys.access_id(email, self._settings))
@@ -67,7 +81,7 @@ class Sessions:
         return {row[0]: row[1] for row in rows}
 
     def _holder(self, name: str) -> Caller | None:
-        if not name.startswith("access:"):
+        if not name.startswith(_BY_ACCESS):
             return self._registry.current(name)
         if access := self._settings.working_access:
             return Caller(Tier.USER, name, keys.fingerprint(f"{access.issuer} {access.audience}"))

@@ -58,6 +58,7 @@ def name_of(account: str) -> str:
     if account in _NAMES:
         return _NAMES[account]
     owner, _, part = account.partition("/")
-    return {"deliveries": f"{owner}'s deliveries", "bells": f"{owner}'s replays of bells"}.get(
-        part, account
-    )
+    if part.startswith("notification-"):
+        return part.replace("-", " ")
+    parts = {"deliveries": "deliveries", "bells": "replays of bells", "devices": "devices"}
+    return f"{owner}'s {parts[part]}" if part in parts else account

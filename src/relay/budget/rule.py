@@ -38,6 +38,15 @@ def deliveries_of(app: str) -> str:
     return f"{app}/deliveries"
 
 
+def devices_of(person: str) -> str:
+    return f"{person}/devices"
+
+
+def notification_number(notification_id: int) -> str:
+    """Each chat is an account, so that one that is flooded or broken holds up no other."""
+    return f"{ITSELF}/notification-{notification_id}"
+
+
 def part_of(account: str, operation: str) -> str:
     """Within a reserve."""
     return f"{account} {operation}"
@@ -83,6 +92,8 @@ BATCHES_RESERVE = Reserve(
     at_once=0.75,
     every=450 * SECOND,
 )
+# An alert is needed most on the day when the budget is spent. Its message costs about three rows.
+ALERTS_RESERVE = Reserve("alerts", factor=1, failures_factor=0.125, inside=1500, outside=300)
 # One operation of one account gets about 180 rows, so a script that rotates can still be paused.
 SAFETY_RESERVE = Reserve("safety", factor=0.15, outside=1400, by_operation=True)
 # One deletion can write more than all of that, and an admin must still get in to revoke.
@@ -114,3 +125,4 @@ BULK = WorkClass(writes=3, reads=3)
 BULK_READING = WorkClass(reads=3)
 IMPORTING = BULK._replace(bytes=3)
 DELIVERING = WorkClass(writes=1, reads=_INCIDENTAL, reserve=BATCHES_RESERVE)
+ALERTING = DELIVERING._replace(reserve=ALERTS_RESERVE)

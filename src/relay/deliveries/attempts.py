@@ -22,7 +22,7 @@ LONGEST_RETRY_AFTER = DAY
 
 # These speak of the message. Any other failure may pass, as during a deploy.
 REFUSALS = (400, 413, 415, 422)
-GONE = 410
+NOT_FOUND, GONE, TOO_MANY = 404, 410, 429
 
 
 class Webhook(NamedTuple):

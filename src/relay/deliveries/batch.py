@@ -5,7 +5,6 @@ nothing. An outcome moves an entry only if that is still where the batch found i
 moved it meanwhile, it is sent again from there.
 """
 
-from collections.abc import Sequence
 from random import Random
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from relay.base.logs import Entry
 from relay.base.times import MINUTE, SECOND
 from relay.deliveries.attempts import GONE, REFUSALS, Attempt
 from relay.deliveries.delivery import REQUESTED, Delivery, Range, Status
+from relay.deliveries.formats import Courier
 from relay.deliveries.ledger import Ledger
 from relay.deliveries.queue import Queue
 from relay.deliveries.subscription import LONGEST_PROBE_WAIT, State, Subscription, after_attempt
@@ -47,10 +47,11 @@ class _Outcome(NamedTuple):
 
 class DeliveryBatch:
     def __init__(
-        self, queue: Queue, stored: Subscription, waits: Sequence[int], random: Random
+        self, queue: Queue, stored: Subscription, courier: Courier, random: Random
     ) -> None:
         self._queue = queue
-        self._waits = waits
+        self._courier = courier
+        self._waits = courier.settings.retry_waits
         self._random = random
         self._log = queue.logs[stored.topic.log]
         self._retention = (self._log.retention_sec or 0) * SECOND
@@ -62,7 +63,7 @@ class DeliveryBatch:
         self._attempts: dict[int, tuple[Item, Attempt]] = {}  # by seq, in order of ending
         self._interrupted = False
         self.subscription = self._as_planned.subscription  # It follows the batch's attempts.
-        self.items: list[Item] = []
+        self._items: list[Item] = []
         self.started = 0
 
     # Planning
@@ -79,7 +80,7 @@ class DeliveryBatch:
                 self._take_records(MAX_INTEGER, 1)
 
     def _take_records(self, due_by: int, limit: int) -> None:
-        if len(self.items) >= limit or not self.subscription.tally.pending:
+        if len(self._items) >= limit or not self.subscription.tally.pending:
             return
         for row in self._queue.deliveries.due(self.subscription.id, due_by, limit):
             has_expired = row.span is None and self._expiry.covers(row.seq)
@@ -87,38 +88,44 @@ class DeliveryBatch:
                 self._unsendable.append(row)
             elif row.span:
                 self._take_stretch(row, row.span, limit)
-            elif len(self.items) < limit and (entry := self._log.get(row.seq or 0)):
+            elif len(self._items) < limit and (entry := self._log.get(row.seq or 0)):
                 self._retries.append(Item(entry, row))
                 self._send_once(self._retries[-1:])
 
     def _take_stretch(self, row: Delivery | None, span: Range, limit: int) -> None:
-        if len(self.items) >= limit or span.is_empty:
+        if len(self._items) >= limit or span.is_empty:
             return
         after = self._expiry.divide(span).rest.after
-        entries, through = self._log.read(span.wanted, after, limit - len(self.items))
+        entries, through = self._log.read(span.wanted, after, limit - len(self._items))
         items = [Item(entry) for entry in entries if entry.seq <= span.through]
         self._stretches.append(_Stretch(row, items, min(through, span.through)))
         self._send_once(items)
 
     def _send_once(self, items: list[Item]) -> None:
         """Until a replay's job has run, an entry can be in two records."""
-        planned = {item.entry.seq for item in self.items}
-        self.items += [item for item in items if item.entry.seq not in planned]
+        planned = {item.entry.seq for item in self._items}
+        self._items += [item for item in items if item.entry.seq not in planned]
 
     # Sending
 
     def interrupt(self) -> None:
         self._interrupted = True
 
-    def next_item(self) -> Item | None:
-        """None once the batch is over."""
-        changed_state = self.subscription.state is not self._as_planned.subscription.state
-        if self.started == len(self.items) or self._interrupted or changed_state:
-            return None
-        self.started += 1
-        return self.items[self.started - 1]
+    @property
+    def planned(self) -> int:
+        return len(self._items)
 
-    def record(self, item: Item, attempt: Attempt) -> None:
+    async def send_next(self) -> Attempt | None:
+        changed_state = self.subscription.state is not self._as_planned.subscription.state
+        if self.started == self.planned or self._interrupted or changed_state:
+            return None
+        item = self._items[self.started]
+        self.started += 1
+        attempt = await self._courier.deliver(self._as_planned.subscription, item.entry)
+        self._record(item, attempt)
+        return attempt
+
+    def _record(self, item: Item, attempt: Attempt) -> None:
         if row := item.failed_before:
             attempt = attempt._replace(delivery=row.id, number=row.attempt + 1)
         self._attempts[item.entry.seq] = (item, attempt)

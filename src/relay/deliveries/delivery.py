@@ -28,12 +28,13 @@ class Status(StrEnum):
 
 
 class Reason(StrEnum):
-    """Why a delivery is dead, other than its receiver's answers."""
+    """Why a delivery is dead, other than that its attempts were used up."""
 
     EXPIRED = "expired"  # Its bell did, or its event was pruned.
     ERASED = "payload erased"
     OUT_OF_SCOPE = "outside the app's scope"
     REVOKED = "revoked"
+    REFUSED = "refused"  # A notification's service would not take the message.
     EXPORTED = "undelivered when it was exported"
 
     def beside(self, last_error: str | None) -> str:

@@ -13,18 +13,23 @@ Invariants:
 - Only subscriptions that *listen* are told of new entries.
 - Of the entries up to `through`, a listener is owed none before its backlog's `first`, and none
   after its `last`. Without a backlog it is owed none. So its stored cursor may lag.
-- After an eviction, a backlog may turn out to have been sent. Its subscription's row knows.
+- After an eviction, a backlog may turn out to have been sent, and a notification's `not_before`
+  to be later. Its subscription's row knows.
 """
 
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from heapq import heappop, heappush
+from itertools import starmap
 from typing import NamedTuple
 
 from relay.auth.scopes import Scopes
 from relay.base import jsontext
 from relay.base.logs import Filter, Head, Log
+from relay.budget.rule import ALERTING
+from relay.deliveries.payers import Payer, payer_for
 from relay.deliveries.subscription import State, Subscription, Topic
 from relay.deliveries.subscription_table import SubscriptionTable
 from relay.store.database import Database
@@ -47,15 +52,30 @@ class Registration(NamedTuple):
     listens: bool
     due_at: int | None  # of a retry, a probe, an alert or an expiry
     backlog: Backlog | None
+    not_before: int = 0  # A notification's backlog waits for this.
 
     @property
     def asked(self) -> Filter:
         return Topic.parse(self.topic).filter
 
     @property
+    def payer(self) -> Payer:
+        return _payer_for(self.id, self.app, self.topic)
+
+    @property
     def wanted_at(self) -> int | None:
-        times = (self.due_at, self.backlog.since if self.backlog else None)
-        return min((at for at in times if at is not None), default=None)
+        sends_at = max(self.backlog.since, self.not_before) if self.backlog else None
+        return min((at for at in (self.due_at, sends_at) if at is not None), default=None)
+
+    @property
+    def saved_at_once(self) -> tuple[object, ...]:
+        """The rest follows from the log and its row."""
+        return self.topic, self.listens, self.due_at
+
+
+@lru_cache(maxsize=1024)
+def _payer_for(subscription_id: int, app: str, topic: str) -> Payer:
+    return payer_for(subscription_id, app, Topic.parse(topic))
 
 
 @dataclass
@@ -67,8 +87,13 @@ class _State:
     unconfirmed: set[int] = field(default_factory=set)  # whose backlog may have been sent
     served: set[int] = field(default_factory=set)  # since it was saved
     judged_bytes: int = 0  # likewise
-    # By source and kind: the id of each, with what it asks for.
+    has_alerting: bool | None = None  # None until it is asked
+    # By source and kind: the id of each, with what it is to get.
     listeners: dict[tuple[str, str], dict[int, Filter]] = field(default_factory=dict)
+
+    def forget_who_listens(self) -> None:
+        self.listeners.clear()
+        self.has_alerting = None
 
 
 class Dispatcher:
@@ -125,7 +150,7 @@ class Dispatcher:
             if len(state.listeners) >= MAX_REMEMBERED:
                 state.listeners.clear()
             state.listeners[source, kind] = {
-                each.id: each.asked
+                each.id: self._wanted(state, each)
                 for each in state.registrations.values()
                 if each.listens and self._matches(state, each, source, kind)
             }
@@ -137,13 +162,21 @@ class Dispatcher:
         return asked.matches(source, kind) and self._wanted(state, registration).has_source(source)
 
     def _wanted(self, state: _State, registration: Registration) -> Filter:
-        asked, scope = registration.asked, state.scopes.get(registration.app)
-        return self._scopes.of_subscription(asked, self._log.name, scope)
+        scope = state.scopes.get(registration.app)
+        return Topic.parse(registration.topic).within_scope(self._scopes, scope)
 
     # What it knows
 
     def has_any(self) -> bool:
         return bool(self._state().registrations)
+
+    def notifies_of_own_events(self) -> bool:
+        """It is remembered, since the budget asks on every call."""
+        state = self._state()
+        if state.has_alerting is None:
+            classes = (each.payer.work_class for each in state.registrations.values())
+            state.has_alerting = any(each is ALERTING for each in classes)
+        return state.has_alerting
 
     def count_on_content(self) -> int:
         return sum(each.asked.content is not None for each in self._state().registrations.values())
@@ -170,13 +203,13 @@ class Dispatcher:
             return self._log.latest
         return max(stored.cursor, backlog.first - 1)
 
-    def in_order(self, when: Callable[[str, int], int]) -> Iterator[tuple[int, Registration]]:
-        """Those with work, each with the time that `when` gives its app for it, earliest first."""
+    def in_order(self, when: Callable[[Payer, int], int]) -> Iterator[tuple[int, Registration]]:
+        """Those with work, each with the time that `when` gives its payer, earliest first."""
         state = self._caught_up()
 
         def timed(key: int) -> list[tuple[int, int]]:
             each = state.registrations[key]
-            return [] if each.wanted_at is None else [(when(each.app, each.wanted_at), key)]
+            return [] if each.wanted_at is None else [(when(each.payer, each.wanted_at), key)]
 
         heap = sorted(pair for key in state.registrations for pair in timed(key))
         while heap:
@@ -190,11 +223,14 @@ class Dispatcher:
 
     def _confirm(self, state: _State, key: int) -> None:
         registration = state.registrations[key]
-        stored = self._table.get(key) if registration.backlog else None
-        if stored and registration.backlog and stored.cursor >= registration.backlog.first:
-            backlog = self._backlog_after(stored.cursor, registration.backlog.last)
-            state.registrations[key] = registration._replace(backlog=backlog)
-            state.served.add(key)
+        is_paced = Topic.parse(registration.topic).is_for_people
+        if stored := self._table.get(key) if registration.backlog or is_paced else None:
+            backlog = registration.backlog
+            if backlog and stored.cursor >= backlog.first:
+                backlog = self._backlog_after(stored.cursor, backlog.last)
+                state.served.add(key)
+            not_before = stored.history.not_before
+            state.registrations[key] = registration._replace(backlog=backlog, not_before=not_before)
         state.unconfirmed.discard(key)
 
     def _backlog_after(self, cursor: int, last: int) -> Backlog | None:
@@ -208,14 +244,16 @@ class Dispatcher:
         last = old.backlog.last if old and old.listens and old.backlog else self._log.latest
         listens = saved.state is State.ACTIVE or saved.cursor >= last
         backlog = self._backlog_after(saved.cursor, last) if listens else None
-        new = Registration(saved.id, saved.app, str(saved.topic), listens, due_at, backlog)
+        topic, not_before = str(saved.topic), saved.history.not_before
+        new = Registration(saved.id, saved.app, topic, listens, due_at, backlog, not_before)
         scope = self._scopes.allowed_to(saved.app, self._log.name)
         is_rescoped = scope != state.scopes.get(saved.app)
-        # Its backlog follows from the log and its row. The rest does not.
-        if old is None or new._replace(backlog=None) != old._replace(backlog=None) or is_rescoped:
+        # A wait that has been cut short must be saved, since a wake looks at it no sooner.
+        is_hastened = old is not None and not_before < old.not_before
+        if old is None or new.saved_at_once != old.saved_at_once or is_rescoped or is_hastened:
             self._db.before_commit(self._save)
         if old is None or old.listens != listens or is_rescoped:
-            state.listeners.clear()
+            state.forget_who_listens()
         state.registrations[saved.id], state.scopes[saved.app] = new, scope
         state.unconfirmed.discard(saved.id)
         state.served.add(saved.id)
@@ -224,7 +262,7 @@ class Dispatcher:
         state = self._caught_up()
         self._db.before_commit(self._save)
         state.registrations.pop(subscription_id, None)
-        state.listeners.clear()
+        state.forget_who_listens()
 
     # Storing
 
@@ -269,8 +307,8 @@ class Dispatcher:
             return _State(0, 0, {}, {})
         saved = json.loads(rows[0][0])
         registrations = {
-            id: Registration(id, app, topic, listens, due_at, backlog and Backlog(*backlog))
-            for id, app, topic, listens, due_at, backlog in saved["subscriptions"]
+            each.id: each._replace(backlog=each.backlog and Backlog(*each.backlog))
+            for each in starmap(Registration, saved["subscriptions"])
         }
         through = saved["through"]
         return _State(through, through, saved["scopes"], registrations, set(registrations))

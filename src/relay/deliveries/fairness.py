@@ -1,4 +1,7 @@
-"""Who sends next: round robin among the apps, and then among each app's subscriptions."""
+"""Who sends next: round robin among the apps, and then among each app's subscriptions.
+
+Each chat takes its turns as an app does, and so do one person's devices together.
+"""
 
 from collections.abc import Mapping
 from itertools import count

@@ -1,4 +1,4 @@
-"""How an entry becomes a request. A new format is a row in FORMATS."""
+"""How an entry becomes a request to an app. A new format is a row in FORMATS."""
 
 import json
 from collections.abc import Awaitable, Callable
@@ -8,12 +8,14 @@ from relay import __version__
 from relay.auth.registry import Registry
 from relay.base.bodies import Body
 from relay.base.errors import Conflict, Gone
+from relay.base.logs import Entry, frame
 from relay.base.messages import Message
 from relay.base.settings import Settings
 from relay.base.times import SECOND, Clock
 from relay.deliveries.attempts import Attempt, Post, Webhook, judge
 from relay.deliveries.guard import check_destination
 from relay.deliveries.subscription import Subscription
+from relay.deliveries.webhook_ids import WebhookIds
 from relay.sources.hooks import proofs_in
 from relay.sources.originals import original_request
 from relay.store.payloads import Payloads
@@ -40,6 +42,12 @@ class Courier(NamedTuple):
     settings: Settings
     clock: Clock
     post: Post
+    webhook_ids: WebhookIds
+
+    async def deliver(self, subscription: Subscription, entry: Entry) -> Attempt:
+        webhook_id = self.webhook_ids.of(subscription.id, entry.seq)
+        body = frame(subscription.topic.log, entry)
+        return await self.attempt(Outgoing(subscription, webhook_id, body, entry.seq))
 
     async def attempt(self, outgoing: Outgoing) -> Attempt:
         began, seq, destination = self.clock.tick(), outgoing.seq, outgoing.subscription.destination
@@ -88,3 +96,7 @@ FORMATS = {
     "relay": Format(_as_relay, sends_payloads=False),
     "original": Format(_as_original, sends_payloads=True),
 }
+
+
+def sends_payloads(subscription: Subscription) -> bool:
+    return not subscription.recipient and FORMATS[subscription.destination.format].sends_payloads

@@ -28,7 +28,7 @@ class CheckedUrl(NamedTuple):
     target: str  # the path with its query
 
 
-def check_destination(url: str, *, allow_private: bool) -> CheckedUrl:
+def check_destination(url: str, *, allow_private: bool, longest: int = MAX_URL) -> CheckedUrl:
     """Raises ValueError, with words that can follow "url"."""
     parts = _URL.fullmatch(url := url.strip())
     if parts is None or _UNSAFE.search(url):
@@ -41,8 +41,8 @@ def check_destination(url: str, *, allow_private: bool) -> CheckedUrl:
         raise ValueError("must not have . or .. in its path")
     path = quote(parts["path"], _LEFT_ALONE)
     query = f"?{quote(parts['query'], _LEFT_ALONE)}" if parts["query"] else ""
-    if len(clean := f"{scheme}://{authority}{path}{query}") > MAX_URL:
-        raise ValueError(f"must have at most {MAX_URL} characters once it is percent-encoded")
+    if len(clean := f"{scheme}://{authority}{path}{query}") > longest:
+        raise ValueError(f"must have at most {longest} characters once it is percent-encoded")
     return CheckedUrl(clean, f"{path or '/'}{query}")
 
 

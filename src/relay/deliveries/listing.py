@@ -14,6 +14,7 @@ from relay.deliveries.attempts import Attempt
 from relay.deliveries.counting import BoundedCounter, Counts
 from relay.deliveries.delivery import REQUESTED, Delivery, Reason, Status, without_reason
 from relay.deliveries.delivery_table import Place
+from relay.deliveries.payers import payer_for_app
 from relay.deliveries.queue import Queue
 from relay.deliveries.subscription import State, Subscription
 from relay.store.events import EventLog
@@ -94,11 +95,8 @@ def describe_subscriptions(queue: Queue, stored: Sequence[Subscription]) -> list
 
 
 def _describe_subscription(queue: Queue, stored: Subscription, counts: Counts) -> SubscriptionView:
-    is_revoked, error = stored.state is State.REVOKED, stored.history.last_error
-    if counts.dead.matches > stored.tally.dead:  # Some have expired since its last change.
-        error = queue.expiry(stored).reason.beside(error)
-    elif not counts.dead:
-        error = without_reason(error)
+    assert not stored.recipient, "a notification's URL is a secret"
+    is_revoked = stored.state is State.REVOKED
     blocked = not is_revoked and queue.wanted(stored).matches_nothing
     return SubscriptionView(
         *Totals.fields_of(counts),
@@ -115,21 +113,29 @@ def _describe_subscription(queue: Queue, stored: Subscription, counts: Counts) -
         state=State.DISABLED if stored.state is State.REVOKED else stored.state,
         blocked=blocked,
         last_success_at=format_optional_time(stored.history.last_success_at),
-        last_error=Reason.REVOKED.value if is_revoked else error,
+        last_error=Reason.REVOKED.value if is_revoked else last_error_of(queue, stored, counts),
         notice=why_blocked(stored) if blocked else _why_slow(queue, stored),
     )
 
 
+def last_error_of(queue: Queue, stored: Subscription, counts: Counts) -> str | None:
+    error = stored.history.last_error
+    if counts.dead.matches > stored.tally.dead:  # Some have expired since its last change.
+        return queue.expiry(stored).reason.beside(error)
+    return error if counts.dead else without_reason(error)
+
+
 def why_blocked(subscription: Subscription) -> str:
     word = subscription.topic.log.source_word
+    noun = "notification" if subscription.recipient else "subscription"
     return (
-        f"{subscription.app}'s scope blocks subscription {subscription.id}, so it gets nothing. "
+        f"{subscription.app}'s scope blocks {noun} {subscription.id}, so it gets nothing. "
         f"Add a {word} that it asks for to that scope."
     )
 
 
 def _why_slow(queue: Queue, subscription: Subscription) -> str | None:
-    if subscription.state is not State.ACTIVE or not queue.is_slowed(subscription.app):
+    if subscription.state is not State.ACTIVE or not queue.is_slowed(subscription):
         return None
     return "Until midnight UTC, the budget sends its app's deliveries in batches, minutes apart."
 
@@ -152,8 +158,8 @@ def describe_attempt(made: Attempt) -> AttemptView:
 def describe_deliveries(
     queue: Queue, events: EventLog, rows: Sequence[Delivery]
 ) -> list[DeliveryView]:
-    """Those of a subscription that was removed are left out."""
-    owner_of = cache(queue.subscriptions.get)
+    """Those of a notification, or of a subscription that was removed, are left out."""
+    owner_of = cache(queue.subscriptions.get_of_an_app)
     ledger_of, probe_of = cache(queue.open), cache(partial(_next_probe, queue))
     subjects = events.subjects({seq for row in rows if (seq := _event_id(row))})
     counter = BoundedCounter(queue.db, shares=sum(row.span is not None for row in rows))
@@ -210,7 +216,7 @@ def _next_at(queue: Queue, row: Delivery, owner: Subscription) -> int | None:
         return None
     is_probe = owner.state is State.FAILING and row.next_at != REQUESTED
     wanted_at = owner.history.probe_at if is_probe else row.next_at
-    return max(queue.clock.now, queue.sends_at(owner.app, wanted_at))
+    return max(queue.clock.now, queue.sends_at(payer_for_app(owner.app), wanted_at))
 
 
 class Selection(NamedTuple):
@@ -230,7 +236,7 @@ def page(
     start = Place(MAX_INTEGER, 0)
     if before:
         start = Place(*(min(int(part), MAX_INTEGER) for part in before.split("-")))
-    owner_of = cache(queue.subscriptions.get)
+    owner_of = cache(queue.subscriptions.get_of_an_app)
 
     def is_shown(row: Delivery) -> bool:
         if chosen.subscription not in (None, row.subscription):
@@ -275,7 +281,7 @@ def _records(
 
 def _successes(queue: Queue, chosen: Selection, start: Place) -> Iterator[tuple[Place, Delivery]]:
     """Those among each subscription's last attempts."""
-    owner_of = cache(queue.subscriptions.get)
+    owner_of = cache(queue.subscriptions.get_of_an_app)
     found = queue.subscriptions.successes(start, chosen.app, chosen.subscription, LOOKED_AT + 1)
     for place, subscription_id, made in found:
         if owner := owner_of(subscription_id):

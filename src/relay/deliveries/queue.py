@@ -14,26 +14,21 @@ from relay.base.schedule import Schedule
 from relay.base.times import DAY, HOUR, Clock
 from relay.budget.budget import Budget, Due
 from relay.budget.rule import DELIVERING, READING, deliveries_of
+from relay.deliveries.alerting import Change, alert_about, with_changes_noted
 from relay.deliveries.counting import BoundedCounter, Counts
 from relay.deliveries.delivery import REQUESTED, Delivery, Reason
 from relay.deliveries.delivery_table import DeliveryTable
 from relay.deliveries.dispatcher import Dispatcher, Registration
 from relay.deliveries.expiry import Expiry
-from relay.deliveries.formats import FORMATS
+from relay.deliveries.formats import sends_payloads
 from relay.deliveries.ledger import Ledger
-from relay.deliveries.subscription import State, Subscription, with_alerts
+from relay.deliveries.payers import Payer, payer_for
+from relay.deliveries.subscription import Audience, State, Subscription
 from relay.deliveries.subscription_table import SubscriptionTable
-from relay.store.alerts import Alert, Alerts
+from relay.store.alerts import Alerts
 from relay.store.database import Database
 from relay.store.meta import Meta
 from relay.store.payloads import Payloads
-
-_ALERTS = {
-    "subscription.failing": "has been failing for five minutes",
-    "subscription.recovered": "is delivering again",
-    "subscription.disabled": "was disabled, and waits for an admin to resume it",
-    "delivery.dead": "has dead deliveries",
-}
 
 
 class Queue:
@@ -78,7 +73,7 @@ class Queue:
         apply(ledger)
         if ledger.subscription.state is not State.REVOKED:
             self._catch_up(ledger)
-        saved, kinds = with_alerts(
+        saved, changes = with_changes_noted(
             stored, ledger.subscription, self.clock.now, any_died=ledger.any_died
         )
         self.subscriptions.update(stored, saved, ledger.attempts)
@@ -87,8 +82,8 @@ class Queue:
             dispatcher.follow(saved, self._due_at(saved, ledger))
         elif stored.state is not State.REVOKED:
             dispatcher.forget(saved.id)
-        for kind in kinds:
-            self._alerts.post(self._alert_about(saved, kind))
+        for change in changes:
+            self._alert(saved, change)
         self._announce_change(saved.id)
         return saved
 
@@ -145,16 +140,15 @@ class Queue:
         if saved.state is State.ACTIVE or retry_at == REQUESTED:
             return retry_at
         has_work = first or not ledger.backlog.is_empty
-        times = (saved.history.probe_at if has_work else None, saved.outage_alert_at)
+        times = (saved.next_try_at if has_work else None, saved.outage_alert_at)
         return min((at for at in times if at is not None), default=None)
 
-    def _alert_about(self, about: Subscription, kind: str) -> Alert:
-        [(pending, dead)] = self.count([about])
-        data = {"app": about.app, "subscription_id": about.id, "state": about.state.value}
-        data |= {"pending": pending.matches, "dead": dead.matches}
-        data |= {"last_error": about.history.last_error}
-        summary = f"{about.app}'s subscription {about.id} {_ALERTS[kind]}"
-        return Alert(kind, f"Subscription {about.id}", summary, data)
+    def _alert(self, about: Subscription, change: Change) -> None:
+        """Any user can add devices that fail, and that must not use up the day's alerts."""
+        [counts] = self.count([about])
+        is_a_users = about.topic.audience is Audience.USER
+        post = self._alerts.post_as_news if is_a_users else self._alerts.post
+        post(alert_about(about, change, counts))
 
     def _announce_change(self, subscription_id: int) -> None:
         if interrupt := self.in_flight.get(subscription_id):
@@ -184,8 +178,9 @@ class Queue:
 
     def wanted(self, subscription: Subscription) -> Filter:
         topic = subscription.topic
-        allowed = self._scopes.allowed_to(subscription.app, topic.log)
-        return self._scopes.of_subscription(topic.filter, topic.log, allowed)
+        return topic.within_scope(
+            self._scopes, self._scopes.allowed_to(subscription.app, topic.log)
+        )
 
     def count(self, subscriptions: Sequence[Subscription]) -> list[Counts]:
         """Within one bound for them all."""
@@ -197,33 +192,32 @@ class Queue:
         return list(map(counter.counts, ledgers))
 
     def expiry(self, subscription: Subscription) -> Expiry:
-        now = self.clock.now
-        if FORMATS[subscription.destination.format].sends_payloads:
-            latest = self.logs[subscription.topic.log].latest
-            return Expiry((self._payloads.first() or latest + 1) - 1, Reason.ERASED)
-        if subscription.topic.where:
-            hooks = self._scopes.hooks_among(subscription.topic.sources)
-            unjudged = self.logs[subscription.topic.log].last_unjudged(
-                subscription.topic.filter.within(Filter(hooks))
+        topic, log = subscription.topic, self.logs[subscription.topic.log]
+        if sends_payloads(subscription):
+            return Expiry((self._payloads.first() or log.latest + 1) - 1, Reason.ERASED)
+        if topic.where:
+            # Without a source, a notification gets every hook's events, and an app gets none's.
+            asked = self.wanted(subscription) if topic.is_for_people else topic.filter
+            hooks = self._scopes.hooks_among(
+                asked.sources if topic.is_for_people else topic.sources
             )
-            return Expiry(unjudged, Reason.ERASED, hooks)
+            return Expiry(log.last_unjudged(asked.within(Filter(hooks))), Reason.ERASED, hooks)
         with suppress(NotConfigured):  # Nothing expires while the retention cannot be read.
-            return Expiry(self.logs[subscription.topic.log].expired_through(now), Reason.EXPIRED)
+            return Expiry(log.expired_through(self.clock.now), Reason.EXPIRED)
         return Expiry(0, Reason.EXPIRED)
 
     def expires_at(self, ledger: Ledger) -> int | None:
         """When the first of its untried entries does, if they ever do."""
         subscription, log = ledger.subscription, ledger.log
         spans = [ledger.backlog, *(row.span for row in ledger.pending_ranges() if row.span)]
-        sends_payloads = FORMATS[subscription.destination.format].sends_payloads
-        if subscription.topic.where and not sends_payloads:
+        if subscription.topic.where and not sends_payloads(subscription):
             of_hooks = Filter(ledger.expiry.hooks)
             spans = [
                 ledger.from_first_match(span._replace(wanted=span.wanted.by_topic.within(of_hooks)))
                 for span in spans
             ]
         first = min((span.after + 1 for span in spans if not span.is_empty), default=None)
-        keeper = self._payloads if sends_payloads or subscription.topic.where else log
+        keeper = self._payloads if sends_payloads(subscription) or subscription.topic.where else log
         with suppress(NotConfigured):
             return None if first is None else keeper.expires_at(log.time_at(first))
         return None
@@ -235,15 +229,16 @@ class Queue:
         when = cache(self.sends_at)
         return merge(*(each.in_order(when) for each in self.dispatchers.values()))
 
-    def sends_at(self, app: str, wanted_at: int) -> int:
-        return self._budget.when(Due(wanted_at, deliveries_of(app), DELIVERING)).at
+    def sends_at(self, payer: Payer, wanted_at: int) -> int:
+        return self._budget.when(Due(wanted_at, *payer)).at
 
-    def is_slowed(self, app: str) -> bool:
-        return self._budget.slows(deliveries_of(app))
+    def is_slowed(self, subscription: Subscription) -> bool:
+        payer = payer_for(subscription.id, subscription.app, subscription.topic)
+        return payer.work_class is DELIVERING and self._budget.slows(payer.account)
 
     def due(self) -> Due | None:
         for at, first in self.in_order():
-            return Due(at, deliveries_of(first.app), DELIVERING)
+            return Due(at, *first.payer)
         return None
 
     def after_append(self, log: LogName) -> None:

@@ -6,21 +6,25 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import takewhile
 from random import Random
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
-from relay.base import logs
 from relay.base.errors import Failure
 from relay.base.logs import LogName
 from relay.base.settings import Settings
 from relay.base.times import SECOND
 from relay.budget.budget import Budget
-from relay.budget.rule import DELIVERING, deliveries_of
+from relay.deliveries import upkeep
+from relay.deliveries.attempts import Attempt
 from relay.deliveries.batch import DeliveryBatch
 from relay.deliveries.fairness import RoundRobin
-from relay.deliveries.formats import Courier, Outgoing
+from relay.deliveries.formats import Courier
 from relay.deliveries.jobs import Jobs, Verb
+from relay.deliveries.ledger import Ledger
+from relay.deliveries.notifications.batch import NotificationBatch
+from relay.deliveries.notifications.notifier import Notifier
+from relay.deliveries.payers import Payer
 from relay.deliveries.queue import Queue
-from relay.deliveries.webhook_ids import WebhookIds
+from relay.deliveries.subscription import State, Subscription
 
 MAX_REQUESTS = 50  # the free plan's subrequests for one invocation
 LONGEST_RUN = 30 * SECOND
@@ -32,6 +36,31 @@ BATCH_REQUESTS, BATCH_TIME = 10, SECOND
 OVERDUE = 20 * SECOND
 
 
+class AnyBatch(Protocol):
+    """Some requests for one subscription, whose outcomes are then stored in one change."""
+
+    subscription: Subscription
+    started: int  # requests
+
+    @property
+    def planned(self) -> int: ...
+
+    @property
+    def has_failures(self) -> bool: ...
+
+    @property
+    def recovered(self) -> bool: ...
+
+    def plan(self, now: int, limit: int) -> None: ...
+
+    def interrupt(self) -> None: ...
+
+    async def send_next(self) -> Attempt | None:
+        """None once the batch is over."""
+
+    def store(self, ledger: Ledger) -> None: ...
+
+
 class Sender:
     """What lasts from one run to the next."""
 
@@ -40,14 +69,19 @@ class Sender:
         queue: Queue,
         jobs: Jobs,
         courier: Courier,
-        webhook_ids: WebhookIds,
+        notifier: Notifier,
         budget: Budget,
         random: Random,
     ) -> None:
         self.queue, self.jobs, self.courier = queue, jobs, courier
-        self.webhook_ids, self.budget, self.random = webhook_ids, budget, random
+        self.notifier, self.budget, self.random = notifier, budget, random
         self.round_robin = RoundRobin(random)
         self.can_store: bool | None = None  # outcomes. None is for unknown, as after a wake.
+
+    def batch_for(self, stored: Subscription) -> AnyBatch:
+        if stored.recipient:
+            return NotificationBatch(self.queue, stored, self.notifier)
+        return DeliveryBatch(self.queue, stored, self.courier, self.random)
 
     def require_settings(self) -> None:
         settings = self.courier.settings
@@ -66,7 +100,7 @@ class Sender:
 
 
 class _Open(NamedTuple):
-    batch: DeliveryBatch
+    account: str
     width: int  # requests in flight
 
 
@@ -108,62 +142,61 @@ class Run:
             if not (candidates := self._candidates(waiting, now)):
                 break
             chosen = self._sender.round_robin.choose(candidates)
-            with self._sender.budget.charging(deliveries_of(waiting[chosen]), DELIVERING):
-                self._begin(chosen, now, sharing=len(waiting) + len(self._open))
+            with self._sender.budget.charging(*waiting[chosen]):
+                self._begin(chosen, waiting[chosen], now, sharing=len(waiting) + len(self._open))
         return bool(self._open)
 
     # Choosing
 
-    def _waiting(self, now: int) -> dict[int, str]:
-        """The subscriptions that could start a batch, each with its app."""
+    def _waiting(self, now: int) -> dict[int, Payer]:
+        """The subscriptions that could start a batch."""
         ready = takewhile(lambda timed: timed[0] <= now, self._queue.in_order())
-        return {each.id: each.app for _, each in ready if each.id not in self._queue.in_flight}
+        return {each.id: each.payer for _, each in ready if each.id not in self._queue.in_flight}
 
     def _in_flight(self) -> Counter[str]:
         widths: Counter[str] = Counter()
-        for batch, width in self._open.values():
-            widths[batch.subscription.app] += width
+        for account, width in self._open.values():
+            widths[account] += width
         return widths
 
-    def _candidates(self, waiting: dict[int, str], now: int) -> dict[int, str]:
+    def _candidates(self, waiting: dict[int, Payer], now: int) -> dict[int, str]:
         in_flight, rests = self._in_flight(), self._sender.round_robin.rests
-        others_work = any(not rests(app, now) for app in (*waiting.values(), *in_flight))
+        accounts = {key: payer.account for key, payer in waiting.items()}
+        others_work = any(not rests(each, now) for each in (*accounts.values(), *in_flight))
         return {
-            key: app
-            for key, app in waiting.items()
-            if in_flight[app] < MAX_PER_APP and not (others_work and rests(app, now))
+            key: account
+            for key, account in accounts.items()
+            if in_flight[account] < MAX_PER_APP and not (others_work and rests(account, now))
         }
 
-    def _begin(self, subscription_id: int, now: int, sharing: int) -> None:
+    def _begin(self, subscription_id: int, payer: Payer, now: int, sharing: int) -> None:
         sender, in_flight = self._sender, self._in_flight()
         stored = self._queue.subscriptions.get(subscription_id)
         assert stored, "the dispatcher forgets one in the transaction that removes it"
-        batch = DeliveryBatch(
-            self._queue, stored, sender.courier.settings.retry_waits, sender.random
-        )
+        batch = sender.batch_for(stored)
         limit = max(BATCH_REQUESTS, MAX_REQUESTS // sharing)
-        if sender.budget.slows(deliveries_of(stored.app)):
+        if sender.budget.slows(payer.account):
             limit = MAX_REQUESTS  # Each batch writes one row, so make it as large as possible.
         batch.plan(now, min(self._requests_left, limit))
-        self._requests_left -= max(1, len(batch.items))
-        room = min(MAX_IN_FLIGHT - in_flight.total(), MAX_PER_APP - in_flight[stored.app])
-        width = max(1, min(MAX_PER_SUBSCRIPTION, room, len(batch.items)))
+        self._requests_left -= max(1, batch.planned)
+        room = min(MAX_IN_FLIGHT - in_flight.total(), MAX_PER_APP - in_flight[payer.account])
+        width = max(1, min(MAX_PER_SUBSCRIPTION, room, batch.planned))
         self._queue.in_flight[subscription_id] = batch.interrupt
-        task = asyncio.ensure_future(self._send_and_store(batch, width, now))
+        task = asyncio.ensure_future(self._send_and_store(batch, payer, width, now))
         task.add_done_callback(lambda _: self._on_change())
-        self._open[task] = _Open(batch, width)
+        self._open[task] = _Open(payer.account, width)
 
     # Sending one batch
 
-    async def _send_and_store(self, batch: DeliveryBatch, width: int, began: int) -> None:
-        sender, subscription = self._sender, batch.subscription
+    async def _send_and_store(self, batch: AnyBatch, payer: Payer, width: int, began: int) -> None:
+        sender = self._sender
         try:
-            with sender.budget.charging(deliveries_of(subscription.app), DELIVERING):
-                lanes = (self._send(batch, began) for _ in range(width))
+            with sender.budget.charging(*payer):
+                lanes = (self._send(batch, payer.account, began) for _ in range(width))
                 for fault in await asyncio.gather(*lanes, return_exceptions=True):
                     if isinstance(fault, BaseException):
                         raise fault
-                self._requests_left += max(0, len(batch.items) - max(1, batch.started))
+                self._requests_left += max(0, batch.planned - max(1, batch.started))
                 if batch.has_failures:
                     sender.budget.note_failure()
                 self._queue.db.transaction(lambda: self._store(batch))
@@ -171,28 +204,26 @@ class Run:
             sender.can_store, self._stop_at = False, 0
             raise
         finally:
-            del self._queue.in_flight[subscription.id]
+            del self._queue.in_flight[batch.subscription.id]
         sender.can_store = sender.can_store is not False
 
-    def _store(self, batch: DeliveryBatch) -> None:
-        if self._queue.subscriptions.get(batch.subscription.id):
-            saved = self._queue.change(batch.subscription.id, batch.store)
-            if saved.tally.pending and batch.recovered:
-                self._sender.jobs.start(Verb.EXPEDITE, saved.app, saved.id)
+    def _store(self, batch: AnyBatch) -> None:
+        if not self._queue.subscriptions.get(batch.subscription.id):
+            return
+        saved = self._queue.change(batch.subscription.id, batch.store)
+        if saved.is_device and saved.state is State.DISABLED:  # Only its browser can mend it.
+            upkeep.remove(self._queue, self._sender.jobs, saved)
+        elif saved.tally.pending and batch.recovered:
+            self._sender.jobs.start(Verb.EXPEDITE, saved.app, saved.id)
 
-    async def _send(self, batch: DeliveryBatch, began: int) -> None:
-        sender, subscription = self._sender, batch.subscription
-        while self._may_go_on(subscription.app, began) and (item := batch.next_item()):
-            seq, frame = item.entry.seq, logs.frame(subscription.topic.log, item.entry)
-            webhook_id = sender.webhook_ids.of(subscription.id, seq)
-            attempt = await sender.courier.attempt(Outgoing(subscription, webhook_id, frame, seq))
-            batch.record(item, attempt)
-            sender.round_robin.note(subscription.app, attempt)
+    async def _send(self, batch: AnyBatch, account: str, began: int) -> None:
+        while self._may_go_on(account, began) and (attempt := await batch.send_next()):
+            self._sender.round_robin.note(account, attempt)
 
-    def _may_go_on(self, app: str, began: int) -> bool:
+    def _may_go_on(self, account: str, began: int) -> bool:
         now, rests = self._clock.now, self._sender.round_robin.rests
         if now >= self._stop_at:
             return False
         return now - began < BATCH_TIME or all(
-            other == app or rests(other, now) for other in self._waiting(now).values()
+            other == account or rests(other, now) for other, _ in self._waiting(now).values()
         )

@@ -14,6 +14,7 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from relay.auth.scopes import Scopes
 from relay.base import jsontext
 from relay.base.conditions import Condition, parse_condition
 from relay.base.content import Content
@@ -22,13 +23,12 @@ from relay.base.records import MESSAGE, OWN_SOURCE, SLACK_SOURCE
 from relay.base.times import DAY, HOUR, MINUTE, SECOND
 from relay.deliveries.attempts import GONE, Attempt
 from relay.deliveries.delivery import Tally
-from relay.deliveries.destination import Destination
+from relay.deliveries.destination import Destination, Recipient
 
 FAILING_AFTER = 3  # first attempts in a row
 SHORTEST_PROBE_WAIT, LONGEST_PROBE_WAIT = 5 * SECOND, HOUR
 DISABLED_AFTER = 5 * DAY
 OUTAGE_ANNOUNCED_AFTER = 5 * MINUTE
-DEATHS_ANNOUNCED_EVERY = HOUR
 
 
 class State(StrEnum):
@@ -39,6 +39,14 @@ class State(StrEnum):
     REVOKED = "revoked"
 
 
+class Audience(StrEnum):
+    """Whom a subscription is for. Its value comes before its topic, where that is stored."""
+
+    APP = ""
+    ADMIN = "@"  # a chat, or an admin's device
+    USER = "~"  # any other device
+
+
 class Topic(NamedTuple):
     """What a subscription asks for. None stands for any. Its app's scope can narrow that."""
 
@@ -46,6 +54,7 @@ class Topic(NamedTuple):
     kind: str | None
     q: str | None = None
     where: tuple[Condition, ...] = ()
+    audience: Audience = Audience.APP
 
     @classmethod
     def of(
@@ -62,13 +71,15 @@ class Topic(NamedTuple):
     @staticmethod
     @lru_cache(maxsize=1024)
     def parse(text: str) -> "Topic":
-        names, _, content = text.partition("?")
+        audience = Audience(text[0]) if text[0] in list(Audience) else Audience.APP
+        names, _, content = text.removeprefix(audience).partition("?")
         source, _, kind = names.partition("/")
         q, *where = json.loads(content or "[null]")
-        return Topic(source or None, kind or None, q, tuple(map(parse_condition, where)))
+        return Topic(source or None, kind or None, q, tuple(map(parse_condition, where)), audience)
 
     def __str__(self) -> str:
-        names, content = f"{self.source or ''}/{self.kind or ''}", [self.q, *self.conditions]
+        names = f"{self.audience}{self.source or ''}/{self.kind or ''}"
+        content = [self.q, *self.conditions]
         return f"{names}?{jsontext.dump(content)}" if any(content) else names
 
     @property
@@ -84,8 +95,18 @@ class Topic(NamedTuple):
         return LogName.BELL if self.source == SLACK_SOURCE else LogName.EVENT
 
     @property
+    def is_for_people(self) -> bool:
+        """Whether it is a notification's."""
+        return self.audience is not Audience.APP
+
+    @property
     def filter(self) -> Filter:
         return _filter_for(self)
+
+    def within_scope(self, scopes: Scopes, allowed: list[str] | None) -> Filter:
+        if self.is_for_people:
+            return scopes.of_notification(self.filter, allowed)
+        return scopes.of_subscription(self.filter, self.log, allowed)
 
 
 @lru_cache(maxsize=1024)
@@ -93,13 +114,13 @@ def _filter_for(topic: Topic) -> Filter:
     kinds = frozenset(topic.kind.split(",")) if topic.kind else None
     if topic.log is LogName.BELL:
         return Filter(kinds=kinds or frozenset([MESSAGE]))
-    hides_own = topic.source is None and not all(map(is_open_kind, kinds or ()))
-    hidden = frozenset([OWN_SOURCE] if hides_own else [])
-    # Only an admin can subscribe, and so could as well have the payloads themselves sent.
+    is_open = topic.is_for_people or all(map(is_open_kind, kinds or ()))
+    hidden = frozenset([] if topic.source or is_open else [OWN_SOURCE])
+    # An admin, who alone can subscribe an app, could as well have the payloads themselves sent.
+    sees_payloads = topic.audience is not Audience.USER
     content = Content.of(topic.q, topic.where)
-    return Filter(
-        topic.sources or None, kinds, hidden, content and content._replace(sees_payloads=True)
-    )
+    content = content and content._replace(sees_payloads=sees_payloads)
+    return Filter(topic.sources or None, kinds, hidden, content)
 
 
 def is_open_kind(kind: str) -> bool:
@@ -117,13 +138,16 @@ class History(NamedTuple):
     last_error: str | None = None
     outage_announced: bool = False
     death_announced_at: int = 0
+    # Only a notification has these two. `notifications.pace` sets them.
+    bucket_full_at: int = 0
+    not_before: int = 0
 
 
 class Subscription(NamedTuple):
     """Each match after `cursor` is waiting. Each earlier one arrived, or is in `deliveries`."""
 
     id: int
-    app: str
+    app: str  # For a notification, its owner: `relay` for a chat, and a person for a device.
     created_at: int
     topic: Topic
     destination: Destination
@@ -131,6 +155,25 @@ class Subscription(NamedTuple):
     state: State = State.ACTIVE
     history: History = History()
     tally: Tally = Tally()  # of its rows in `deliveries`
+    recipient: Recipient | None = None  # of a notification
+
+    @property
+    def is_device(self) -> bool:
+        return bool(self.recipient and self.recipient.device)
+
+    @property
+    def label(self) -> str:
+        """What to call it in a sentence. It shows no more of a notification's URL than its host."""
+        if not self.recipient:
+            return f"{self.app}'s subscription {self.id}"
+        to = f"{self.app}'s device" if self.is_device else self.destination.host
+        return f"notification {self.id} to {to}"
+
+    @property
+    def next_try_at(self) -> int:
+        """The earliest that its pace, or its next probe, lets it send anything new."""
+        probe_at = self.history.probe_at if self.state is State.FAILING else 0
+        return max(probe_at, self.history.not_before)
 
     @property
     def is_stopped(self) -> bool:
@@ -182,26 +225,3 @@ def after_attempt(
         probe_at=max(now + wait, attempt.retry_at) if state is State.FAILING else 0,
         last_error=attempt.error,
     )
-
-
-def with_alerts(
-    old: Subscription, new: Subscription, now: int, *, any_died: bool
-) -> tuple[Subscription, list[str]]:
-    """The kinds of alert that a change calls for, and `new` with those noted."""
-    kinds = []
-    succeeded = new.history.last_success_at != old.history.last_success_at
-    if new.state is State.DISABLED and old.state is not State.DISABLED:
-        kinds.append("subscription.disabled")
-        new = new.noting(outage_announced=True)
-    elif new.outage_alert_at is not None and new.outage_alert_at <= now:
-        kinds.append("subscription.failing")
-        new = new.noting(outage_announced=True)
-    elif new.history.outage_announced and succeeded and not new.history.failures:
-        kinds.append("subscription.recovered")
-        new = new.noting(outage_announced=False)
-    if any_died and now - new.history.death_announced_at >= DEATHS_ANNOUNCED_EVERY:
-        kinds.append("delivery.dead")
-        new = new.noting(death_announced_at=now)
-    # An alert that could not be delivered must not cause another.
-    is_silent = OWN_SOURCE in new.topic.sources or new.state is State.REVOKED
-    return new, [] if is_silent else kinds

@@ -7,16 +7,17 @@ from relay.base import jsontext
 from relay.base.logs import LogName
 from relay.deliveries.attempts import Attempt
 from relay.deliveries.delivery import Tally
-from relay.deliveries.destination import Destination
+from relay.deliveries.destination import Destination, Recipient
 from relay.deliveries.subscription import History, State, Subscription, Topic
 from relay.store.database import Database, Row, Value
 
 ATTEMPTS_KEPT = 20
 
 _OWN = ("id", "app", "created_at", "topic", "url", "format", "headers", "cursor", "state")
-_COLUMNS = (*_OWN, *History._fields, *Tally._fields)
+_COLUMNS = (*_OWN, *History._fields, *Tally._fields, "recipient")
 # These are spelled as the indexes that serve them are.
 _OF_BELLS = "topic GLOB 'slack/*'"
+_OF_APPS, _OF_PEOPLE = "recipient IS NULL", "recipient IS NOT NULL"
 _STUCK = "state IN ('failing', 'disabled') OR (state = 'paused' AND pending > 0)"
 # A success has no row, so its place in a list is made of its subscription and its seq.
 _SEQS = 2**32
@@ -29,20 +30,34 @@ class SubscriptionTable:
     # Reading. A stored cursor can lag, and `Queue.open` says where it really is.
 
     def get(self, subscription_id: int) -> Subscription | None:
+        """Or a notification."""
         return next(iter(self._select("WHERE id = ?", subscription_id)), None)
 
+    def get_of_an_app(self, subscription_id: int) -> Subscription | None:
+        return next(iter(self._select(f"WHERE id = ? AND {_OF_APPS}", subscription_id)), None)
+
     def all(self) -> list[Subscription]:
-        return self._select("")
+        """Here and in `of` and `newest_first`, never a notification, whose URL is a secret."""
+        return self._select(f"WHERE {_OF_APPS}")
 
     def of(self, app: str) -> list[Subscription]:
-        return sorted(self._select("WHERE app = ?", app))
+        return sorted(self._select(f"WHERE app = ? AND {_OF_APPS}", app))
+
+    def find_alike(self, owner: str, topic: Topic, url: str) -> Subscription | None:
+        found = self._select("WHERE (app, topic, url) = (?, ?, ?)", owner, str(topic), url)
+        return next(iter(found), None)
+
+    def notifications(self, owner: str | None = None) -> list[Subscription]:
+        if owner is None:
+            return self._select(f"INDEXED BY subscriptions_notifying WHERE {_OF_PEOPLE}")
+        return sorted(self._select(f"WHERE app = ? AND {_OF_PEOPLE}", owner))
 
     def newest_first(
         self, before: int, limit: int, app: str | None, state: State | None
     ) -> list[Subscription]:
         """An admin sees those of a revoked app as disabled."""
         return self._select(
-            f"""WHERE id < ?1 AND {"app = ?3" if app else "?3 IS NULL"}
+            f"""WHERE id < ?1 AND {_OF_APPS} AND {"app = ?3" if app else "?3 IS NULL"}
                 AND (?4 IS NULL OR ?4 = iif(state = 'revoked', 'disabled', state))
                 ORDER BY id DESC LIMIT ?2""",
             *(before, limit, app, state and state.value),
@@ -75,8 +90,8 @@ class SubscriptionTable:
                 VALUES ({", ".join("?" * len(values))})""",
             *values.values(),
         )
-        key = (new.app, str(new.topic), new.destination.url)
-        [added] = self._select("WHERE (app, topic, url) = (?, ?, ?)", *key)
+        added = self.find_alike(new.app, new.topic, new.destination.url)
+        assert added
         return added
 
     def update(self, old: Subscription, new: Subscription, attempts: Sequence[Attempt]) -> None:
@@ -104,7 +119,7 @@ class SubscriptionTable:
         rows = self._db.query(
             f"""SELECT subscriptions.id * {_SEQS} + (value ->> 1) AS place, subscriptions.id, value
                 FROM subscriptions, json_each(attempts)
-                WHERE {"app = ?4" if app else "?4 IS NULL"}
+                WHERE {_OF_APPS} AND {"app = ?4" if app else "?4 IS NULL"}
                   AND subscriptions.id = coalesce(?5, subscriptions.id) AND value ->> 3 IS NULL
                   AND place IS NOT NULL AND (value ->> 0, place) < (?1, ?2)
                 ORDER BY value ->> 0 DESC, place DESC LIMIT ?3""",
@@ -135,26 +150,36 @@ def _attempts_as_row(attempts: Sequence[Attempt]) -> dict[str, Value]:
 
 
 def _as_row(subscription: Subscription) -> dict[str, Value]:
-    id, app, created_at, topic, (url, format, headers), cursor, state, history, tally = subscription
-    own = (
-        id,
-        app,
-        created_at,
-        str(topic),
-        url,
-        format,
-        jsontext.dump(headers),
-        cursor,
-        state.value,
-    )
-    row: dict[str, Value] = dict(zip(_COLUMNS, (*own, *history, *tally), strict=True))
-    return row | {"outage_announced": int(history.outage_announced)}
+    url, format, headers = subscription.destination
+    history, recipient = subscription.history, subscription.recipient
+    return {
+        "id": subscription.id,
+        "app": subscription.app,
+        "created_at": subscription.created_at,
+        "topic": str(subscription.topic),
+        "url": url,
+        "format": format,
+        "headers": jsontext.dump(headers),
+        "cursor": subscription.cursor,
+        "state": subscription.state.value,
+        **history._asdict(),
+        "outage_announced": int(history.outage_announced),
+        **subscription.tally._asdict(),
+        "recipient": jsontext.dump(recipient) if recipient else None,
+    }
 
 
 def _from_row(row: Row) -> Subscription:
-    id, app, created_at, topic, url, format, headers, cursor, state, *rest = row
-    destination = Destination(url, format, tuple(map(tuple, json.loads(headers))))
-    history, tally = History(*rest[: len(History._fields)]), Tally(*rest[len(History._fields) :])
+    id, app, created_at, topic, url, format, headers, cursor, state, *counts, recipient = row
     return Subscription(
-        id, app, created_at, Topic.parse(topic), destination, cursor, State(state), history, tally
+        id,
+        app,
+        created_at,
+        Topic.parse(topic),
+        Destination(url, format, tuple(map(tuple, json.loads(headers)))),
+        cursor,
+        State(state),
+        History(*counts[: len(History._fields)]),
+        Tally(*counts[len(History._fields) :]),
+        Recipient.load(recipient) if recipient else None,
     )

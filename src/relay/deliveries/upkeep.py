@@ -12,7 +12,7 @@ from relay.base.fields import MAX_INTEGER
 from relay.base.logs import Count, Filter, Head, LogName
 from relay.deliveries.counting import MAX_COUNTED, BoundedCounter
 from relay.deliveries.delivery import Delivery, Reason, Status
-from relay.deliveries.formats import FORMATS
+from relay.deliveries.formats import sends_payloads
 from relay.deliveries.jobs import Jobs, Verb
 from relay.deliveries.ledger import Ledger
 from relay.deliveries.queue import Queue
@@ -34,6 +34,23 @@ def rescope(queue: Queue, jobs: Jobs, app: str, save_scope: Callable[[], None]) 
         queue.change(each.id, partial(apply, before[each.id]))
     if any(each.tally.pending for each in own):
         jobs.start(Verb.RESTRICT, app)
+    # A device's backlog is judged by the scope as it is when the message is sent.
+    for device in queue.subscriptions.notifications(app):
+        queue.change(device.id, lambda ledger: None)
+
+
+def remove(queue: Queue, jobs: Jobs, subscription: Subscription) -> None:
+    queue.remove(subscription)
+    if any(subscription.tally):
+        jobs.start(Verb.REMOVE, subscription.app, subscription.id)
+
+
+def end_devices(queue: Queue, jobs: Jobs, owner: str, session: str | None = None) -> None:
+    """All of a person's, or those of the browser that has this sign-in."""
+    for each in queue.subscriptions.notifications(owner):
+        device = each.recipient and each.recipient.device
+        if device and session in (None, device.session):
+            remove(queue, jobs, each)
 
 
 def count_outside(queue: Queue, app: str, scope: Scope | None) -> Count:
@@ -98,7 +115,9 @@ def before_removing_events(queue: Queue, heads: Sequence[Head], *, are_lost: boo
             withdraw = partial(Ledger.before_removing, heads=heads, rows=rows, are_lost=are_lost)
             queue.change(subscription_id, withdraw)
     for quoting in queue.subscriptions.quoting(log, last):
-        queue.subscriptions.erase_responses(quoting.id, {head.id for head in heads})
+        # A notification's attempt names only the first of the events in its message.
+        quoted = range(last + 1) if quoting.recipient else {head.id for head in heads}
+        queue.subscriptions.erase_responses(quoting.id, quoted)
 
 
 def before_erasing_bells(queue: Queue, through: int) -> None:
@@ -113,12 +132,10 @@ def before_erasing_payloads(queue: Queue, through: int) -> None:
 
 
 def after_erasing_payloads(queue: Queue, first: int, last: int) -> None:
-    def sends_payloads(subscription: Subscription | None) -> bool:
-        return subscription is not None and FORMATS[subscription.destination.format].sends_payloads
-
     rows = queue.deliveries.of_entries(LogName.EVENT, first, last)
-    owners = {row.subscription for row in rows if row.status is Status.PENDING}
-    owners = {each for each in owners if sends_payloads(queue.subscriptions.get(each))}
+    waiting = {row.subscription for row in rows if row.status is Status.PENDING}
+    stored = filter(None, map(queue.subscriptions.get, waiting))
+    owners = {each.id for each in stored if sends_payloads(each)}
     unsendable = (
         row for row in rows if row.status is Status.PENDING and row.subscription in owners
     )

@@ -12,6 +12,7 @@ from relay.actions import (
     finding,
     hooks,
     importing,
+    notifications,
     principals,
     pruning,
     signing_in,
@@ -24,7 +25,7 @@ from relay.base.errors import NotFound
 from relay.base.web import Request
 from relay.http import openapi
 from relay.http.api import ApiCall, HealthCall, ImportCall, TextCall
-from relay.http.files import EXAMPLE_ORIGIN, File, served
+from relay.http.files import EXAMPLE_ORIGIN, ICON, MANIFEST, File, served
 from relay.http.handler import Handler, Route
 from relay.http.hooks import HookCheck, HookPost
 from relay.http.mcp import Mcp
@@ -92,6 +93,13 @@ _API = (
     Route("POST", "/api/deliveries/{id}/retry", ApiCall(deliveries.retry_delivery)),
     Route("POST", "/api/apps/{id}/deliveries/retry", ApiCall(deliveries.retry_app_deliveries)),
     Route("POST", "/api/apps/{id}/deliveries/clear", ApiCall(deliveries.clear_dead_deliveries)),
+    Route("POST", "/api/notifications", ApiCall(notifications.add_notification)),
+    Route("GET", "/api/notifications", ApiCall(notifications.list_notifications)),
+    Route("GET", "/api/notifications/{id}", ApiCall(notifications.get_notification)),
+    Route("PATCH", "/api/notifications/{id}", ApiCall(notifications.edit_notification)),
+    Route("DELETE", "/api/notifications/{id}", ApiCall(notifications.remove_notification)),
+    Route("POST", "/api/notifications/{id}/test", ApiCall(notifications.test_notification)),
+    Route("GET", "/api/push-key", ApiCall(notifications.get_push_key)),
 )
 
 ROUTES = (
@@ -111,6 +119,10 @@ ROUTES = (
     Route("GET", "/static/page.js", served("page.js", "text/javascript")),
     Route("GET", "/static/live.js", served("live.js", "text/javascript")),
     Route("GET", "/static/icon.svg", served("icon.svg", "image/svg+xml")),
+    Route("GET", "/static/icon.png", ICON),
+    Route("GET", "/static/device.js", served("device.js", "text/javascript")),
+    Route("GET", "/service-worker.js", served("service-worker.js", "text/javascript")),
+    Route("GET", "/manifest.webmanifest", MANIFEST),
     *paths.ROUTES,
 )
 

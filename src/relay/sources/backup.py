@@ -14,10 +14,11 @@ from relay.base.fields import Field, choice, flag, line, matching, read_fields, 
 from relay.base.limits import MAX_KEPT_HEADERS, MAX_PAYLOAD
 from relay.base.times import parse_time
 from relay.sources.api import KIND_FILTER, POSTED_FIELDS, SOURCE_FILTER, WHERE, Q, identifier
+from relay.sources.notifications import NAME, SECRET_URL
 from relay.sources.own_headers import HEADERS
 from relay.sources.slack import CHANNEL
 
-VERSION = 3
+VERSION = 4
 # The first record and the last. A file that has only the first was cut short.
 HEADER, END = "relay-export", "end"
 MAX_ID = 10**14  # leaves room for all that can be posted afterwards
@@ -120,6 +121,17 @@ _FIELDS: dict[str, tuple[Field, ...]] = {
         flag("original").optional(False),
         *LATER_FIELDS["subscription"],
         choice("state", "active", "paused", "disabled", "revoked"),
+        _time("created_at"),
+    ),
+    "notification": (
+        EVENT_ID,
+        _with_commas(SOURCE_FILTER),
+        _with_commas(KIND_FILTER),
+        SECRET_URL,
+        choice("format", "slack", "discord", "telegram", "text"),
+        NAME,
+        *LATER_FIELDS["subscription"],
+        choice("state", "active", "paused", "disabled"),
         _time("created_at"),
     ),
     "event": (

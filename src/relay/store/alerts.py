@@ -56,10 +56,14 @@ class Alerts:
         elif not held_back:
             self._note(stored, held_back=True)
 
-    def _store(self, alert: Alert) -> None:
-        kind, subject, summary, data = alert
+    def post_as_news(self, news: Alert) -> None:
+        """Stores the same event, but not as an alert, for what no admin need be told."""
+        kind, subject, summary, data = news
         summary = shorten(summary, MAX_SUMMARY, placeholder="…")  # or its backup would not import
-        self._append(Draft(OWN_SOURCE, kind, subject, summary, data={"alert": True} | data))
+        self._append(Draft(OWN_SOURCE, kind, subject, summary, data=data))
+
+    def _store(self, alert: Alert) -> None:
+        self.post_as_news(alert._replace(data={"alert": True} | alert.data))
 
     def _note(self, stored: Counter[str], *, held_back: bool) -> None:
         today = {"day": self._clock.now // DAY, "stored": stored, "held_back": held_back}

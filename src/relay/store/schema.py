@@ -10,7 +10,10 @@ from relay.store.epochs import new_epoch
 # Named, not listed from the folder, so that one left out of a bundle stops the deploy.
 MIGRATIONS = tuple(
     (Path(__file__).parent / "migrations" / f"{name}.sql").read_text(encoding="utf-8")
-    for name in ("1_bells", "2_events", "3_deliveries", "4_cursors", "5_slices", "6_ranges")
+    for name in (
+        *("1_bells", "2_events", "3_deliveries", "4_cursors", "5_slices", "6_ranges"),
+        "7_notifications",
+    )
 )
 
 

@@ -12,7 +12,7 @@ from relay.http.page.templating import counted
 def delete_event(page: PageContext) -> Response:
     page.require(events.delete_event)
     event = page.call(events.get_event, page.in_path).parse()
-    return _ask(
+    return ask(
         page,
         "Delete",
         f"event {event.id}, {_isolated(event.subject)}",
@@ -21,7 +21,7 @@ def delete_event(page: PageContext) -> Response:
 
 
 def rotate_app(page: PageContext) -> Response:
-    return _ask(
+    return ask(
         page,
         "Rotate",
         f"the key of {_app(page)}",
@@ -33,7 +33,7 @@ def revoke_app(page: PageContext) -> Response:
     own = page.call(subscriptions.list_subscriptions, page.in_path).subscriptions
     pending, more = sum(each.pending for each in own), any(each.pending_more for each in own)
     consequence = "It is shut out for good, and its id stays taken."
-    return _ask(page, "Revoke", _app(page), consequence, _lost(pending, more, "waiting"))
+    return ask(page, "Revoke", _app(page), consequence, _lost(pending, more, "waiting"))
 
 
 def narrow_scope(page: PageContext, given: Json) -> Response | None:
@@ -41,7 +41,7 @@ def narrow_scope(page: PageContext, given: Json) -> Response | None:
     if not (preview.dying or preview.dying_more):
         return None
     dying = counted(preview.dying, "waiting delivery", preview.dying_more)
-    return _ask(
+    return ask(
         page,
         "Narrow",
         f"the scope of {_app(page)}",
@@ -59,23 +59,23 @@ def clear(page: PageContext) -> Response:
     whose = f"{_app(page)}'s subscription {subscription}" if subscription else _app(page)
     consequence = "They cannot be retried afterwards."
     fields = {"subscription": subscription or ""}
-    return _ask(page, "Clear", f"{dead} of {whose}", consequence, fields=fields)
+    return ask(page, "Clear", f"{dead} of {whose}", consequence, fields=fields)
 
 
 def rotate_person(page: PageContext) -> Response:
     consequence = "The old token stops working at once, with its streams and sign-ins."
-    return _ask(page, "Rotate", f"the token of {_person(page)}", consequence, _yourself(page))
+    return ask(page, "Rotate", f"the token of {_person(page)}", consequence, _yourself(page))
 
 
 def revoke_person(page: PageContext) -> Response:
     consequence = "They are shut out for good, and their id stays taken."
-    return _ask(page, "Revoke", _person(page), consequence, _yourself(page))
+    return ask(page, "Revoke", _person(page), consequence, _yourself(page))
 
 
 def unsubscribe(page: PageContext) -> Response:
     found = page.call(subscriptions.get_subscription, page.in_path)
     sent = f"{found.kind or 'everything'} from {found.source or 'every source'}"
-    return _ask(
+    return ask(
         page,
         "Remove",
         f"{found.app}'s subscription {found.id}",
@@ -85,7 +85,7 @@ def unsubscribe(page: PageContext) -> Response:
     )
 
 
-def _ask(
+def ask(
     page: PageContext,
     verb: str,
     what: str,

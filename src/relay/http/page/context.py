@@ -22,8 +22,8 @@ T = TypeVar("T")
 
 PAGE_HEADERS = {
     "content-security-policy": "default-src 'none'; style-src 'self'; script-src 'self'; "
-    "img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
-    "frame-ancestors 'none'",
+    "img-src 'self'; connect-src 'self'; manifest-src 'self'; form-action 'self'; "
+    "base-uri 'none'; frame-ancestors 'none'",
     "x-frame-options": "DENY",
     # Not no-referrer, under which a form's Origin is null.
     "referrer-policy": "same-origin",

@@ -23,7 +23,7 @@ def _new_scope(typed: Mapping[str, str]) -> Json:
     return _with_scope(typed) or {"unscoped": True}
 
 
-def _tested(attempt: AttemptView) -> str:
+def tested(attempt: AttemptView) -> str:
     if attempt.error:
         return f"The test failed: {attempt.error}."
     return f"The test arrived: HTTP {attempt.status} in {attempt.duration_ms:,} ms."
@@ -67,7 +67,7 @@ def _replaying(replayed: SubscriptionView) -> str:
     )
 
 
-def _with_headers(typed: Mapping[str, str]) -> Json:
+def with_headers(typed: Mapping[str, str]) -> Json:
     """One on each line."""
     given = as_typed(typed)
     if "headers" in given:
@@ -108,7 +108,7 @@ REVOKE_PERSON = Form(
     principals.revoke_person, lambda them: f"Revoked {them.id}.", confirming.revoke_person
 )
 
-SUBSCRIBE = Form(subscriptions.subscribe, _subscribed, managing.app, _with_headers)
+SUBSCRIBE = Form(subscriptions.subscribe, _subscribed, managing.app, with_headers)
 EDIT = Form(subscriptions.edit_subscription, _edited, managing.subscription)
 REPLACE_HEADERS = Form(
     subscriptions.edit_subscription,
@@ -116,9 +116,9 @@ REPLACE_HEADERS = Form(
         f"Subscription {edited.id} sends {counted(len(edited.headers), 'header')} of its own."
     ),
     managing.subscription,
-    lambda typed: {"headers": {}} | _with_headers(typed),
+    lambda typed: {"headers": {}} | with_headers(typed),
 )
-TEST = Form(subscriptions.test_subscription, _tested)
+TEST = Form(subscriptions.test_subscription, tested)
 REPLAY = Form(subscriptions.replay_subscription, _replaying, managing.subscription)
 UNSUBSCRIBE = Form(
     subscriptions.unsubscribe, lambda _: "Removed the subscription.", confirming.unsubscribe

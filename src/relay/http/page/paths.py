@@ -1,7 +1,7 @@
 """Every path of the page."""
 
 from relay.http.handler import Route
-from relay.http.page import forms, managing, reading, signing_in, timeline
+from relay.http.page import forms, managing, notifying, reading, signing_in, timeline
 from relay.http.page.context import View
 from relay.http.page.handler import Page
 from relay.http.page.submitting import Form, Submission
@@ -22,6 +22,8 @@ _SCREENS: dict[str, View] = {
     "/deliveries": managing.deliveries,
     "/people": managing.people,
     "/people/{id}": managing.person,
+    "/notifications": notifying.listing,
+    "/notifications/{id}": notifying.one,
     "/signin": signing_in.form,
     "/signin/access": signing_in.by_access,
 }
@@ -38,6 +40,9 @@ _FORMS: dict[str, Form] = {
     "/deliveries/{id}/retry": forms.RETRY,
     "/people": forms.REGISTER_PERSON,
     "/people/{id}/scope": forms.SCOPE_PERSON,
+    "/notifications": notifying.ADD,
+    "/notifications/{id}": notifying.EDIT,
+    "/notifications/{id}/test": notifying.TEST,
 }
 # A GET of each of these asks first.
 _CONFIRMED: dict[str, Form] = {
@@ -48,6 +53,7 @@ _CONFIRMED: dict[str, Form] = {
     f"{_SUBSCRIPTION}/remove": forms.UNSUBSCRIBE,
     "/people/{id}/rotate": forms.ROTATE_PERSON,
     "/people/{id}/revoke": forms.REVOKE_PERSON,
+    "/notifications/{id}/remove": notifying.REMOVE,
 }
 
 ROUTES = (

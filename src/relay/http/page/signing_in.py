@@ -45,7 +45,8 @@ def sign_out(page: PageContext) -> Response:
 
 
 def _begin(page: PageContext, signed_in: signing_in.SignedIn) -> Response:
-    signing_in.sign_out(page.hub, page.who)  # The browser is about to forget that cookie.
+    # The browser is about to forget the cookie that it has.
+    signing_in.sign_out(page.hub, page.who, keeps_devices=signed_in.name == page.who.name)
     lasts = signed_in.expires_at - page.hub.clock.now
     # A download leaves the screen as it is, so signing in must lead to a screen.
     then = re.sub(r"^(/events/[0-9]+)/data$", r"\1?download=data", page.back)
