@@ -6,6 +6,7 @@ from typing import NamedTuple
 from bench.harness import against, figure, heading, row
 from tests.support import seeding
 from tests.support.callers import BUDGETED, eventually, unique
+from tests.support.services import OnLoopback
 
 TARGETS = {
     "A bell, until its erasure": 1.1,
@@ -14,6 +15,7 @@ TARGETS = {
     "With one subscriber, each sent alone, more": 3.2,
     "Each further subscriber, more": 1.1,
     "A delivery out of a backlog": 0.2,
+    "With a notification, each in a message of its own, more": 3.2,
     "A page of 50 filtered events": None,
     "The page, as a user": None,
     "The page, as an admin": None,
@@ -86,11 +88,28 @@ def _costs(bench, relay, app, *, evicted):
 
         return each(1, drain, per=1000)
 
+    def notified():
+        """Fifty chats take one message each, since a chat's later ones would have to wait."""
+        sources = [unique("told") for _ in range(50)]
+        with OnLoopback() as loopback:
+            services = loopback.services
+            added = [services.add(relay, suffix=f"-{name}", source=name) for name in sources]
+
+            def post():
+                before = len(services.shown)
+                relay.post(source=sources[before], dedupe=unique("key"))
+                eventually(lambda: len(services.shown) > before)
+
+            cost = each(len(sources), post)
+        for made in added:
+            relay.ok("DELETE", f"/api/notifications/{made['id']}")
+        return cost.less(event)
+
     # A thousand, so that each includes one checkpoint of the counters.
     event = each(1000, lambda: relay.post(dedupe=unique("key")))
     deep = each(1000, lambda: relay.post(kind=".".join("k" * 32), dedupe=unique("key")))
     one, four = delivered("one", 1), delivered("four", 4)
-    costs = (event, deep, one.less(event), four.less(one).over(3), backlog())
+    costs = (event, deep, one.less(event), four.less(one).over(3), backlog(), notified())
     reads = [
         each(1, lambda path=path, by=by: relay.call("GET", path, by=by).raise_for_status())
         for path, by in (("/api/events?kind=order.paid", "user"), ("/", "user"), ("/", "admin"))
