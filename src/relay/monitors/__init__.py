@@ -1,0 +1,1 @@
+"""Monitors: when a job should report, and what follows when it fails or does not."""
