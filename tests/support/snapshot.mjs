@@ -2,10 +2,11 @@
 // if the top level holds a JavaScript value that cannot be found again from globalThis.
 // Usage: node snapshot.mjs RUNTIME_FOLDER < {"path for Python": "path here"}
 import { readFileSync } from "node:fs";
+import { json } from "node:stream/consumers";
 
 const { loadPyodide } = await import(`${process.argv[2]}/node_modules/pyodide/pyodide.mjs`);
 const pyodide = await loadPyodide({ _makeSnapshot: true });
-for (const [name, file] of Object.entries(JSON.parse(readFileSync(0)))) {
+for (const [name, file] of Object.entries(await json(process.stdin))) {
   const path = `${pyodide._api.sitePackages}/${name}`;
   pyodide.FS.mkdirTree(pyodide.PATH.dirname(path));
   pyodide.FS.writeFile(path, readFileSync(file));

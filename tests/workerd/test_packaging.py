@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -12,7 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from relay_cli.project import runtime
+from relay_cli.project import runtime, scaffold
 from relay_cli.project.folder import Project
 from relay_client.errors import RelayError
 from tests.support.callers import eventually
@@ -21,6 +22,20 @@ from tests.support.workerd import RELAY, ROOT, Background, Workerd, command, env
 
 UV = Path(sys.executable).with_name("uv")
 FIRST = "from typing import"  # of what entry.py imports
+# That night the island's clocks go from 02:00 to 02:30, which is 15:30 UTC.
+SCHEDULE_IN_A_ZONE = """
+from relay.base.errors import NotConfigured
+from relay.base.times import format_time, parse_time
+from relay.monitors import schedule
+
+now = parse_time("2027-10-02T00:00Z")
+try:
+    cron, zone = schedule.CRON.read("15 2 * * *"), schedule.TZ.read("australia/lord_howe")
+    answer = format_time(schedule.choose_schedule(None, cron, zone, now).next_after(now))
+except NotConfigured as failure:
+    answer = failure.message
+answer
+"""
 
 
 def sh(*arguments, cwd=None, **env):
@@ -166,7 +181,7 @@ def test_wranglers_own_bundle_is_whole_and_rings(request, tmp_path, layout):
     vendored = {
         path.name.split("-")[0].lower() for path in (bundle / "python_modules").glob("*.dist-info")
     }
-    assert vendored == {"jinja2", "markupsafe", "workers_runtime_sdk"}
+    assert vendored == {"cronsim", "jinja2", "markupsafe", "tzdata", "workers_runtime_sdk"}
 
     def files(root):
         return {path.relative_to(root) for path in root.rglob("*") if path.is_file()}
@@ -177,6 +192,24 @@ def test_wranglers_own_bundle_is_whole_and_rings(request, tmp_path, layout):
         assert relay.ring() == bells.next()["bell"]["ts"]
         for path in ("/", "/adopting", "/static/page.css", "/client/relay.mjs"):
             assert relay.call("GET", path).status_code == 200
+        assert relay.meddle(SCHEDULE_IN_A_ZONE) == "2027-10-02T15:30:00.000Z"
+
+
+def test_a_folder_without_the_cron_packages_still_rings_and_says_what_it_lacks(
+    scaffolded, tmp_path
+):
+    own = scaffolded / "pyproject.toml"
+    own.write_text(re.sub(r'.*"(cronsim|tzdata).*\n', "", own.read_text()))
+    [advice] = scaffold.upgrade(scaffolded, force=False)
+    assert "cronsim" in advice
+    vendor(scaffolded)
+    with Workerd(tmp_path / "run", project=Project(scaffolded)) as relay, relay.socket() as bells:
+        assert "needs the packages cronsim and tzdata" in relay.meddle(SCHEDULE_IN_A_ZONE)
+        assert relay.ring() == bells.next()["bell"]["ts"]
+
+
+def test_dev_has_the_zones_without_vendoring(scaffolded):
+    assert "tzdata/zoneinfo/Europe/Berlin" in Project(scaffolded).uploaded_files()
 
 
 @pytest.mark.parametrize(
@@ -219,7 +252,12 @@ def test_dev_says_what_stops_it_and_writes_no_secrets(scaffolded, tmp_path):
 
 @pytest.mark.parametrize(
     ("instead", "verdict"),
-    [(None, "Taken"), ("import js; held = js.JSON.parse('[1]')", "Cannot serialize [1]")],
+    [
+        (None, "Taken"),
+        (f"{SCHEDULE_IN_A_ZONE}\nassert answer.startswith('2027')", "Taken"),
+        ("import js; held = js.JSON.parse('[1]')", "Cannot serialize [1]"),
+    ],
+    ids=["the Worker", "a schedule in a zone", "a JavaScript value"],
 )
 def test_the_imported_worker_fits_in_a_deploys_snapshot(scaffolded, instead, verdict):
     if instead:

@@ -12,7 +12,8 @@ from relay_client import Misconfigured
 # What wrangler uploads when no rule says more.
 DEFAULT_GLOBS = ("**/*.py", "**/*.txt", "**/*.html", "**/*.sql", "**/*.bin", "**/*.wasm")
 # What pywrangler would vendor. The command depends on the same versions, so they are at hand.
-WORKER_PACKAGES = ("workers", "jinja2", "markupsafe")
+WORKER_PACKAGES = ("workers", "jinja2", "markupsafe", "cronsim", "tzdata")
+_NATIVE = (".so", ".pyd")  # built for this machine, so Pyodide cannot load them
 _MEND = "`relay init . --upgrade` prints what to add."
 
 
@@ -59,7 +60,9 @@ class Project:
             spec = importlib.util.find_spec(package)
             assert spec and spec.origin, f"relay depends on {package}"
             found = _files_in(Path(spec.origin).parent).items()
-            files |= {f"{package}/{name}": path for name, path in found if path.suffix == ".py"}
+            files |= {
+                f"{package}/{name}": path for name, path in found if path.suffix not in _NATIVE
+            }
         return files
 
     def runtime_options(self) -> dict[str, Any]:
