@@ -1,0 +1,56 @@
+"""A monitor's two alerts. Many can read them, so they hold nothing of the job's output."""
+
+from datetime import datetime
+
+from relay.base.times import SECOND
+from relay.monitors.monitor import Monitor, Outage, RunOutcome
+from relay.monitors.zones import zone_named
+from relay.store.alerts import Alert
+
+
+def down_alert(monitor: Monitor, outage: Outage) -> Alert:
+    if monitor.last_success_at is None:
+        success = "It has never succeeded."
+    else:
+        success = f"It last succeeded on {_local(monitor, monitor.last_success_at)}."
+    return Alert(
+        "monitor.down",
+        f"{monitor.id} {_what_happened(outage)}",
+        _summary(monitor, outage, success),
+        {"monitor": monitor.id, "reason": outage.reason.value},
+    )
+
+
+def up_alert(monitor: Monitor, outage: Outage) -> Alert:
+    """`monitor` is as it was before its success, and `reason` is why it was down."""
+    success = f"It succeeded on {_local(monitor, monitor.as_of)}, for the first time"
+    if monitor.last_success_at is not None:
+        success += f" since {_local(monitor, monitor.last_success_at)}"
+    return Alert(
+        "monitor.up",
+        f"{monitor.id} is working again",
+        _summary(monitor, outage, f"{success}."),
+        {"monitor": monitor.id, "reason": outage.reason.value},
+    )
+
+
+def _what_happened(outage: Outage) -> str:
+    if outage.reason is RunOutcome.MISSED:
+        return "did not run"
+    if outage.reason is RunOutcome.UNFINISHED:
+        return "has not finished"
+    if outage.exit_status is None:
+        return "failed"
+    return f"failed with exit status {outage.exit_status}"
+
+
+def _summary(monitor: Monitor, outage: Outage, success: str) -> str:
+    # A run that failed ahead of its time, such as one started by hand, was not due at all.
+    due = "was due" if outage.expected_at <= monitor.as_of else "is due"
+    when = _local(monitor, outage.expected_at)
+    return f"It {due} on {when}. {success} Times are in {monitor.schedule.zone}."
+
+
+def _local(monitor: Monitor, at: int) -> str:
+    local = datetime.fromtimestamp(at // SECOND, zone_named(monitor.schedule.zone))
+    return f"{local:%a} {local.day} {local:%b %Y at %H:%M}"
