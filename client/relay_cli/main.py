@@ -19,6 +19,7 @@ from relay_cli.commands import (  # noqa: F401 - importing each adds its command
     principals,
     project,
     restoring,
+    run,
     slack,
     status,
     subscriptions,

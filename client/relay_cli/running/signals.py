@@ -1,0 +1,138 @@
+"""Getting each signal to the job once, and ending as the job did.
+
+The job stays in our process group, so the terminal, Ctrl-Z and a SIGKILL for the group treat it as
+they would without us. So a signal for the whole group, such as Ctrl-C, reaches the job by itself,
+and only one that is for us alone must be passed on. A handler cannot tell those apart. The
+witness, an idle process in the group, can: it dies of the first kind, and never hears the second.
+"""
+
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from typing import NoReturn
+
+from relay_cli.running.copying import CAT
+
+# A service manager signals its processes one by one, so the witness may hear a little after us.
+WITNESS_WAIT_SEC = 0.1
+# One that died alone, as of `killall cat`, must not vouch for a signal that comes later.
+WITNESS_CHECK_SEC = 1
+
+if sys.platform == "win32":  # where the console signals every process, and nothing else can
+    STOPPING, OTHERS = (signal.SIGINT,), ()
+else:
+    import resource
+
+    STOPPING = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
+    OTHERS = (signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM)
+
+
+class SignalPasser:
+    """From its making until `close`, it takes the signals that would have ended this process."""
+
+    def __init__(self) -> None:
+        self.asked_to_stop = False
+        self._thread: threading.Thread | None = None
+        self._witness = _new_witness()
+        # Python writes each signal's number here at once, whichever thread it interrupts.
+        self._heard, self._hearing = socket.socketpair()
+        self._hearing.setblocking(False)
+        signal.set_wakeup_fd(self._hearing.fileno())
+        for number in _not_ignored():
+            signal.signal(number, self._note)
+        if sys.platform != "win32":
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If ignored, the job's status is lost.
+
+    def pass_to(self, job: "subprocess.Popen[bytes]") -> None:
+        self._replace_dead_witness()  # What it died of may have come before the job existed.
+        self._thread = threading.Thread(target=self._pass_each, args=(job,), daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        signal.set_wakeup_fd(-1)
+        self._hearing.close()
+        if self._thread:
+            self._thread.join()
+        self._heard.close()
+        if self._witness:
+            self._witness.kill()
+            self._witness.communicate()
+
+    def _note(self, number: int, frame: object) -> None:
+        if number in STOPPING:
+            self.asked_to_stop = True
+
+    def _pass_each(self, job: "subprocess.Popen[bytes]") -> None:
+        while True:
+            if select.select([self._heard], [], [], WITNESS_CHECK_SEC)[0]:
+                if not self._heard.recv(1, socket.MSG_PEEK):
+                    return
+                with suppress(OSError):  # The job has ended, or now runs as another user.
+                    self._pass_heard(job)
+            self._replace_dead_witness()
+
+    def _pass_heard(self, job: "subprocess.Popen[bytes]") -> None:
+        """They are read after the wait, since `timeout` sends one signal both to us and to all."""
+        for_the_group = self._witnessed()
+        for number in self._heard.recv(256):
+            if sys.platform == "win32":
+                continue
+            if number != for_the_group or os.getpgid(job.pid) != os.getpgrp():
+                job.send_signal(number)
+
+    def _witnessed(self) -> int | None:
+        if self._witness:
+            with suppress(subprocess.TimeoutExpired):
+                return -self._witness.wait(WITNESS_WAIT_SEC)
+        return None
+
+    def _replace_dead_witness(self) -> None:
+        if self._witness and self._witness.poll() is not None:
+            self._witness.communicate()  # closes its pipe
+            self._witness = _new_witness()
+
+
+def _new_witness() -> "subprocess.Popen[bytes] | None":
+    """Without one, every signal is passed on: twice is better than never."""
+    try:
+        return subprocess.Popen(
+            ["/bin/sh", "-c", 'ulimit -c 0; exec "$0"', CAT],  # or SIGQUIT would leave a core file
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+    except OSError:
+        return None
+
+
+def _not_ignored() -> list[int]:
+    """One that is ignored, as under nohup, must stay so for the job to inherit that."""
+    return [each for each in (*STOPPING, *OTHERS) if signal.getsignal(each) is not signal.SIG_IGN]
+
+
+def end_on_signal(returncode: int) -> None:
+    """The job has ended. A signal now cuts short what is left, and we still end as the job did."""
+    for number in _not_ignored():
+        handler = (lambda *_: end_as(returncode)) if number in STOPPING else signal.SIG_IGN
+        signal.signal(number, handler)
+
+
+def exit_status_of(returncode: int) -> int:
+    """As a shell gives it. Python's is negative for a signal, and Windows has larger ones."""
+    return 128 - returncode if returncode < 0 else min(returncode, 255)
+
+
+def end_as(returncode: int) -> NoReturn:
+    """At once, since Python's own exit would wait for a thread that is stuck looking up a name."""
+    if returncode < 0 and sys.platform != "win32":
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # Ours could replace the job's core file.
+        with suppress(OSError):  # SIGKILL has no handler to remove.
+            signal.signal(-returncode, signal.SIG_DFL)
+        signal.raise_signal(-returncode)
+    # The first process of a container gets here even so, since it cannot signal itself.
+    os._exit(exit_status_of(returncode) if returncode < 0 else returncode)
