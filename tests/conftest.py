@@ -57,7 +57,7 @@ def pytest_collection_modifyitems(config, items):
 def _is_outside_the_sample(item):
     """The simulated world tries every route on a public relay. workerd tries those that read."""
     return "[workerd-public-" in item.name and any(
-        f"-{method} /" in item.name for method in ("POST", "PATCH", "DELETE")
+        f"-{method} /" in item.name for method in ("POST", "PUT", "PATCH", "DELETE")
     )
 
 

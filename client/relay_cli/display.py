@@ -8,12 +8,15 @@ from typing import Any
 
 from rich.text import Text
 
+from relay.base.times import format_duration
+
 Record = Mapping[str, Any]  # any answer of the API
 Columns = dict[str, Callable[[Record], object]]
 
 # Escape codes, and the marks that would turn the rest of a line around.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]{12}Z")
+_RUN_MARKS = {"succeeded": "✓", "failed": "✗", "missed": "·", "unfinished": "…"}
 
 
 def plain(value: object) -> str:
@@ -82,6 +85,22 @@ def _sent_by(notification: Record) -> str:
     names = [f"{name} {notification[name]}" for name in ("source", "kind") if notification[name]]
     described = ", ".join(filter(None, [*names, _content(notification)]))
     return "every alert" if described == "source relay, alert=true" else described
+
+
+def monitor_state(monitor: Record) -> str:
+    if monitor["unwatched_until"]:
+        return f"unwatched until {local_time(monitor['unwatched_until'])}"
+    return f"down ({monitor['reason']})" if monitor["reason"] else str(monitor["state"])
+
+
+def _schedule(monitor: Record) -> str:
+    return (
+        f"{monitor['cron']} in {monitor['tz']}" if monitor["cron"] else f"every {monitor['every']}"
+    )
+
+
+def next_times(monitor: Record) -> str:
+    return ", ".join(local_time(at, "%a %Y-%m-%d %H:%M %Z") for at in monitor["next_times"])
 
 
 def subscription_state(subscription: Record) -> str:
@@ -190,6 +209,28 @@ NOTIFICATIONS: Columns = {
 NOTIFICATION: Columns = {
     **NOTIFICATIONS,
     **{name: SUBSCRIPTION[name] for name in ("Headers", "Last success", "Last error")},
+}
+MONITORS: Columns = {
+    "Id": lambda monitor: monitor["id"],
+    "State": monitor_state,
+    "Schedule": _schedule,
+    "Last success": lambda monitor: local_time(monitor["last_success_at"]) or "never",
+    "Due by": lambda monitor: local_time(monitor["due_at"]),
+    "Last runs": lambda monitor: "".join(_RUN_MARKS[outcome] for outcome in monitor["recent"]),
+}
+MONITOR: Columns = {
+    **{name: read for name, read in MONITORS.items() if name != "Last runs"},
+    "Grace": lambda monitor: monitor["grace"],
+    "Down after": lambda monitor: counted(monitor["failures"], "failure"),
+    "Expected": next_times,
+    "Owner": lambda monitor: monitor["owner"],
+    "Ping URL": lambda monitor: monitor["ping_url"] or "not shown to this token",
+}
+RUNS: Columns = {
+    "Time": lambda run: local_time(run["at"], "%Y-%m-%d %H:%M:%S"),
+    "Outcome": lambda run: run["outcome"],
+    "Exit status": lambda run: run["exit_status"],
+    "Took": lambda run: None if run["duration_ms"] is None else format_duration(run["duration_ms"]),
 }
 ATTEMPTS: Columns = {
     "Time": lambda attempt: local_time(attempt["at"], "%Y-%m-%d %H:%M:%S"),

@@ -8,7 +8,7 @@ SECTIONS = {
     "Start": ("init", "dev", "login", "whoami", "profiles", "logout", "doctor"),
     "Send": ("publish", "post", "hooks"),
     "Read": ("events", "wait", "listen", "forward", "sources", "tui"),
-    "Get told": ("notify",),
+    "Get told": ("notify", "run", "monitors"),
     "Slack": ("manifest", "ring"),
     "Manage": ("apps", "people", "subscriptions", "deliveries"),
     "Maintain": ("health", "check", "export", "import"),

@@ -15,6 +15,7 @@ from relay_cli.commands import (  # noqa: F401 - importing each adds its command
     hooks,
     listen,
     login,
+    monitors,
     notify,
     principals,
     project,

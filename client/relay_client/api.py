@@ -14,6 +14,7 @@ from relay_client import finding, publishing, types
 from relay_client.calls import api_path
 from relay_client.endpoint import Endpoint, new_message_id
 from relay_client.errors import Refused
+from relay_client.monitors import MonitorCalls
 from relay_client.network import tidy_url
 from relay_client.notifications import NotificationCalls
 from relay_client.session import DEFAULT_TIMEOUT_SEC, OnRetry, Patience, Session, Timeout
@@ -24,7 +25,7 @@ from relay_client.types import Bell, Event, Gap, Json, OneOrMore
 Names = Sequence[str] | None
 
 
-class Relay(NotificationCalls):
+class Relay(MonitorCalls, NotificationCalls):
     """One relay, for asyncio. Use it with `async with`, or call `aclose`.
 
     Give a `token`, or an `app` and its `key` to sign with, or neither for a public relay. `timeout`
@@ -63,7 +64,7 @@ class Relay(NotificationCalls):
     # Any call
 
     async def call(self, method: str, path: str, /, **fields: Any) -> Json:
-        """Make any call of the API. Fields go in the body of a POST or PATCH, else in the query."""
+        """Make any call of the API. Fields are the body of a POST, PUT or PATCH, else the query."""
         return cast(Json, await self.session.call(method, path, fields))
 
     async def request(

@@ -2,14 +2,13 @@
 
 import httpx
 
+from relay.base.limits import KEPT_OUTPUT
 from relay_client.endpoint import Endpoint
 from relay_client.errors import Misconfigured, Refused
 from relay_client.network import NETWORK_ERRORS, USER_AGENT, http_url, transport_for
 from relay_client.session import DEFAULT_TIMEOUT_SEC
 
-__all__ = ["KEPT_OUTPUT", "PingUrl"]
-
-KEPT_OUTPUT = 10_000  # bytes. The relay keeps no more of a job's output, so no more is sent.
+__all__ = ["PingUrl"]
 
 
 class PingUrl:

@@ -93,9 +93,9 @@ class Session:
         text: str | None = None,
         held_sec: float = 0,
     ) -> httpx.Response:
-        """The fields are the body of a POST or a PATCH without `text`, and otherwise the query."""
+        """The fields are the body of a POST, PUT or PATCH without `text`, and else the query."""
         given = {name: value for name, value in fields.items() if value is not None}
-        if text is None and method in ("POST", "PATCH"):
+        if text is None and method in ("POST", "PUT", "PATCH"):
             target, body, headers = path, json.dumps(given).encode(), {}
         else:
             target = f"{path}?{httpx.QueryParams(given)}" if given else path

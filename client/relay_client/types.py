@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple, TypedDict
 Json = dict[str, Any]
 OneOrMore = str | Sequence[str] | None
 PersonTier = Literal["user", "admin", "agent"]
+RunOutcome = Literal["succeeded", "failed", "missed", "unfinished"]
 
 
 # Events
@@ -406,6 +407,59 @@ class NotificationList(TypedDict):
     notifications: list[Notification]
 
 
+# Monitors
+
+
+class Monitor(TypedDict):
+    """Expects a job to report, on a schedule of `every`, or of `cron` in `tz`.
+
+    `reason` is why it is down, and `recent` has its last runs' outcomes, oldest first. `ping_url`
+    is None for a user. `unwatched_until` is set while the budget refuses its pings.
+    """
+
+    id: str
+    owner: str
+    every: str | None
+    cron: str | None
+    tz: str | None
+    grace: str
+    failures: int
+    state: Literal["new", "up", "down", "paused"]
+    reason: RunOutcome | None
+    due_at: str | None
+    unwatched_until: str | None
+    last_success_at: str | None
+    recent: list[RunOutcome]
+    ping_url: str | None
+
+
+class JobRun(TypedDict):
+    """One run of a job. `at` is when it reported, or when it was expected if it did not."""
+
+    at: str
+    outcome: RunOutcome
+    exit_status: int | None
+    duration_ms: int | None
+
+
+class MonitorWithRuns(Monitor):
+    """A monitor with its last runs, newest first. `started_at` is of one that has not ended."""
+
+    next_times: list[str]
+    started_at: str | None
+    runs: list[JobRun]
+    output: str | None
+    output_at: str | None
+    notice: str | None
+
+
+class MonitorList(TypedDict):
+    """The monitors. `notice` says so if no one would be told of their alerts."""
+
+    monitors: list[Monitor]
+    notice: str | None
+
+
 # The relay itself
 
 
@@ -530,6 +584,7 @@ class Imported:
     payloads: int
     subscriptions: int
     notifications: int
+    monitors: int
     paused: bool  # whether those that were active came back paused
     same_identity_key: bool | None  # None if the backup does not say which it had
     hooks_without_secrets: list[str]  # which no backup holds

@@ -28,6 +28,10 @@ class JsBody:
         start: bytes = self.native.slice(0, START_BYTES).to_bytes()
         return start
 
+    def end(self, size: int) -> bytes:
+        end: bytes = self.native.slice(-size).to_bytes()
+        return end
+
     async def mac(self, key: bytes, prefix: bytes, hash: str = "SHA-256") -> bytes:
         subtle, hmac = js.crypto.subtle, js_value({"name": "HMAC", "hash": hash})
         secret = await subtle.importKey("raw", to_js(key), hmac, False, js_value(["sign"]))

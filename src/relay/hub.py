@@ -28,6 +28,7 @@ from relay.deliveries.notifications.push import Crypto, WebPush
 from relay.deliveries.queue import Queue
 from relay.deliveries.sender import Sender
 from relay.deliveries.webhook_ids import WebhookIds
+from relay.monitors.table import MonitorTable
 from relay.store.alerts import Alerts
 from relay.store.bells import BellLog
 from relay.store.database import Database, Sqlite
@@ -106,6 +107,7 @@ class Hub:
         self.alerts = Alerts(meta, self.append, clock)
         self.hook_refusals = HookRefusals(db, self.alerts, clock)
         self.sent_forms = SentForms(db)
+        self.monitors = MonitorTable(db, meta, self.schedule, clock)
         self.budget = Budget(
             db, meta, self.holdings, self.alerts, self._kept_reserves, settings, clock, random
         )
@@ -143,7 +145,7 @@ class Hub:
 
     def _kept_reserves(self) -> tuple[Reserve, ...]:
         needs = {
-            HOOKS_RESERVE: bool(self.settings.hook_ids),
+            HOOKS_RESERVE: bool(self.settings.hook_ids or self.monitors.summary.total),
             BATCHES_RESERVE: self.queue.has_any(),
             ALERTS_RESERVE: self.queue.dispatchers[LogName.EVENT].notifies_of_own_events(),
         }

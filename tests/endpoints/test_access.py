@@ -22,11 +22,24 @@ ANYONE = "stranger anon user admin app agent scoped blind"  # a stranger is anon
 READERS = "anon user admin app agent scoped blind"
 MEMBERS = "user admin scoped blind"
 BELLS = "user admin scoped"
-OF_AN_EVENT = "anon user admin app agent"
-OF_A_PAYLOAD = "admin scoped"
 POSTERS = "admin app agent"
 ADMIN = "admin"
-OF_A_CHAT = "admin admin"  # as ADMIN, but to a user it is not there
+
+
+class Unseen(str):
+    """The tiers that are allowed. To some of the others the thing is not there, so they get 404."""
+
+    def __new__(cls, allowed, not_there_for):
+        tiers = super().__new__(cls, allowed)
+        tiers.not_there_for = not_there_for.split()
+        return tiers
+
+
+OF_AN_EVENT = Unseen("anon user admin app agent", "scoped blind")
+OF_A_PAYLOAD = Unseen("admin scoped", "anon blind")
+OF_A_CHAT = Unseen(ADMIN, "user scoped blind")
+OF_A_MONITOR = Unseen("user admin", "app agent")
+OF_ITS_OWNER = Unseen(ADMIN, "app agent")
 
 ACCESS = {
     "POST /slack/events": "",
@@ -95,6 +108,27 @@ ACCESS = {
             *((prefix, "POST", "/test") for prefix in ("", "/api")),
         )
     },
+    # Apps and agents manage their own, which test_monitors.py tries. Here each is an admin's.
+    **{
+        f"{m} /ping/{{key}}/{{id}}{end}": ANYONE
+        for m in ("GET", "POST")
+        for end in ("", "/{signal}")
+    },
+    **dict.fromkeys(("GET /api/monitors", "GET /monitors"), "user admin app agent"),
+    **dict.fromkeys(("GET /api/monitors/{id}", "GET /monitors/{id}"), OF_A_MONITOR),
+    **dict.fromkeys(("PUT /api/monitors/{id}", "POST /monitors", "POST /monitors/{id}"), POSTERS),
+    **dict.fromkeys(
+        (
+            *("PATCH /api/monitors/{id}", "DELETE /api/monitors/{id}"),
+            *("POST /api/monitors/{id}/rotate", "POST /monitors/{id}/pause"),
+            *(
+                f"{m} /monitors/{{id}}/{verb}"
+                for m in ("GET", "POST")
+                for verb in ("rotate", "remove")
+            ),
+        ),
+        OF_ITS_OWNER,
+    ),
     "GET /static/icon.png": ANYONE,
     "GET /static/device.js": ANYONE,
     "GET /service-worker.js": ANYONE,
@@ -200,6 +234,9 @@ class Stage:
         relay, app = self.relay, self.relay.register()
         subscription = relay.subscribe(app, NOWHERE, source=app.id)
         event = relay.post(source=app.id)
+        if "/monitors/" in path or "/ping/" in path:
+            key = relay.monitor(app.id).split("/")[2]
+            return app, path.format(id=app.id, key=key, signal="start")
         kinds = {
             "/hooks/": lambda: "token",
             "/payload": lambda: take(relay, "token")["id"],
@@ -219,6 +256,12 @@ class Stage:
         return self.relay.deliveries(app)
 
     def fields(self, path, tier, app):
+        if "/monitors" in path:
+            return {
+                "/monitors": {"id": unique("job"), "schedule": "1h"},
+                "/monitors/{id}": {"schedule": "1h"},
+                "/monitors/{id}/pause": {"paused": True},
+            }.get(path, {})
         return {
             "events": an_event(source="shop" if tier == "admin" else None),
             "post": an_event(source="shop" if tier == "admin" else ""),
@@ -244,6 +287,10 @@ class Stage:
             {"upgrade": "websocket"} if route.handler.subprotocol else {}
         )
         body = self.fields(route.path, tier, app) if route.method in ("POST", "PATCH") else None
+        if route.path == "/api/monitors/{id}":
+            body = {"PUT": {"every": "1h"}, "PATCH": {"paused": True}}.get(route.method)
+        if f"{route.method} {route.path}" in ("PUT /api/monitors/{id}", "POST /monitors/{id}"):
+            target += f"-{tier}"  # so that each defines one of its own
         if body is not None and isinstance(route.handler, Page):
             body = urlencode(body).encode()
         response = relay.call(route.method, target, body, by=by, headers=headers)
@@ -274,10 +321,7 @@ class Stage:
 
 
 def refusal(tier, allowed, known):
-    """An event that a caller may not see is not there for them."""
-    unseen = {OF_AN_EVENT: ("scoped", "blind"), OF_A_PAYLOAD: ("anon", "blind")}
-    unseen[OF_A_CHAT] = ("user", "scoped", "blind")
-    return 404 if tier in unseen.get(allowed, ()) else 403 if known else 401
+    return 404 if tier in getattr(allowed, "not_there_for", ()) else 403 if known else 401
 
 
 def test_the_tables_leave_nothing_out():
@@ -311,7 +355,7 @@ def test_each_tier_gets_what_it_should_and_no_more(stage, route):
         else:
             tokens_only = route.path in ("/ws", "/stream", "/health", "/metrics")
             known = by and allowed and not (tier == "app" and tokens_only)
-            assert status == refusal(tier, " ".join(allowed), known), tier
+            assert status == refusal(tier, ACCESS[f"{route.method} {route.path}"], known), tier
     stage.relay.ok("POST", f"/api/apps/{app.id}/revoke")
     if "stranger" not in allowed:
         assert stage.relay.call(route.method, target, by="wrong").status_code == 401

@@ -164,6 +164,15 @@ class Caller:
         path = f"/api/apps/{subscription['app']}/subscriptions/{subscription['id']}"
         return self.ok("POST" if verb else "PATCH", f"{path}/{verb}".rstrip("/"), body or {})
 
+    def monitor(self, monitor_id="backup", *, by="admin", **fields):
+        """Defines it, and returns the path of its ping URL."""
+        fields = fields if "cron" in fields else {"every": "1h"} | fields
+        made = self.ok("PUT", f"/api/monitors/{monitor_id}", fields, by=by)
+        return made["ping_url"].removeprefix(self.url)
+
+    def ping(self, path, body=None, headers=None):
+        return self.call("GET" if body is None else "POST", path, body, by=None, headers=headers)
+
     def check(self):
         report = self.get("/api/check")
         while report["next"]:

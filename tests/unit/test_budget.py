@@ -386,7 +386,7 @@ def test_a_floods_payloads_are_erased_within_the_budget_and_the_rest_after_midni
 def filled_in(path):
     """With things that exist, so that no route gets off with a 404."""
     ids = {"apps": "app", "people": "ada", "hooks": "token", "sources": "shop", "events": "1905"}
-    ids |= {"notifications": "2"}
+    ids |= {"notifications": "2", "monitors": "backup"}
     path = re.sub(r"(\w+)/{id}", lambda found: f"{found[1]}/{ids[found[1]]}", path)
     return path.replace("{sid}", "1").replace("/unknown", "/unknown?source=shopp")
 
@@ -394,7 +394,11 @@ def filled_in(path):
 @pytest.mark.parametrize(
     "target",
     [
-        *(filled_in(route.path) for route in ROUTES if route.method == "GET"),
+        *(
+            filled_in(route.path)
+            for route in ROUTES
+            if route.method == "GET" and "{key}" not in route.path
+        ),
         "/events?after=0&kind=job.n1199",
         "/events?since=9d&kind=job.n1199",
         "/api/events?q=nowhere",
@@ -423,6 +427,7 @@ def spent_reads():
     assert take(world, "token")["id"] == 1905
     world.ok("POST", "/api/people", {"id": "ada", "tier": "user"})
     world.ok("POST", "/api/notifications", {"url": "https://ntfy.sh/a", "kind": "none"})
+    world.monitor()
     world.configure(RELAY_DAILY_READS=10_000)
     until_refused(lambda: world.call("GET", "/api/events?q=nowhere"))
     until_refused(lambda: world.call("GET", "/api/events?q=nowhere", by="user"))

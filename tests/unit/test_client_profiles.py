@@ -207,10 +207,11 @@ CHANGES = [
     *("subscriptions add a b", "subscriptions edit 1 b", "subscriptions replay 1 --after 1"),
     *(f"notify {verb} 1" for verb in ("add", "pause", "resume", "test", "remove")),
     "notify edit 1 b",
+    *(f"monitors {verb} a" for verb in ("add", "pause", "resume", "rotate", "remove")),
 ]
 # These only read, or name the relay in their own words.
 OTHERS = """init dev login logout whoami profiles doctor manifest health check export sources tui
-wait listen forward list get payload"""
+wait run listen forward list get payload"""
 
 
 @pytest.mark.parametrize("command", CHANGES)

@@ -168,7 +168,7 @@ def test_after_an_outage_one_message_sums_it_up_and_a_second_channel_has_heard(w
         world.wait(MINUTE)
     assert state_of(world, broken)["pending"] == 30
     assert (
-        "notification 1 to hooks.slack.com has been failing" in world.get("/health")["warnings"][0]
+        "Notification 1 to hooks.slack.com has been failing" in world.get("/health")["warnings"][0]
     )
     del services.instead["slack"]
     world.wait(10 * MINUTE)

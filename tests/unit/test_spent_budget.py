@@ -34,6 +34,8 @@ BODIES = {
     "preview": lambda n: {"sources": f"s{n}"},
     "subscriptions": lambda n: {"url": f"{HOOKS}/400-{n}", "kind": "order"},
     "notifications": lambda n: {"url": f"https://ntfy.sh/{n}", "kind": "none"},
+    "monitors": lambda n: {"id": f"job-{n}", "schedule": f"{n + 2}h"},
+    "pause": lambda n: {"paused": n % 2 == 0},
     "headers": lambda n: {"headers": f"X-Count: {n}"},
     "replay": lambda n: {"after": 0},
     "prune": lambda n: {"older_than": "0s"},
@@ -55,6 +57,7 @@ def used():
     ByPath(world).subscribe("400", app=world.register("app"))
     world.ok("POST", "/api/people", {"id": "person", "tier": "user"})
     world.ok("POST", "/api/notifications", {"url": "https://ntfy.sh/a", "kind": "none"})
+    world.monitor()
     world.post_many(20)
     world.wait(SECOND)
     world.cookie = sign_in(world)
@@ -64,8 +67,11 @@ def used():
 def knock(world, route, number, cookie):
     if route.path.startswith("/hooks/"):
         return senders.send(world, "token")
+    if route.path.startswith("/ping/"):
+        world.ms += 1  # so that each is another run
+        return world.call(route.method, world.monitor() + "/start" * ("signal" in route.path))
     ids = {"apps": "app", "people": "person", "hooks": "token", "sources": "shop"}
-    ids |= {"events": 5 + number, "deliveries": 1, "notifications": 2}
+    ids |= {"events": 5 + number, "deliveries": 1, "notifications": 2, "monitors": "backup"}
     path = re.sub(r"(\w+)/{id}", lambda found: f"{found[1]}/{ids[found[1]]}", route.path)
     path = path.format(sid=1, kind="note").replace("/unknown", "/unknown?source=shopp")
     body = None
@@ -73,7 +79,11 @@ def knock(world, route, number, cookie):
         last = re.findall(r"/(\w+)", route.path)[-1]
         body = BODIES.get(last, lambda n: {})(number)
         if route.path.endswith("}"):  # It edits, and what names the thing is in its path.
-            body = {name: body[name] for name in body.keys() & {"sources", "url"}}
+            body = {name: body[name] for name in body.keys() & {"sources", "url", "schedule"}}
+    if route.path == "/api/monitors/{id}":
+        body = {"PUT": {"every": f"{number + 2}h"}, "PATCH": BODIES["pause"](number)}.get(
+            route.method
+        )
     if isinstance(route.handler, Page):
         form = body if body is None else urlencode(body).encode()
         return world.call(route.method, path, form, by=None, headers=cookie | {"origin": world.url})
@@ -90,6 +100,7 @@ def rows_written_by(route, used, *, spent):
     if spent:
         world.spend("admin", written=70_000, read=2_000_000)
         world.spend("token", written=5000)
+        world.spend("relay/monitor-backup", written=5000)
         world.spend("app/deliveries", written=7000, pool="batches")
         world.spend("anyone", written=1400, pool="safety")
         world.spend("anyone", written=300, pool="sign-ins")

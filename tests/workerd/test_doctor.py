@@ -47,7 +47,7 @@ def test_a_sound_relay_passes_every_check_and_gains_only_a_bell(relay, doctor):
     assert list(report.having("ok")) == [
         *("relay", "RELAY_TOKEN", "RELAY_ADMIN_TOKEN", "RELAY_KEY", "health", "Slack's signature"),
         *("bell", "replay", "SSE", "event listing", "event stream", "page", "MCP", "served files"),
-        *("hooks", "admin's listings"),
+        *("hooks", "admin's listings", "monitors"),
     ]
     assert state() == (latest + 1, listings)
 
@@ -55,7 +55,7 @@ def test_a_sound_relay_passes_every_check_and_gains_only_a_bell(relay, doctor):
 def test_a_relay_with_only_slacks_two_secrets_passes(own, doctor):
     report = doctor(own, SLACK_TEAM_ID="t0mine")
     assert report.status == 0
-    assert list(report.having("not_configured")) == ["hooks", "admin's listings"]
+    assert list(report.having("not_configured")) == ["hooks", "admin's listings", "monitors"]
     assert report.having("not_tried") == {}
 
 

@@ -216,7 +216,11 @@ def test_axe_finds_nothing_serious_and_nothing_overflows(browser, own, width, sc
     eventually(lambda: own.deliveries(app))
     chat = {"url": f"https://{'w' * 60}.example.com/a", "format": "text", "name": "W" * 80}
     notification = own.ok("POST", "/api/notifications", chat | {"kind": "none", "q": "w" * 200})
+    pinged = own.monitor("w" * 64, cron="0 3 * * *", tz="America/Argentina/ComodRivadavia")
+    own.ping(pinged), own.ping(f"{pinged}/3", b"w" * 999)
     widest = (
+        "/monitors",
+        f"/monitors/{'w' * 64}",
         "/notifications",
         f"/notifications/{notification['id']}",
         f"/events/{event['id']}",

@@ -104,7 +104,7 @@ def inventory(counts: Counter[str]) -> str:
         *(counted(counts[kind], kind) for kind in ("event", "payload")),
         principals,
         counted(counts["subscription"], "subscription"),
-        *(counted(counts[kind], kind) for kind in ("notification",) if counts[kind]),
+        *(counted(counts[kind], kind) for kind in ("notification", "monitor") if counts[kind]),
     ]
     return f"{', '.join(things[:-1])}, and {things[-1]}"
 

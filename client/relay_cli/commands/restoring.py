@@ -144,9 +144,14 @@ def _outcome(imported: Imported) -> list[str]:
         lines.append("An earlier run had stored all of it, so nothing was changed.")
     if imported.paused and imported.subscriptions:
         lines.append("Subscriptions came back paused. `relay subscriptions resume` makes one send.")
-    if imported.notifications:
-        how = " paused. `relay notify resume` makes one send" if imported.paused else ""
-        lines.append(f"{counted(imported.notifications, 'notification')} came back{how}.")
+    for count, noun, command in (
+        (imported.notifications, "notification", "notify"),
+        (imported.monitors, "monitor", "monitors"),
+    ):
+        how = f" paused. `relay {command} resume` starts one" if imported.paused else ""
+        lines += [f"{counted(count, noun)} came back{how}."] if count else []
+    if imported.monitors:
+        lines.append("Their clocks start now, so point each job at this relay.")
     if imported.same_identity_key is False:
         lines.append(
             "This relay has another RELAY_IDENTITY_KEY, so no old key or token works, and "

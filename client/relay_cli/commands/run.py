@@ -19,6 +19,7 @@ from relay_cli.talking import talk
 from relay_cli.target import from_environment
 from relay_client import Misconfigured, Refused, Relay, RelayError
 from relay_client.pings import PingUrl
+from relay_client.types import MonitorWithRuns
 
 WAITS = Waits()
 
@@ -48,6 +49,7 @@ class _Lookup:
     given_url: str | None
     define: Callable[[], Definition] | None
     unheeded: str | None = None  # why the definition was not taken
+    notice: str | None = None  # The relay gives one only when a monitor is created or changed.
 
     def find_url(self) -> PingUrl:
         for name, value in {"ping-url": self.given_url, **self.context.flags._asdict()}.items():
@@ -71,13 +73,14 @@ class _Lookup:
 
     async def _ask(self, relay: Relay) -> PingUrl:
         monitor = await within(WAITS.one_try, self._defined(relay))
-        if not monitor.get("ping_url"):
+        self.notice = self.notice or monitor["notice"]
+        if not monitor["ping_url"]:
             raise Misconfigured("This token may not see the monitor's ping URL.")
         return PingUrl(urljoin(relay.url, monitor["ping_url"]))
 
-    async def _defined(self, relay: Relay) -> Any:
+    async def _defined(self, relay: Relay) -> MonitorWithRuns:
         if self.define is None:
-            return await relay.monitor(self.monitor_id)
+            return await relay.get_monitor(self.monitor_id)
         try:
             return await relay.put_monitor(self.monitor_id, **self.define())
         except RelayError as refusal:
@@ -85,7 +88,7 @@ class _Lookup:
                 raise
             # A slip in the schedule need not keep the run from a monitor that is there already.
             try:
-                monitor = await relay.monitor(self.monitor_id)
+                monitor = await relay.get_monitor(self.monitor_id)
             except Refused:
                 raise refusal from None
             self.unheeded = str(refusal)
@@ -145,4 +148,6 @@ def run(
         complain(f"This run of {lookup.monitor_id} was not reported. {trouble}")
     elif lookup.unheeded:
         complain(f"The monitor {lookup.monitor_id} was left as it is. {lookup.unheeded}")
+    elif lookup.notice:
+        complain(lookup.notice)
     end_as(ending.returncode)

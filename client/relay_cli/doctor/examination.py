@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from relay import __version__
-from relay_cli.display import Record
+from relay_cli.display import Record, counted
 from relay_cli.doctor import checks, once
 from relay_cli.doctor.findings import Finding, Skipped, Status
 from relay_cli.slack import posting
@@ -63,6 +63,7 @@ class Examination:
             }
             for name, check in features.items():
                 yield await _attempt(name, check)
+            yield await self._monitors()
 
     # Who is asking
 
@@ -158,6 +159,19 @@ class Examination:
             raise Skipped("The relay takes one workspace only. Set SLACK_TEAM_ID.") from None
         self._bell_seq = frame["seq"]
         return f"A signed event came out of /ws as bell {frame['seq']}."
+
+    async def _monitors(self) -> Finding:
+        """It is /health that warns of each that is down."""
+        notice = None
+
+        async def count() -> str:
+            nonlocal notice
+            listed = await self._admin().list_monitors()
+            notice = listed["notice"]
+            return f"It has {counted(len(listed['monitors']), 'monitor')}."
+
+        finding = await _attempt("monitors", count)
+        return Finding("monitors", Status.WARNING, notice) if notice else finding
 
     async def _admin_listings(self) -> str:
         admin = self._admin()

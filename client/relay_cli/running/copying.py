@@ -8,7 +8,7 @@ import sys
 import threading
 from contextlib import suppress
 
-from relay_client.pings import KEPT_OUTPUT
+from relay.base.limits import KEPT_OUTPUT
 
 STDIN, STDOUT, STDERR = 0, 1, 2
 CHUNK = 64 * 1024  # bytes, which is what a pipe usually holds

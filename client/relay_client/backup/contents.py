@@ -8,6 +8,7 @@ from relay.base.conditions import Condition
 from relay.base.errors import Invalid
 from relay.base.records import OWN_SOURCE, SHARED_NAMES
 from relay.base.times import DAY, format_optional_time
+from relay.monitors.schedule import choose_schedule
 from relay.sources.api import RESERVED_SOURCES
 from relay.sources.backup import END, HEADER, Record
 
@@ -46,6 +47,7 @@ class Contents:
     sending: list[int] = field(default_factory=list)  # the subscriptions that are active
     undelivered: Counter[int] = field(default_factory=Counter)  # by subscription
     _alike: set[BackedUpSubscription] = field(default_factory=set)
+    _monitors: set[str] = field(default_factory=set)
     _event: int = 0
     _last_hole: int = 0  # the last id before that event which no event has
     _received_at: int | None = None
@@ -66,6 +68,8 @@ class Contents:
             raise Invalid(f"It is part of a full backup, whose first record, {HEADER}, is missing.")
         elif record.type == "hook":
             self.hooks.append(fields["source"])
+        elif record.type == "monitor":
+            self._add_monitor(fields)
         elif record.type == "principal":
             self._add_principal(
                 fields["id"], BackedUpPrincipal(fields["tier"], fields["generation"])
@@ -103,6 +107,12 @@ class Contents:
             self._last_hole = event - 1
         self._event, self._received_at, self._attached = event, received_at, set()
         self.last_id = max(self.last_id, event)
+
+    def _add_monitor(self, fields: dict[str, Any]) -> None:
+        choose_schedule(fields["every"], fields["cron"], fields["tz"], self.now)
+        if fields["id"] in self._monitors:
+            raise Invalid(f"The monitor {fields['id']} is there twice.")
+        self._monitors.add(fields["id"])
 
     def _add_principal(self, name: str, principal: BackedUpPrincipal) -> None:
         if name in (*SHARED_NAMES, *RESERVED_SOURCES):

@@ -37,6 +37,7 @@ async def import_file(
         payloads=contents.counts["payload"],
         subscriptions=contents.counts["subscription"],
         notifications=contents.counts["notification"],
+        monitors=contents.counts["monitor"],
         paused=begun["paused"],
         same_identity_key=begun["same_identity_key"],
         hooks_without_secrets=await _without_secrets(session, contents.hooks),

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from relay.actions.bells import erase_expired
 from relay.actions.hooks import erase_payloads
 from relay.actions.pruning import prune_expired
+from relay.actions.watching import check_deadlines
 from relay.base.errors import NotConfigured
 from relay.base.schedule import LONGEST_WAIT
 from relay.budget.budget import Due
@@ -89,6 +90,7 @@ JOBS = (
         lambda hub: hub.streams.cut_off_overflowing(),
     ),
     TimedJob(_within_the_hour(_paid_by(SLACK, FREE, lambda hub: hub.bells.due())), erase_expired),
+    TimedJob(_paid_by(ITSELF, FREE, lambda hub: hub.monitors.due()), check_deadlines),
     TimedJob(_paid_by(ERASER, ERASING, lambda hub: hub.payloads.due()), erase_payloads),
     TimedJob(_in_background(lambda hub: hub.jobs.due()), lambda hub: hub.jobs.carry_on()),
     TimedJob(

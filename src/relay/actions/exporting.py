@@ -20,6 +20,8 @@ from relay.budget.rule import READING
 from relay.deliveries.counting import BoundedCounter, Counts
 from relay.deliveries.subscription import State, Subscription
 from relay.hub import Hub
+from relay.monitors.listing import describe_monitor
+from relay.monitors.table import StoredMonitor
 from relay.sources.backup import END, HEADER, MAX_EPOCHS, VERSION
 from relay.store.topics import Span
 
@@ -43,12 +45,13 @@ class ExportPage:
     .about("The `next` of the page before."),
 )
 def export_all(hub: Hub, who: Caller, *, after: str | None) -> ExportPage:
-    """Get a page of a backup's records: hooks, principals, subscriptions, events and an end."""
+    """Get a page of a backup's records, from a header to an end."""
     if hub.events.restoration.under_way:
         raise Conflict("An import is under way, so a backup would lack what it has yet to store.")
     if after is None:
         hooks = [{"type": "hook", "source": source} for source in sorted(hub.hook_sources.taken)]
-        return ExportPage([_header(hub), *hooks], f"p-0-{hub.events.latest}")
+        monitors = [_monitor(hub, each) for each in hub.monitors.all()]
+        return ExportPage([_header(hub), *hooks, *monitors], f"p-0-{hub.events.latest}")
     part, position, last_id = after[0], *map(int, after[2:].split("-"))
     read, following = {"p": (_principals, "s"), "s": (_subscriptions, "e"), "e": (_events, "")}[
         part
@@ -73,6 +76,18 @@ def _header(hub: Hub) -> Json:
         "epochs": dict(epochs[-MAX_EPOCHS:]),
         "pruned_through": max(earlier.missing_through, log.pruned_through()),
         "key_fingerprint": identity_fingerprint(hub.epochs.of_keys, hub.settings),
+    }
+
+
+def _monitor(hub: Hub, stored: StoredMonitor) -> Json:
+    shown = vars(describe_monitor(stored, None, hub.clock.now))
+    kept = ("id", "owner", "every", "cron", "tz", "failures", "state", "last_success_at")
+    return {
+        "type": "monitor",
+        **{name: shown[name] for name in kept},
+        "grace": None if stored.monitor.given_grace is None else shown["grace"],
+        "nonce": stored.nonce,
+        "created_at": format_time(stored.created_at),
     }
 
 

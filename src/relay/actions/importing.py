@@ -117,10 +117,8 @@ def _require_unused(hub: Hub) -> list[Head]:
         or hub.registry.oldest_first(0, 1)
     ):
         raise Conflict("This relay holds events, apps or people already. Import into a new one.")
-    if hub.queue.has_any():
-        raise Conflict(
-            "This relay has notifications already. Remove them, and add them afterwards."
-        )
+    if hub.queue.has_any() or hub.monitors.summary.total:
+        raise Conflict("This relay has notifications or monitors. Remove them, and then import.")
     return own
 
 

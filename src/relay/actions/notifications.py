@@ -1,7 +1,6 @@
 """Adding and operating notifications. A chat is for admins, and a device is its owner's."""
 
 from dataclasses import dataclass, replace
-from textwrap import shorten
 
 from relay.actions.action import Created, action
 from relay.actions.announcing import announce
@@ -9,7 +8,6 @@ from relay.auth.callers import ADMINS, MEMBERS, Caller, Tier, authorise
 from relay.base.conditions import Condition, parse_condition
 from relay.base.errors import Conflict, Forbidden, Invalid, NotFound
 from relay.base.fields import choice, flag, whole
-from relay.base.limits import MAX_SUMMARY
 from relay.base.records import OWN_SOURCE, SLACK_SOURCE, Draft
 from relay.budget.rule import CHANGING, FREE, SAFETY, SAFETY_SCREEN
 from relay.deliveries import upkeep
@@ -333,7 +331,7 @@ def _announce(hub: Hub, who: Caller, verb: str, notification: Subscription) -> N
     """What people do with their own devices is no news, and users post no events."""
     if notification.app != who.name:
         subject, data = f"Notification {notification.id}", {"notification_id": notification.id}
-        summary = shorten(f"{who.name} {verb} {notification.label}", MAX_SUMMARY, placeholder="…")
+        summary = f"{who.name} {verb} notification {notification.id}"
         announce(hub, Draft(OWN_SOURCE, f"notification.{verb}", subject, summary, data=data))
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
+from relay.actions import monitors
 from relay.actions.action import Created, action
 from relay.actions.announcing import announce
 from relay.auth.callers import ADMINS, READERS, Caller, Scope, Tier
@@ -293,6 +294,7 @@ def _revoke(hub: Hub, who: Caller, principal: Principal) -> Principal:
         hub.registry.save(revoked)
         upkeep.revoke(hub.queue, hub.jobs, revoked.id)
         upkeep.end_devices(hub.queue, hub.jobs, revoked.id)
+        monitors.rotate_all_of(hub, revoked.id)
 
     hub.db.transaction(store)
     hub.streams.dismiss(revoked.id)

@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+from relay.actions.monitors import MAX_MONITORS
 from relay.auth.callers import Scope, Tier
 from relay.auth.registry import Principal
 from relay.base.bodies import SmallBody
@@ -17,6 +19,10 @@ from relay.deliveries.ledger import Ledger
 from relay.deliveries.restoring import restore_undelivered
 from relay.deliveries.subscription import Audience, State, Subscription, Topic
 from relay.hub import Hub
+from relay.monitors import machine
+from relay.monitors.monitor import MonitorState
+from relay.monitors.schedule import choose_schedule
+from relay.monitors.table import StoredMonitor
 from relay.sources.api import RESERVED_SOURCES
 from relay.sources.backup import END, HEADER, Record
 
@@ -36,6 +42,7 @@ class Restorer:
             HEADER: lambda **header: None,
             END: lambda: None,
             "hook": self._hub.hook_sources.take,
+            "monitor": self._monitor,
             "principal": self._principal,
             "subscription": self._subscription,
             "notification": self._notification,
@@ -44,6 +51,22 @@ class Restorer:
             "undelivered": self._undelivered,
         }
         stores[record.type](**record.fields)
+
+    def _monitor(self, *, id: str, state: str, **fields: Any) -> None:
+        """Its clock starts afresh. One that was down is new, until it reports or is late again."""
+        monitors, now = self._hub.monitors, self._hub.clock.now
+        if monitors.get(id) or monitors.summary.total >= MAX_MONITORS:
+            raise Conflict(f"The monitor {id} is there already, or there are {MAX_MONITORS}.")
+        schedule = choose_schedule(fields["every"], fields["cron"], fields["tz"], now)
+        monitor = replace(
+            machine.create(id, schedule, now, grace=fields["grace"], failures=fields["failures"]),
+            state=MonitorState.UP if state == MonitorState.UP else MonitorState.NEW,
+            last_success_at=fields["last_success_at"],
+        )
+        if state == MonitorState.PAUSED or self._restoration.paused:
+            monitor = machine.pause(monitor)
+        owner, nonce = fields["owner"], fields["nonce"]
+        monitors.add(StoredMonitor(monitor, owner, nonce, self._origin, fields["created_at"]))
 
     def _principal(self, *, tier: str, sources: Any, channels: Any, **fields: Any) -> None:
         name, registry = fields["id"], self._hub.registry

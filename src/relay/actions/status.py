@@ -18,6 +18,7 @@ from relay.budget.rule import FREE, READING, Resource
 from relay.deliveries.counting import Counts
 from relay.deliveries.subscription import State
 from relay.hub import Hub
+from relay.monitors.monitor import MonitorState
 from relay.streams.wire import Stream, Transport
 
 MAX_ACCOUNTS_SHOWN = 5  # for each of the day's two budgets
@@ -210,6 +211,7 @@ class Measures:
     connections: dict[str, int]
     deliveries: dict[str, int]
     subscriptions: dict[str, int]
+    monitors: dict[str, int]
     budgets: dict[str, Usage]
 
 
@@ -218,7 +220,7 @@ def measure(hub: Hub, who: Caller) -> Measures:
     """Get the relay's gauges, in Prometheus's text format."""
     report = health(hub, who)
     transports = [stream.framing.transport for stream in _streams_shown_to(hub, who)]
-    latest, deliveries, states = {"bell": report.latest}, {}, {}
+    latest, deliveries, states, monitors = {"bell": report.latest}, {}, {}, {}
     if not who.scope:
         subscriptions = hub.queue.subscriptions.all()
         pending, dead = reduce(Counts.plus, hub.queue.count(subscriptions), Counts())
@@ -228,12 +230,15 @@ def measure(hub: Hub, who: Caller) -> Measures:
         states = {
             state.value: sum(each.state is state for each in subscriptions) for state in shown
         }
+        by_state = hub.monitors.count_by_state()
+        monitors = {state.value: by_state[state] for state in MonitorState}
     return Measures(
         report.ok,
         latest,
         {transport.value: transports.count(transport) for transport in Transport},
         deliveries,
         states,
+        monitors,
         {
             "rows_written": report.daily_rows,
             "rows_read": report.daily_reads,

@@ -34,6 +34,8 @@ def warnings_for(hub: Hub, who: Caller) -> Iterator[str]:
         return
     if hub.alerts.were_held_back():
         yield "There were too many alerts today, so some were not stored."
+    for monitor_id in hub.monitors.summary.down:
+        yield f"The monitor {monitor_id} is down. `relay monitors get {monitor_id}` says why."
     if not hub.budget.would_admit(READING):
         yield "Hooks and subscriptions were not looked at, since your reads for today are spent."
         return
@@ -71,7 +73,7 @@ def _about_subscriptions(hub: Hub) -> Iterator[str]:
 
 def _about_one(hub: Hub, stored: Subscription) -> Iterator[str]:
     """It counts no backlog, since every screen of the page asks for these."""
-    which, history = f"The {stored.label}" if stored.recipient else stored.label, stored.history
+    which, history = stored.label, stored.history
     error = f" ({history.last_error})" if history.last_error else ""
     ledger = hub.queue.open(stored)
     if ledger.wanted.matches_nothing:

@@ -20,6 +20,7 @@ class Tier(StrEnum):
 READERS = frozenset(Tier)
 MEMBERS = frozenset({Tier.USER, Tier.ADMIN})
 POSTERS = frozenset({Tier.ADMIN, Tier.APP, Tier.AGENT})
+NAMED = MEMBERS | POSTERS
 ADMINS = frozenset({Tier.ADMIN})
 
 

@@ -15,6 +15,7 @@ from relay.base.records import SHARED_NAMES
 from relay.base.settings import Settings
 
 _TOKEN = re.compile(r"rly_([a-z0-9-]{1,32})\.([0-9]{1,9})\.([0-9a-f]{0,32})\.[0-9a-f]{64}")
+_PING_MAC_BYTES = 16
 
 
 class Grant(NamedTuple):
@@ -76,6 +77,19 @@ def session_key(secret: str, name: str, fingerprint: str) -> str:
 def access_id(email: str, settings: Settings) -> str:
     """Stands for an email where others can read it. No app or person can have such an id."""
     return "access:" + _mac(settings.require_identity_key(), "access id", email).hex()[:12]
+
+
+def ping_key(monitor_id: str, nonce: str, settings: Settings) -> str:
+    """The Worker can check its MAC. Only the object knows whether its nonce is the current one."""
+    mac = _mac(settings.require_identity_key(), "ping key", f"{monitor_id} {nonce}")
+    return nonce + mac[:_PING_MAC_BYTES].hex()
+
+
+def nonce_in_ping_key(key: str, monitor_id: str, settings: Settings) -> str | None:
+    """None unless this relay made the key, and for that monitor."""
+    nonce = key[: -2 * _PING_MAC_BYTES]
+    is_readable = f"{key}{monitor_id}".isascii()
+    return nonce if is_readable and same(key, ping_key(monitor_id, nonce, settings)) else None
 
 
 def push_seed(settings: Settings) -> bytes:

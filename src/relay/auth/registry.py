@@ -126,7 +126,8 @@ class Registry:
             key = self.secret_of(app) if app and app.tier is Tier.APP else None
             message = signing.verified_message(request, key)
             assert app and key
-            return Caller(Tier.APP, app.id, keys.fingerprint(key), message.digest(), app.scope)
+            fingerprint, digest = keys.fingerprint(key), message.digest()
+            return Caller(Tier.APP, app.id, fingerprint, digest, app.scope, origin=request.origin)
         assert isinstance(credential, Grant)
         who = self.current(credential.name)
         if who and who.fingerprint == keys.fingerprint(keys.token_for(credential, self._settings)):

@@ -35,6 +35,9 @@ class Body(Protocol):
     def start(self) -> bytes:
         """Its first START_BYTES."""
 
+    def end(self, size: int) -> bytes:
+        """Its last bytes, up to so many."""
+
     async def mac(self, key: bytes, prefix: bytes, hash: str = "SHA-256") -> bytes:
         """The HMAC of `prefix` and the body."""
 
@@ -61,6 +64,9 @@ class SmallBody:
 
     def start(self) -> bytes:
         return self.native[:START_BYTES]
+
+    def end(self, size: int) -> bytes:
+        return self.native[-size:]
 
     async def mac(self, key: bytes, prefix: bytes, hash: str = "SHA-256") -> bytes:
         return hmac.digest(key, prefix + self.native, hash.replace("-", "").lower())

@@ -6,6 +6,8 @@ MAX_BODY = 64 * 1024  # bytes, of a call or of published text
 MAX_PAYLOAD = 1024 * 1024  # bytes, of a webhook's body
 MAX_KEPT_HEADERS = 8 * 1024  # bytes, of all of a webhook's headers that are kept
 
+KEPT_OUTPUT = 10_000  # bytes, at the end of a job's output
+
 MAX_SUBJECT, MAX_SUMMARY = 120, 200  # characters, of an event
 
 DEFAULT_PAGE, MAX_PAGE = 50, 200  # items in one answer to a listing

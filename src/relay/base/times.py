@@ -56,6 +56,13 @@ def format_optional_time(at: int | None) -> Time | None:
     return None if at is None else format_time(at)
 
 
+def format_duration(duration: int) -> str:
+    """For a person: 1.5 s, or 1:02:03."""
+    if duration < MINUTE:
+        return f"{duration / SECOND:.1f} s"
+    return str(timedelta(seconds=duration // SECOND))
+
+
 def parse_time(text: str) -> int:
     """Raises ValueError, with words that can follow a field's name."""
     tidy = _SPACE_BEFORE_OFFSET.sub("", _NAMED_UTC.sub("Z", text.strip().upper()))

@@ -58,7 +58,7 @@ def name_of(account: str) -> str:
     if account in _NAMES:
         return _NAMES[account]
     owner, _, part = account.partition("/")
-    if part.startswith("notification-"):
-        return part.replace("-", " ")
-    parts = {"deliveries": "deliveries", "bells": "replays of bells", "devices": "devices"}
-    return f"{owner}'s {parts[part]}" if part in parts else account
+    thing, _, name = part.partition("-")
+    if owner == ITSELF and name:
+        return f"{thing} {name}"
+    return f"{owner}'s {'replays of bells' if part == 'bells' else part}" if part else account

@@ -47,6 +47,15 @@ def notification_number(notification_id: int) -> str:
     return f"{ITSELF}/notification-{notification_id}"
 
 
+def pings_of(owner: str) -> str:
+    return f"{owner}/pings"
+
+
+def monitor_named(monitor_id: str) -> str:
+    """Each of an admin's monitors is an account, so that one in a loop silences no other."""
+    return f"{ITSELF}/monitor-{monitor_id}"
+
+
 def part_of(account: str, operation: str) -> str:
     """Within a reserve."""
     return f"{account} {operation}"
@@ -79,7 +88,7 @@ class Reserve(NamedTuple):
 
 DEFAULT_ROWS = int(Settings.daily_rows.default)
 
-# Some senders never retry.
+# Some senders never retry, and nor do most jobs that ping.
 HOOKS_RESERVE = Reserve("hooks", factor=4, inside=10_000, only_under=3000)
 # Fifty deliveries sent together cost as much as one sent alone. With an alarm that is a minute
 # late, they are still under ten minutes late. One failure costs as much as five whole batches.
@@ -118,6 +127,7 @@ CHANGING = WorkClass(writes=4, reads=_INCIDENTAL)
 POSTING = CHANGING._replace(bytes=4)
 HOOK = POSTING._replace(reserve=HOOKS_RESERVE)
 ERASING = CHANGING._replace(reserve=HOOKS_RESERVE)
+PINGING = CHANGING._replace(reserve=HOOKS_RESERVE)
 SAFETY = CHANGING._replace(reserve=SAFETY_RESERVE)
 SIGNING_IN = CHANGING._replace(reserve=SIGN_IN_RESERVE)
 SAFETY_SCREEN = READING._replace(reserve=SAFETY_RESERVE)  # It leads to an operation of SAFETY.

@@ -68,5 +68,5 @@ def alert_about(about: Subscription, change: Change, counts: Counts) -> Alert:
     if about.recipient:
         words = (_OF_A_DEVICE if about.is_device else _OF_A_CHAT)[change]
         why = f": {error}" if error and change is not Change.RECOVERED else ""
-        summary = f"The {about.label} {words}{why}"
+        summary = f"{about.label} {words}{why}"
     return Alert(kind, f"{noun.capitalize()} {about.id}", summary, data)

@@ -163,11 +163,11 @@ class Subscription(NamedTuple):
 
     @property
     def label(self) -> str:
-        """What to call it in a sentence. It shows no more of a notification's URL than its host."""
+        """To begin a sentence with. It shows no more of a notification's URL than its host."""
         if not self.recipient:
             return f"{self.app}'s subscription {self.id}"
         to = f"{self.app}'s device" if self.is_device else self.destination.host
-        return f"notification {self.id} to {to}"
+        return f"Notification {self.id} to {to}"
 
     @property
     def next_try_at(self) -> int:

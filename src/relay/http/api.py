@@ -14,7 +14,7 @@ from relay.base.web import Request, Response, json_response, text_response
 from relay.http.handler import Handler, InObject
 from relay.sources import media_types, plain_text
 
-METHODS_WITH_BODIES = ("POST", "PATCH")
+METHODS_WITH_BODIES = ("POST", "PUT", "PATCH")
 
 
 class ApiCall(Handler):
@@ -70,6 +70,15 @@ class ImportCall(ApiCall):
                 f"The body must be ASCII, with {MAX_IMPORT_VALUES:,} values at most.", field="body"
             )
         return super().fields_in(request)
+
+
+class DefiningCall(ApiCall):
+    """Every job sends it before each run, and it seldom changes anything. So it counts against the
+    rate limit for reads, which has room for all the jobs that start on one minute.
+    """
+
+    def writes(self, request: Request) -> bool:
+        return False
 
 
 class HealthCall(ApiCall):

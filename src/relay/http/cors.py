@@ -15,7 +15,7 @@ def preflight(request: Request) -> Response | None:
     if request.method != "OPTIONS" or not _is_shared(request):
         return None
     headers = {
-        "access-control-allow-methods": "GET, POST, PATCH, DELETE",
+        "access-control-allow-methods": "GET, POST, PUT, PATCH, DELETE",
         "access-control-allow-headers": ", ".join(_HEADERS),
         "access-control-max-age": "86400",
     }

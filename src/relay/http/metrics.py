@@ -35,6 +35,7 @@ def _lines(measured: status.Measures) -> Iterator[str]:
         "state",
         measured.subscriptions,
     )
+    yield from _gauge("monitors", "Monitors of jobs.", "state", measured.monitors)
     used = {name: usage.used for name, usage in budgets.items()}
     limits = {name: usage.limit for name, usage in budgets.items() if usage.limit}
     yield from _gauge("budget_used", "Rows today, and bytes stored.", "budget", used)

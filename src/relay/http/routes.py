@@ -12,6 +12,7 @@ from relay.actions import (
     finding,
     hooks,
     importing,
+    monitors,
     notifications,
     principals,
     pruning,
@@ -24,7 +25,7 @@ from relay.actions import (
 from relay.base.errors import NotFound
 from relay.base.web import Request
 from relay.http import openapi
-from relay.http.api import ApiCall, HealthCall, ImportCall, TextCall
+from relay.http.api import ApiCall, DefiningCall, HealthCall, ImportCall, TextCall
 from relay.http.files import EXAMPLE_ORIGIN, ICON, MANIFEST, File, served
 from relay.http.handler import Handler, Route
 from relay.http.hooks import HookCheck, HookPost
@@ -32,6 +33,7 @@ from relay.http.mcp import Mcp
 from relay.http.metrics import Metrics
 from relay.http.page import paths
 from relay.http.page.handler import NOT_FOUND, Page
+from relay.http.pings import PingCall
 from relay.http.slack import SlackEvents
 from relay.http.streams import BellStreamCall, StreamCall
 from relay.streams.wire import BELLS_SUBPROTOCOL, EVENTS_SUBPROTOCOL, Transport
@@ -100,6 +102,12 @@ _API = (
     Route("DELETE", "/api/notifications/{id}", ApiCall(notifications.remove_notification)),
     Route("POST", "/api/notifications/{id}/test", ApiCall(notifications.test_notification)),
     Route("GET", "/api/push-key", ApiCall(notifications.get_push_key)),
+    Route("GET", "/api/monitors", ApiCall(monitors.list_monitors)),
+    Route("PUT", "/api/monitors/{id}", DefiningCall(monitors.put_monitor)),
+    Route("GET", "/api/monitors/{id}", ApiCall(monitors.get_monitor)),
+    Route("PATCH", "/api/monitors/{id}", ApiCall(monitors.pause_monitor)),
+    Route("DELETE", "/api/monitors/{id}", ApiCall(monitors.remove_monitor)),
+    Route("POST", "/api/monitors/{id}/rotate", ApiCall(monitors.rotate_monitor)),
 )
 
 ROUTES = (
@@ -108,6 +116,11 @@ ROUTES = (
     Route("POST", "/hooks/{id}/{secret}", HookPost()),
     Route("GET", "/hooks/{id}", HookCheck()),
     Route("GET", "/hooks/{id}/{secret}", HookCheck()),
+    *(
+        Route(method, path, PingCall())
+        for path in ("/ping/{key}/{id}", "/ping/{key}/{id}/{signal}")
+        for method in ("GET", "POST")
+    ),
     *_API,
     Route("GET", "/metrics", Metrics()),
     Route("POST", "/mcp", Mcp()),

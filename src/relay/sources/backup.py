@@ -13,9 +13,11 @@ from relay.base.errors import Invalid
 from relay.base.fields import Field, choice, flag, line, matching, read_fields, several, text, whole
 from relay.base.limits import MAX_KEPT_HEADERS, MAX_PAYLOAD
 from relay.base.times import parse_time
+from relay.monitors.schedule import CRON, EVERY, GRACE, TZ
 from relay.sources.api import KIND_FILTER, POSTED_FIELDS, SOURCE_FILTER, WHERE, Q, identifier
 from relay.sources.notifications import NAME, SECRET_URL
 from relay.sources.own_headers import HEADERS
+from relay.sources.pings import FAILURES, MONITOR_ID, NONCE_BYTES
 from relay.sources.slack import CHANNEL
 
 VERSION = 4
@@ -101,6 +103,15 @@ LATER_FIELDS = {
 _FIELDS: dict[str, tuple[Field, ...]] = {
     HEADER: (whole("version", 1, VERSION), LAST_ID, KEY_EPOCH, *ORIGIN),
     "hook": (identifier("source"),),
+    "monitor": (
+        MONITOR_ID,
+        line("owner", 32),
+        matching("nonce", 12, f"[0-9a-f]{{{2 * NONCE_BYTES}}}", "12 hexadecimal digits"),
+        *(EVERY, CRON, TZ, GRACE, FAILURES),
+        choice("state", "new", "up", "down", "paused"),
+        _time("last_success_at").optional(),
+        _time("created_at"),
+    ),
     "principal": (
         identifier("id"),
         choice("tier", "app", "user", "admin", "agent"),

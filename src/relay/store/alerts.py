@@ -19,6 +19,7 @@ from relay.store.meta import Meta
 
 MAX_A_DAY = 200
 MAX_ALIKE = 24  # a day, of one kind and subject. No subject has more than four kinds.
+MAX_FOR_A_CALLER = 60  # a day, of those that one app or agent can cause at will
 
 
 class Alert(NamedTuple):
@@ -26,6 +27,15 @@ class Alert(NamedTuple):
     subject: str
     summary: str
     data: Json
+    link: str | None = None
+    about: str | None = None  # what it is counted under, where its subject varies
+    caused_by: str | None = None  # an app or an agent
+
+
+class _Day(NamedTuple):
+    stored: Counter[str]  # by kind and subject
+    by_caller: Counter[str]
+    held_back: bool
 
 
 _CAPPED = Alert(
@@ -45,36 +55,40 @@ class Alerts:
 
     def post(self, alert: Alert) -> None:
         """Call it in a transaction."""
-        stored, held_back = self._today()
-        key = f"{alert.kind} {alert.subject}"
-        if stored.total() == MAX_A_DAY:
+        today = self._today()
+        key = f"{alert.kind} {alert.about or alert.subject}"
+        callers = Counter([alert.caused_by] if alert.caused_by else [])
+        has_room = today.stored[key] < MAX_ALIKE and all(
+            today.by_caller[each] < MAX_FOR_A_CALLER for each in callers
+        )
+        if today.stored.total() == MAX_A_DAY:
             self._store(_CAPPED)
-            self._note(stored + Counter([_CAPPED.kind]), held_back=True)
-        elif stored.total() < MAX_A_DAY and stored[key] < MAX_ALIKE:
+            self._note(_Day(today.stored + Counter([_CAPPED.kind]), today.by_caller, True))
+        elif today.stored.total() < MAX_A_DAY and has_room:
             self._store(alert)
-            self._note(stored + Counter([key]), held_back=held_back)
-        elif not held_back:
-            self._note(stored, held_back=True)
+            self._note(
+                _Day(today.stored + Counter([key]), today.by_caller + callers, today.held_back)
+            )
+        elif not today.held_back:
+            self._note(today._replace(held_back=True))
 
     def post_as_news(self, news: Alert) -> None:
         """Stores the same event, but not as an alert, for what no admin need be told."""
-        kind, subject, summary, data = news
-        summary = shorten(summary, MAX_SUMMARY, placeholder="…")  # or its backup would not import
-        self._append(Draft(OWN_SOURCE, kind, subject, summary, data=data))
+        summary = shorten(news.summary, MAX_SUMMARY, placeholder="…")  # or it would not import
+        self._append(Draft(OWN_SOURCE, news.kind, news.subject, summary, news.link, news.data))
 
     def _store(self, alert: Alert) -> None:
         self.post_as_news(alert._replace(data={"alert": True} | alert.data))
 
-    def _note(self, stored: Counter[str], *, held_back: bool) -> None:
-        today = {"day": self._clock.now // DAY, "stored": stored, "held_back": held_back}
-        self._stored.set(alerts=jsontext.dump(today))
+    def _note(self, today: _Day) -> None:
+        self._stored.set(alerts=jsontext.dump({"day": self._clock.now // DAY, **today._asdict()}))
 
     def were_held_back(self) -> bool:
         """Whether any of today's was over a limit."""
-        return self._today()[1]
+        return self._today().held_back
 
-    def _today(self) -> tuple[Counter[str], bool]:
+    def _today(self) -> _Day:
         saved = json.loads(self._stored["alerts"])
         if saved.get("day") != self._clock.now // DAY:
-            return Counter(), False
-        return Counter(saved["stored"]), saved["held_back"]
+            return _Day(Counter(), Counter(), held_back=False)
+        return _Day(Counter(saved["stored"]), Counter(saved.get("by_caller")), saved["held_back"])

@@ -1,7 +1,7 @@
 """Every path of the page."""
 
 from relay.http.handler import Route
-from relay.http.page import forms, managing, notifying, reading, signing_in, timeline
+from relay.http.page import forms, managing, monitoring, notifying, reading, signing_in, timeline
 from relay.http.page.context import View
 from relay.http.page.handler import Page
 from relay.http.page.submitting import Form, Submission
@@ -24,6 +24,8 @@ _SCREENS: dict[str, View] = {
     "/people/{id}": managing.person,
     "/notifications": notifying.listing,
     "/notifications/{id}": notifying.one,
+    "/monitors": monitoring.listing,
+    "/monitors/{id}": monitoring.one,
     "/signin": signing_in.form,
     "/signin/access": signing_in.by_access,
 }
@@ -43,6 +45,9 @@ _FORMS: dict[str, Form] = {
     "/notifications": notifying.ADD,
     "/notifications/{id}": notifying.EDIT,
     "/notifications/{id}/test": notifying.TEST,
+    "/monitors": monitoring.ADD,
+    "/monitors/{id}": monitoring.DEFINE,
+    "/monitors/{id}/pause": monitoring.PAUSE,
 }
 # A GET of each of these asks first.
 _CONFIRMED: dict[str, Form] = {
@@ -54,6 +59,8 @@ _CONFIRMED: dict[str, Form] = {
     "/people/{id}/rotate": forms.ROTATE_PERSON,
     "/people/{id}/revoke": forms.REVOKE_PERSON,
     "/notifications/{id}/remove": notifying.REMOVE,
+    "/monitors/{id}/rotate": monitoring.ROTATE,
+    "/monitors/{id}/remove": monitoring.REMOVE,
 }
 
 ROUTES = (

@@ -10,6 +10,7 @@ from jinja2 import DictLoader, Environment, StrictUndefined
 
 from relay import __version__
 from relay.base.logs import kinds_above
+from relay.base.times import format_duration
 from relay.store.directory import KindCount
 
 HUES = 8  # as in page.css and live.js
@@ -79,6 +80,7 @@ templates.filters.update(
     thousands="{:,}".format,
     counted=counted,
     at_least=at_least,
+    duration=format_duration,
     around_marks=re.compile(r"(\d{4}-\d\d-\d\dT[\d:.]{12}Z|`[^`]+`)").split,
     pretty=_pretty,
     nested=_nested,

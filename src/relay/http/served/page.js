@@ -78,6 +78,7 @@ function follow(wait = FOLLOW_MS.soonest) {
 
 localise(document);
 follow();
+for (const zone of document.querySelectorAll("input[name=tz]")) zone.value ||= Intl.DateTimeFormat().resolvedOptions().timeZone;
 if (navigator.clipboard) document.querySelectorAll("pre.copy, .prose pre").forEach(addCopyButton);
 
 const address = new URL(location);

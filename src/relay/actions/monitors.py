@@ -1,0 +1,221 @@
+"""Defining and operating monitors. Admins manage them all, and an app or an agent its own."""
+
+from dataclasses import dataclass
+
+from relay.actions.action import Created, action
+from relay.actions.announcing import announce
+from relay.actions.watching import apply
+from relay.auth import keys
+from relay.auth.callers import NAMED, POSTERS, Caller, Tier
+from relay.base.errors import Conflict, Forbidden, NotFound
+from relay.base.fields import flag
+from relay.base.records import OWN_SOURCE, Draft
+from relay.budget.rule import CHANGING, FREE, SAFETY, SAFETY_SCREEN
+from relay.deliveries.subscription import Topic
+from relay.hub import Hub
+from relay.monitors import machine
+from relay.monitors.listing import (
+    MonitorView,
+    MonitorWithRuns,
+    describe_monitor,
+    describe_with_runs,
+)
+from relay.monitors.machine import Transition
+from relay.monitors.monitor import Monitor, MonitorState
+from relay.monitors.schedule import CRON, EVERY, GRACE, TZ, choose_schedule
+from relay.monitors.table import JobOutput, StoredMonitor
+from relay.sources.pings import FAILURES, MONITOR_ID, NONCE_BYTES
+
+MAX_MONITORS = 200
+MAX_MONITORS_EACH = 20  # of an app or an agent
+WARN_ABOVE_ROWS = 15_000  # a day, for all the schedules together
+
+NO_ONE_IS_TOLD = (
+    "Nothing takes the monitors' alerts, so no one is told when a job fails. "
+    "Add a chat with `relay notify add URL`, or press Notify this device on the timeline."
+)
+_FIELDS_OF_AN_ALERT = {("alert",), ("monitor",), ("reason",)}
+
+
+@dataclass(frozen=True)
+class Monitors:
+    monitors: list[MonitorView]
+    notice: str | None  # that no one would be told of them
+
+
+# It is free while it changes nothing. `relay run` calls it before each run, and a refusal would
+# keep that run's report from its monitor.
+@action(POSTERS, FREE, MONITOR_ID, EVERY, CRON, TZ, GRACE, FAILURES)
+def put_monitor(
+    hub: Hub,
+    who: Caller,
+    *,
+    id: str,
+    every: int | None,
+    cron: str | None,
+    tz: str | None,
+    grace: int | None,
+    failures: int | None,
+) -> Created[MonitorWithRuns] | MonitorWithRuns:
+    """Create a monitor with `every` or `cron`, or change one. What is left out stays as it is."""
+    hub.settings.require_identity_key()
+    stored, now = hub.monitors.get(id), hub.clock.now
+    if stored and not _manages(who, stored):
+        raise Conflict(f"The id {id} is another owner's monitor.", field="id")
+    schedule = choose_schedule(every, cron, tz, now, stored.monitor.schedule if stored else None)
+    if stored is None:
+        return _create(hub, who, machine.create(id, schedule, now, grace=grace, failures=failures))
+    transition = machine.define(stored.monitor, schedule, now, grace=grace, failures=failures)
+    if transition.monitor == stored.monitor:
+        return _describe(hub, who, stored)
+    hub.budget.admit(who.name, CHANGING)
+    return _describe(hub, who, apply(hub, stored, transition), _warning_of_rows(hub))
+
+
+def _create(hub: Hub, who: Caller, monitor: Monitor) -> Created[MonitorWithRuns]:
+    hub.budget.admit(who.name, CHANGING)
+    if hub.monitors.summary.total >= MAX_MONITORS:
+        raise Conflict(f"There are {MAX_MONITORS} monitors already. Remove one first.")
+    if who.tier is not Tier.ADMIN and len(hub.monitors.all(who.name)) >= MAX_MONITORS_EACH:
+        raise Conflict(f"{who.name} has {MAX_MONITORS_EACH} monitors already. Remove one first.")
+    new = StoredMonitor(monitor, who.name, _new_nonce(hub), who.origin, hub.clock.now)
+    hub.db.transaction(lambda: hub.monitors.add(new))
+    _announce(hub, who, "added", new)
+    return Created(_describe(hub, who, new, _warning_of_rows(hub), _warning_of_silence(hub, who)))
+
+
+def _warning_of_rows(hub: Hub) -> str | None:
+    rows = sum(_rows_a_day(each.monitor) for each in hub.monitors.all())
+    if rows <= WARN_ABOVE_ROWS or not hub.settings.daily_rows:
+        return None
+    return (
+        f"Together, the monitors' pings now write about {rows:,} rows a day, "
+        f"of the {hub.settings.daily_rows:,} that RELAY_DAILY_ROWS allows."
+    )
+
+
+def _rows_a_day(monitor: Monitor) -> int:
+    pings_its_start = monitor.started_at or any(run.started_at for run in monitor.runs)
+    return monitor.schedule.runs_per_day() * (2 if pings_its_start else 1)
+
+
+def _warning_of_silence(hub: Hub, who: Caller) -> str | None:
+    """Someone with a scope is told nothing of how the relay is set up."""
+    if who.scope or not hub.monitors.summary.total:
+        return None
+    queue = hub.queue
+    for each in queue.dispatchers[hub.events.name].registrations():
+        stored = _could_take_alerts(Topic.parse(each.topic)) and queue.subscriptions.get(each.id)
+        if stored and not stored.is_stopped and queue.wanted(stored).has_source(OWN_SOURCE):
+            return None
+    return NO_ONE_IS_TOLD
+
+
+def _could_take_alerts(topic: Topic) -> bool:
+    """Words alone are taken to be about something else."""
+    is_about_alerts = all(each.path in _FIELDS_OF_AN_ALERT for each in topic.where)
+    has_only_words = topic.q and not (topic.source or topic.kind or topic.where)
+    return (
+        topic.filter.matches(OWN_SOURCE, "monitor.down") and is_about_alerts and not has_only_words
+    )
+
+
+@action(NAMED, SAFETY_SCREEN)
+def list_monitors(hub: Hub, who: Caller) -> Monitors:
+    """List the monitors, those that are down first. An app or an agent gets only its own."""
+    _require_sight(who)
+    found = hub.monitors.all(who.name if who.tier in (Tier.APP, Tier.AGENT) else None)
+    found.sort(key=lambda each: each.monitor.state is not MonitorState.DOWN)
+    described = [describe_monitor(each, _ping_url(hub, who, each), hub.clock.now) for each in found]
+    return Monitors(described, _warning_of_silence(hub, who))
+
+
+@action(NAMED, FREE, MONITOR_ID)
+def get_monitor(hub: Hub, who: Caller, *, id: str) -> MonitorWithRuns:
+    """Get a monitor, with its last 20 runs and the end of its last output."""
+    return _describe(hub, who, _require(hub, who, id))
+
+
+@action(POSTERS, SAFETY, MONITOR_ID, flag("paused").about("Resuming starts its clock afresh."))
+def pause_monitor(hub: Hub, who: Caller, *, id: str, paused: bool) -> MonitorWithRuns:
+    """Pause a monitor, or resume it. A ping does not end a pause."""
+    stored = _require(hub, who, id)
+    monitor = stored.monitor
+    changed = machine.pause(monitor) if paused else machine.resume(monitor, hub.clock.now)
+    saved = apply(hub, stored, Transition(changed))
+    if saved != stored:
+        _announce(hub, who, "paused" if paused else "resumed", saved)
+    return _describe(hub, who, saved)
+
+
+@action(POSTERS, SAFETY, MONITOR_ID)
+def rotate_monitor(hub: Hub, who: Caller, *, id: str) -> MonitorWithRuns:
+    """Give a monitor a new ping URL. The old one stops working at once."""
+    stored = _require(hub, who, id)
+    rotated = hub.db.transaction(lambda: _rotate(hub, stored))
+    _announce(hub, who, "rotated", rotated)
+    return _describe(hub, who, rotated)
+
+
+@action(POSTERS, SAFETY, MONITOR_ID)
+def remove_monitor(hub: Hub, who: Caller, *, id: str) -> None:
+    """Remove a monitor, with its runs and its output."""
+    stored = _require(hub, who, id)
+    hub.db.transaction(lambda: hub.monitors.remove(stored))
+    _announce(hub, who, "removed", stored)
+
+
+def rotate_all_of(hub: Hub, owner: str) -> None:
+    """They stay, so that a job that stops with its owner is noticed. Call it in a transaction."""
+    for stored in hub.monitors.all(owner):
+        _rotate(hub, stored)
+
+
+def _rotate(hub: Hub, stored: StoredMonitor) -> StoredMonitor:
+    rotated = stored._replace(nonce=_new_nonce(hub))
+    hub.monitors.save(rotated)
+    return rotated
+
+
+def _new_nonce(hub: Hub) -> str:
+    return hub.random.randbytes(NONCE_BYTES).hex()
+
+
+def _manages(who: Caller, stored: StoredMonitor) -> bool:
+    return who.tier is Tier.ADMIN or (who.tier in POSTERS and stored.owner == who.name)
+
+
+def _require_sight(who: Caller) -> None:
+    if who.tier is Tier.USER and who.scope:
+        raise Forbidden(f"Monitors are outside {who.name}'s scope.")
+
+
+def _require(hub: Hub, who: Caller, monitor_id: str) -> StoredMonitor:
+    _require_sight(who)
+    stored = hub.monitors.get(monitor_id)
+    if not (stored and (who.tier is Tier.USER or _manages(who, stored))):
+        raise NotFound(
+            f"There is no monitor {monitor_id}. Giving it a schedule creates it.", field="id"
+        )
+    return stored
+
+
+def _ping_url(hub: Hub, who: Caller, stored: StoredMonitor) -> str | None:
+    if not (_manages(who, stored) and hub.settings.identity_key):
+        return None
+    monitor_id = stored.monitor.id
+    return f"{who.origin}/ping/{keys.ping_key(monitor_id, stored.nonce, hub.settings)}/{monitor_id}"
+
+
+def _describe(
+    hub: Hub, who: Caller, stored: StoredMonitor, *notices: str | None
+) -> MonitorWithRuns:
+    output = hub.monitors.output(stored.monitor.id) if _manages(who, stored) else JobOutput()
+    notice = " ".join(filter(None, notices)) or None
+    return describe_with_runs(stored, _ping_url(hub, who, stored), output, notice, hub.clock.now)
+
+
+def _announce(hub: Hub, who: Caller, verb: str, stored: StoredMonitor) -> None:
+    monitor_id = stored.monitor.id
+    summary, data = f"{who.name} {verb} the monitor {monitor_id}", {"monitor": monitor_id}
+    announce(hub, Draft(OWN_SOURCE, f"monitor.{verb}", monitor_id, summary, data=data))

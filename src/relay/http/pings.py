@@ -1,0 +1,48 @@
+"""Pings. The Worker checks the key's MAC, so a wrong URL never wakes the object."""
+
+from relay.actions import watching
+from relay.auth.keys import nonce_in_ping_key
+from relay.base.errors import NotFound, Unavailable
+from relay.base.limits import KEPT_OUTPUT, MAX_PAYLOAD
+from relay.base.settings import Settings
+from relay.base.web import Response, text_response
+from relay.http.handler import (
+    RESTARTING,
+    Forwarded,
+    Handler,
+    InObject,
+    InWorker,
+    require_uncompressed,
+)
+from relay.sources.pings import output_in, read_ping
+
+
+class PingCall(Handler):
+    """It has no rate limit, since many jobs start on the same minute, and few try again."""
+
+    body_limit = MAX_PAYLOAD
+
+    def screen(self, call: InWorker) -> None:
+        if _nonce_at(call.in_path, call.settings) is None:
+            raise NotFound(watching.NO_SUCH_URL)
+        read_ping(call.in_path.get("signal", ""))
+
+    async def answer(self, call: InWorker) -> Response | Forwarded:
+        require_uncompressed(call.request)
+        # A repeat counts as another run, which is better than a false alert.
+        return await call.exchange.forward(self.body_limit, idempotent=True)
+
+    async def serve(self, call: InObject) -> Response:
+        request, in_path = call.request, call.in_path
+        if (nonce := _nonce_at(in_path, call.hub.settings)) is None:
+            raise Unavailable(RESTARTING)
+        ping = read_ping(in_path.get("signal", ""))
+        output = output_in(request.content, request.header("content-type"))
+        watching.take_ping(call.hub, in_path["id"].lower(), nonce, ping, output)
+        response = text_response("OK", "text/plain; charset=utf-8")
+        response.headers["ping-body-limit"] = str(KEPT_OUTPUT)  # Some clients then send no more.
+        return response
+
+
+def _nonce_at(in_path: dict[str, str], settings: Settings) -> str | None:
+    return nonce_in_ping_key(in_path["key"].lower(), in_path["id"].lower(), settings)

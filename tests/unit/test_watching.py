@@ -1,0 +1,264 @@
+"""Monitors on the simulated clock: their alerts, their cost, the budget and backups."""
+
+import pytest
+
+from relay.base.times import DAY, HOUR, MINUTE, SECOND
+from tests.support import backups
+from tests.support.callers import DEFAULT_LIMITS
+from tests.support.forms import notice, sign_in, submit
+from tests.support.receivers import HOOKS
+from tests.support.world import World
+
+
+@pytest.fixture
+def world():
+    return World(**DEFAULT_LIMITS)
+
+
+def alerts_in(world):
+    found = world.get("/api/events?source=relay&where=alert%3Dtrue&after=0&limit=200")["events"]
+    return [each["subject"] for each in found]
+
+
+def state_of(world, name="backup"):
+    return world.get(f"/api/monitors/{name}")
+
+
+def sleep(world, ms):
+    world.evict()
+    world.wait(ms)
+
+
+def test_a_job_that_never_runs_is_told_of_at_its_deadline_then_daily_then_as_working(
+    world, services
+):
+    services.add(world)
+    url = world.monitor(cron="0 11 * * *", tz="Europe/Berlin")
+    sleep(world, 2 * HOUR - 1)
+    assert services.shown == []
+    sleep(world, SECOND)
+    assert services.texts() == [
+        "*backup did not run*\n"
+        "It was due on Wed 30 Dec 2026 at 11:00. It has never succeeded. "
+        "Times are in Europe/Berlin.\nFrom relay\n"
+        "<https://relay.test/monitors/backup|Open on relay.test>"
+    ]
+    alarms = world.alarms_run
+    sleep(world, 3 * DAY)
+    assert len(services.shown) == 4
+    assert world.alarms_run - alarms == 3
+    world.ping(url)
+    world.wait(2 * SECOND)
+    assert services.texts()[-1].startswith("*backup is working again*")
+    assert world.get("/health")["warnings"] == []
+
+
+def test_a_paused_or_removed_monitor_lets_the_relay_sleep(world):
+    url = world.monitor()
+    world.monitor("other")
+    world.ok("PATCH", "/api/monitors/backup", {"paused": True})
+    world.ok("DELETE", "/api/monitors/other")
+    world.ping(f"{url}/fail")
+    sleep(world, DAY)
+    assert state_of(world)["state"] == "paused"
+    assert world.alarm is None
+    assert alerts_in(world) == []
+    world.ok("PATCH", "/api/monitors/backup", {"paused": False})
+    sleep(world, 2 * HOUR + SECOND)
+    assert alerts_in(world) == ["backup did not run"]
+
+
+def test_a_shorter_schedule_brings_the_alarm_forward(world):
+    world.monitor(every="7d")
+    world.monitor(every="5m", grace="0s")
+    sleep(world, 5 * MINUTE + 1)
+    assert alerts_in(world) == ["backup did not run"]
+
+
+def test_a_ping_writes_one_row_and_defining_it_again_none():
+    world = World()
+    url = world.monitor()
+    world.wait(MINUTE)
+    before = world.rows_written
+    world.monitor()
+    assert world.rows_written == before
+    world.ping(url, b"output")
+    assert world.rows_written - before <= 2, "the meter's own row may be the second"
+
+
+def test_a_wake_reads_no_monitor(world):
+    def read_by_a_wake():
+        world.evict()
+        before = world.db.rows_read
+        world.get("/health")
+        return world.db.rows_read - before
+
+    world.monitor()
+    with_one = read_by_a_wake()
+    for number in range(50):
+        world.monitor(f"job-{number}")
+    assert read_by_a_wake() - with_one < 10, "for the events that say that they were added"
+
+
+def test_deadlines_that_crowd_are_checked_once_a_minute_and_none_is_missed(world):
+    urls = []
+    for number in range(10):
+        urls.append(world.monitor(f"job-{number}", every="1m", grace="1s"))
+        world.wait(6 * SECOND)
+    for minute in range(10):
+        for url in urls:
+            if minute < 8 or url != urls[4]:
+                world.ping(url)
+            world.wait(6 * SECOND)
+    assert world.alarms_run <= 11
+    assert alerts_in(world) == ["job-4 did not run"]
+
+
+def test_an_earlier_runs_output_does_not_pass_for_the_last_ones(world):
+    url = world.monitor()
+    for ending, body, kept in (
+        ("/1", b"disk full", "disk full"),
+        ("/start", None, "disk full"),
+        ("/0", None, None),
+        ("/log", b"halfway", "halfway"),
+        ("/0", None, "halfway"),
+    ):
+        world.wait(SECOND)
+        world.ping(url + ending, body)
+        assert state_of(world)["output"] == kept
+
+
+def test_one_whose_pings_are_refused_is_unwatched_and_silences_no_other(world):
+    looping, quiet = world.monitor(), world.monitor("quiet", every="30m")
+    world.spend("relay/monitor-backup", written=50_000)
+    assert world.ping(looping).status_code == 429
+    before = world.rows_written
+    assert {world.ping(looping).status_code for _ in range(20)} == {429}
+    assert world.rows_written == before
+    assert state_of(world)["unwatched_until"] == "2026-12-31T00:00:00.000Z"
+    world.spend("others", written=20_000)
+    for _ in range(30):
+        assert world.ping(quiet).status_code == 200
+        sleep(world, 30 * MINUTE)
+    assert alerts_in(world) == ["The budget refuses monitor backup"]
+    world.ok("DELETE", "/api/monitors/quiet")
+    sleep(world, 2 * HOUR + SECOND)
+    assert alerts_in(world)[-1] == "backup did not run"
+
+
+def test_a_job_can_find_its_ping_url_when_its_tokens_budget_is_spent(world):
+    agent = world.person("agent")
+    url = world.monitor(by=agent["token"])
+    world.spend(agent["id"], written=70_000, read=3_000_000)
+    assert world.monitor(by=agent["token"]) == url
+    assert world.ping(url).status_code == 200
+    changing = world.call("PUT", "/api/monitors/backup", {"every": "2h"}, by=agent["token"])
+    assert changing.status_code == 429
+
+
+def test_a_hundred_jobs_can_start_on_one_minute(world):
+    for number in range(100):
+        assert world.ping(f"{world.monitor(f'job-{number}')}/start").status_code == 200
+
+
+def test_an_agent_cannot_use_up_the_days_alerts(world):
+    token = world.person("agent")["token"]
+    for number in range(10):
+        url = world.monitor(f"job-{number}", by=token)
+        for status in range(1, 15):
+            world.ping(f"{url}/{status}"), world.ping(url)
+    assert len(alerts_in(world)) == 60
+    world.ping(f"{world.monitor()}/fail")
+    assert alerts_in(world)[-1] == "backup failed"
+    assert "too many alerts" in world.get("/health")["warnings"][0]
+
+
+def test_there_are_at_most_20_for_an_agent_and_200_in_all():
+    world = World()
+    token = world.person("agent")["token"]
+
+    def refusal(by):
+        return world.call("PUT", "/api/monitors/more", {"every": "1h"}, by=by).json()["message"]
+
+    for number in range(20):
+        world.monitor(f"job-{number}", by=token)
+    assert "has 20 monitors already" in refusal(token)
+    for number in range(20, 200):
+        world.monitor(f"job-{number}")
+    assert refusal("admin") == "There are 200 monitors already. Remove one first."
+
+
+def test_creating_one_warns_when_all_pass_15000_rows_a_day(world, services):
+    services.add(world)
+    notices = [
+        world.ok("PUT", f"/api/monitors/job-{number}", {"cron": "* * * * *"})["notice"]
+        for number in range(11)
+    ]
+    assert notices[:10] == [None] * 10
+    assert "about 15,840 rows a day" in notices[10]
+
+
+@pytest.mark.parametrize(
+    ("filters", "paused", "is_told"),
+    [
+        ({}, False, True),
+        ({}, True, False),
+        ({"kind": "monitor"}, False, True),
+        ({"source": "relay", "where": ["monitor=backup"]}, False, True),
+        ({"source": "relay", "kind": "budget"}, False, False),
+        ({"source": "shop"}, False, False),
+        ({"where": ["total=5"]}, False, False),
+    ],
+)
+def test_the_list_says_if_no_one_would_be_told(world, services, filters, paused, is_told):
+    assert world.get("/api/monitors")["notice"] is None
+    world.monitor()
+    made = services.add(world, **filters)
+    world.ok("PATCH", f"/api/notifications/{made['id']}", {"paused": paused})
+    assert (world.get("/api/monitors")["notice"] is None) is is_told
+    assert ('id="untold"' not in world.call("GET", "/monitors").text) is is_told
+
+
+def test_a_subscription_to_alerts_counts_as_telling_someone(world):
+    world.monitor()
+    world.subscribe(world.register(), f"{HOOKS}/200", source="relay")
+    assert world.get("/api/monitors")["notice"] is None
+
+
+def test_metrics_count_them_by_state(world):
+    world.monitor(), world.ping(f"{world.monitor('other')}/fail")
+    gauges = world.call("GET", "/metrics").text
+    assert 'relay_monitors{state="down"} 1\n' in gauges
+    assert 'relay_monitors{state="new"} 1\n' in gauges
+
+
+@pytest.mark.parametrize(
+    ("schedule", "every", "cron"),
+    [(" 1 h 30 m", "90m", None), ("0 3 1 1 1", None, "0 3 1 1 1"), ("@Daily", None, "@daily")],
+)
+def test_the_form_takes_either_kind_of_schedule(world, schedule, every, cron):
+    headers = sign_in(world) | {"origin": world.url}
+    sent = submit(world, "/monitors", headers, id="Backup", schedule=schedule, tz="Asia/Tokyo")
+    assert notice(world, sent, headers).count("<time") == 3
+    assert state_of(world)["every"] == every
+    assert state_of(world)["cron"] == cron
+
+
+@pytest.mark.parametrize("paused", [False, True])
+def test_a_backup_keeps_their_urls_and_their_deadlines_start_afresh(world, paused):
+    url = world.monitor(cron="0 * * * *", tz="Asia/Kolkata", failures=2)
+    world.ping(url, b"private words")
+    world.monitor("other", grace="5m")
+    records = backups.export(world)
+    restored = World()
+    restored.wait(30 * DAY)
+    backups.restore(restored, records, paused=paused)
+    kept = ("id", "cron", "every", "tz", "grace", "failures", "last_success_at", "ping_url")
+    for name in ("backup", "other"):
+        before, after = state_of(world, name), state_of(restored, name)
+        assert {key: after[key] for key in kept} == {key: before[key] for key in kept}
+    sleep(restored, HOUR)
+    assert alerts_in(restored) == []
+    sleep(restored, HOUR)
+    assert alerts_in(restored) == ([] if paused else ["other did not run", "backup did not run"])
+    assert "private words" not in str(records)
