@@ -190,3 +190,22 @@ def test_of_those_from_access_only_an_admin_has_one_and_only_while_listed():
     world.configure(RELAY_ACCESS_ADMINS="other@example.com")
     assert not is_told(world, services)
     assert listed(world) == []
+
+
+def test_a_users_device_in_trouble_is_no_warning_for_admins(world, services):
+    paused, _ = (
+        services.add(world, "push", by="user", suffix=f"-{n}", source="shop") for n in "ab"
+    )
+    world.ok("PATCH", f"/api/notifications/{paused['id']}", {"paused": True}, by="user")
+    services.instead["push-b"] = Answer(403)
+    world.post()
+    world.wait(HOUR)
+    assert [each["state"] for each in listed(world)] == ["paused", "failing"]
+    assert world.get("/health")["warnings"] == []
+
+
+def test_it_ends_when_a_test_finds_it_gone(world, services):
+    made = services.add(world, "push", by="user")
+    services.instead["push"] = Answer(410)
+    assert world.ok("POST", f"/api/notifications/{made['id']}/test", by="user")["status"] == 410
+    assert listed(world) == []

@@ -51,6 +51,21 @@ def test_an_event_without_a_link_gets_its_page():
     assert about_events([event()], Count(), SHOP, ORIGIN).link == f"{ORIGIN}/events/7"
 
 
+@pytest.mark.parametrize(
+    ("link", "sent"),
+    [
+        ("https://[::1%(]/", f"{ORIGIN}/events/7"),
+        ("https://evil.test\u202e.moc.buhtig/", f"{ORIGIN}/events/7"),
+        ("https://github.com@evil.test/", f"{ORIGIN}/events/7"),
+        ("HTTPS://[::1]:8443/a(b)?c=1&d", "HTTPS://[::1]:8443/a%28b%29?c=1&d"),
+        ("https://café.test/@ada,@channel?a&lt;", "https://café.test/@ada,%40channel?a%26lt;"),
+    ],
+)
+def test_a_link_is_made_safe_or_else_gives_way_to_the_events_page(link, sent):
+    shown = shown_by("slack", about_events([event(link=link)], Count(), SHOP, ORIGIN))
+    assert [url for url, _ in shown.links] == [sent]
+
+
 def test_a_summary_that_adds_nothing_is_left_out():
     message = about_events([event(summary="order 12.")], Count(), SHOP, ORIGIN)
     assert message.lines == ["From shop"]

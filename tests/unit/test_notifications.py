@@ -8,6 +8,7 @@ import pytest
 
 from relay.base.times import DAY, HOUR, MINUTE, SECOND
 from relay.deliveries.attempts import Answer
+from relay.deliveries.notifications import chats
 from relay.http import routes
 from relay.store.alerts import Alert
 from tests.support import backups, senders
@@ -237,7 +238,7 @@ def test_a_url_that_is_gone_is_disabled_at_once_and_loses_nothing(world, service
     world.wait(HOUR)
     assert len(services.requests) == 1
     assert alerts_in(world) == ["notification.disabled"]
-    mended = {"url": services.fields("slack", "-new")["url"], "paused": False}
+    mended = {"url": services.fields("slack", "-new")["url"]}
     world.ok("PATCH", f"/api/notifications/{made['id']}", mended)
     world.wait(2 * SECOND)
     assert_covers(services.texts(), 2, 2)
@@ -286,6 +287,55 @@ def test_what_is_pruned_while_it_is_paused_is_counted_as_dead(world, services):
     assert state_of(world, made)["dead"] == 3
     world.ok("DELETE", f"/api/notifications/{made['id']}")
     assert world.count("deliveries") == 0
+
+
+@pytest.mark.parametrize("source", [None, "shop,token"])
+def test_once_payloads_are_erased_it_counts_those_and_still_sends_the_rest(source):
+    world = World(**senders.HOOKS)
+    services = simulated(world)
+    made = services.add(world, source=source, where=["total=5"])
+    world.ok("PATCH", f"/api/notifications/{made['id']}", {"paused": True})
+    for _ in range(7):
+        senders.take(world, "token", {"total": 5})
+        world.post(data={"total": 5})
+    senders.take(world, "token", {"total": 5})
+    world.wait(16 * DAY)
+    world.ok("PATCH", f"/api/notifications/{made['id']}", {"paused": False})
+    world.wait(MINUTE)
+    [text] = services.texts()
+    assert text.startswith("*7 events*")
+    assert state_of(world, made)["dead"] == 8
+    assert state_of(world, made)["pending"] == 0
+    assert world.alarm > world.ms + DAY
+    assert world.check()["ok"]
+
+
+def test_a_fault_in_writing_a_message_is_seen_and_holds_up_no_one(world, services, monkeypatch):
+    monkeypatch.setitem(chats.CHATS, "slack", chats.CHATS["slack"]._replace(write=None))
+    services.add(world, "slack", source="shop"), services.add(world, "ntfy")
+    world.post()
+    world.wait(6 * MINUTE)
+    assert services.texts("ntfy")[0].startswith("Notification 1 is failing")
+
+
+def test_a_test_keeps_a_second_from_the_last_message(world, services):
+    made = services.add(world, source="shop")
+    world.post()
+    world.wait(100)
+    assert world.ok("POST", f"/api/notifications/{made['id']}/test")["error"] is None
+
+
+@pytest.mark.parametrize(
+    ("answer", "state"), [(Answer(429, "3600"), "failing"), (Answer(404), "disabled")]
+)
+def test_what_a_service_answers_to_a_test_is_heeded(world, services, answer, state):
+    made = services.add(world, source="shop")
+    services.instead["slack"] = answer
+    world.ok("POST", f"/api/notifications/{made['id']}/test")
+    world.post()
+    world.wait(59 * MINUTE)
+    assert len(services.requests) == 1
+    assert state_of(world, made)["state"] == state
 
 
 # The budget

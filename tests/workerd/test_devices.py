@@ -105,6 +105,10 @@ def test_each_load_renews_it_says_if_it_was_removed_and_signing_out_ends_it(brow
         )
         expect(page.locator("#device button")).to_have_text("Stop notifying this device")
 
+        own.ok("PATCH", f"/api/notifications/{devices(own)[0]['id']}", {"paused": True})
+        page.reload()
+        expect(page.locator("#device")).to_contain_text("is paused")
+
         own.ok("DELETE", f"/api/notifications/{devices(own)[0]['id']}")
         page.reload()
         expect(page.get_by_role("alert")).to_contain_text("has ended")

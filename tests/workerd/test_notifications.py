@@ -104,5 +104,6 @@ def test_the_command_adds_one_from_stdin_tests_it_and_operates_it(run, loopback,
 def test_the_command_says_what_a_service_answered_to_its_test(run, loopback):
     url = loopback.services.fields("slack")["url"]
     loopback.services.instead["slack"] = Answer(404, "", f"no_service at {url}".encode())
+    assert "Put `add` before" in run(url, status=2).stderr
     assert "give its format" in run("add", url, status=2).stderr
     assert "HTTP 404: no_service" in run("add", url, "--format", "slack", status=1).stderr

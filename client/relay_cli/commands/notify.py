@@ -1,12 +1,12 @@
 """Managing notifications. No message here shows more of a URL than its host."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from relay_cli import display
 from relay_cli.app import connected, group
-from relay_cli.context import Context
+from relay_cli.context import Context, RelayGroup
 from relay_cli.help import examples
 from relay_cli.inputs import read_secret
 from relay_cli.options import (
@@ -44,9 +44,18 @@ Name = Annotated[
     typer.Option(callback=not_empty, help="A name to tell it by, since its URL is never shown."),
 ]
 
+
+class _KeepsUrlsSecret(RelayGroup):
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if "://" in args[0]:  # Typer would quote it, as an unknown command.
+            raise Misconfigured("Put `add` before the URL, as in `relay notify add URL`.")
+        return super().resolve_command(ctx, args)
+
+
 notify = group(
     "notify",
     "Manage notifications, which send events to a chat as messages that a person can read.",
+    cls=_KeepsUrlsSecret,
     epilog=examples(
         'relay notify add "$SLACK_WEBHOOK_URL"',
         'relay notify add "$DISCORD_URL" --source gh --where workflow_run.conclusion=failure',
@@ -74,7 +83,10 @@ def _print_state(notification: Notification, *, as_json: bool) -> None:
 
 def _report_test(notification: Notification, attempt: Attempt, advice: str = "") -> None:
     if not attempt["error"]:
-        return say(f"{notification['to']} took a test message (HTTP {attempt['status']}).")
+        say(f"{notification['to']} took a test message (HTTP {attempt['status']}).")
+        if notification["state"] in ("paused", "disabled"):
+            say("It is still {state}, until `relay notify resume {id}`.".format_map(notification))
+        return
     answer = " ".join((attempt["response"] or "").split())
     reason = f"{attempt['error']}: {answer}" if answer else f"{attempt['error']}."
     raise RelayError(f"The test to {notification['to']} failed. {reason}{advice}")

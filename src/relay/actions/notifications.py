@@ -1,5 +1,6 @@
 """Adding and operating notifications. A chat is for admins, and a device is its owner's."""
 
+import asyncio
 from dataclasses import dataclass, replace
 
 from relay.actions.action import Created, action
@@ -9,6 +10,7 @@ from relay.base.conditions import Condition, parse_condition
 from relay.base.errors import Conflict, Forbidden, Invalid, NotFound
 from relay.base.fields import choice, flag, whole
 from relay.base.records import OWN_SOURCE, SLACK_SOURCE, Draft
+from relay.base.times import SECOND
 from relay.budget.rule import CHANGING, FREE, SAFETY, SAFETY_SCREEN
 from relay.deliveries import upkeep
 from relay.deliveries.destination import Destination, Device, PushKeys, Recipient
@@ -278,7 +280,8 @@ def _save(
             notification = pace.afresh(notification.redirected(destination), hub.clock.now)
         if paused:
             return notification._replace(state=State.PAUSED)
-        if paused is False and notification.is_stopped:
+        is_mended = notification.state is State.DISABLED and destination != stored.destination
+        if is_mended or (paused is False and notification.is_stopped):
             return pace.afresh(notification.resumed(), hub.clock.now)
         return notification
 
@@ -292,6 +295,7 @@ def _save(
 async def test_notification(hub: Hub, who: Caller, *, id: int) -> AttemptView:
     """Send a test message now, and answer with what came of it."""
     hub.sender.require_settings()
+    await _wait_for_a_gap(hub, _require(hub, who, id))
     tested = _require(hub, who, id)
     assert tested.recipient
     if hub.notifier.has_lost_its_owner(tested):
@@ -303,9 +307,19 @@ async def test_notification(hub: Hub, who: Caller, *, id: int) -> AttemptView:
         ledger.attempts.append(made)
         ledger.subscription = pace.after_test(ledger.subscription, made)
 
+    def store() -> None:
+        upkeep.remove_if_ended(hub.queue, hub.jobs, hub.queue.change(id, apply))
+
     if hub.queue.subscriptions.get(id):
-        hub.queue.change(id, apply)
+        hub.db.transaction(store)
     return describe_attempt(made)
+
+
+async def _wait_for_a_gap(hub: Hub, notification: Subscription) -> None:
+    """A test that followed a message within a second could be refused for that alone."""
+    last = max((each.at for each in hub.queue.subscriptions.attempts(notification.id)), default=0)
+    if (wait := last + pace.SHORTEST_GAP - hub.clock.now) > 0:
+        await asyncio.sleep(min(wait, pace.SHORTEST_GAP) / SECOND)
 
 
 @action(MEMBERS, SAFETY, _ID)

@@ -1,6 +1,6 @@
 """What /health warns of: all that is being refused, dropped or held back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from relay.actions.announcing import last_rate_limit
@@ -8,9 +8,10 @@ from relay.actions.hooks import current_refusal
 from relay.auth.callers import Caller
 from relay.base.times import DAY, format_time
 from relay.budget.rule import READING, Resource
+from relay.deliveries.dispatcher import Registration
 from relay.deliveries.ledger import Ledger
 from relay.deliveries.listing import why_blocked
-from relay.deliveries.subscription import State, Subscription
+from relay.deliveries.subscription import Audience, State, Subscription
 from relay.hub import Hub
 
 WARN_FROM = 0.8  # of a budget
@@ -60,8 +61,8 @@ def _about_subscriptions(hub: Hub) -> Iterator[str]:
     lately = hub.clock.now - DEATHS_WARNED_OF_FOR
     found = {each.id: each for each in (*table.stuck(most), *table.with_deaths_since(lately, most))}
     for dispatcher in queue.dispatchers.values():
-        behind = (each.id for each in dispatcher.registrations() if not each.listens)
-        for key in (*islice(dispatcher.blocked(), most), *islice(behind, most)):
+        behind = (each for each in dispatcher.registrations() if not each.listens)
+        for key in (*_first_ids(dispatcher.blocked(), most), *_first_ids(behind, most)):
             if key not in found and len(found) < 2 * most and (stored := table.get(key)):
                 found[key] = stored
     warnings = [about for each in found.values() if (about := list(_about_one(hub, each)))]
@@ -69,6 +70,12 @@ def _about_subscriptions(hub: Hub) -> Iterator[str]:
         yield from about
     if len(warnings) > MAX_WARNED_OF:
         yield "More subscriptions may need attention. See `relay subscriptions` and `relay notify`."
+
+
+def _first_ids(registrations: Iterable[Registration], most: int) -> Iterator[int]:
+    """A user's own page says what is wrong with their device. It must not fail others' checks."""
+    ids = (each.id for each in registrations if not each.topic.startswith(Audience.USER))
+    return islice(ids, most)
 
 
 def _about_one(hub: Hub, stored: Subscription) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 
+from relay.base.jsontext import Json
 from relay.base.records import OWN_SOURCE
 from relay.base.times import HOUR
 from relay.deliveries.counting import Counts
@@ -24,8 +25,13 @@ _SUMMARIES = {
     Change.DISABLED: "was disabled, and waits for an admin to resume it",
     Change.DEAD: "has dead deliveries",
 }
-_OF_A_CHAT = _SUMMARIES | {Change.DEAD: "could not tell of some events"}
-_OF_A_DEVICE = _OF_A_CHAT | {Change.DISABLED: "has ended"}
+# A notification's alert is itself read in a chat, so its subject says what has happened.
+_SUBJECTS = {
+    Change.FAILING: "is failing",
+    Change.RECOVERED: "is working again",
+    Change.DISABLED: "has stopped",
+    Change.DEAD: "lost some events",
+}
 
 
 def with_changes_noted(
@@ -53,20 +59,27 @@ def with_changes_noted(
 
 
 def alert_about(about: Subscription, change: Change, counts: Counts) -> Alert:
-    noun = "notification" if about.recipient else "subscription"
-    kind = "delivery.dead" if change is Change.DEAD and not about.recipient else f"{noun}.{change}"
-    error = about.history.last_error
-    data = {
-        **({} if about.recipient else {"app": about.app}),
-        f"{noun}_id": about.id,
+    facts: Json = {
         "state": about.state.value,
         "pending": counts.pending.matches,
         "dead": counts.dead.matches,
-        "last_error": error,
+        "last_error": about.history.last_error,
     }
-    summary = f"{about.label} {_SUMMARIES[change]}"
     if about.recipient:
-        words = (_OF_A_DEVICE if about.is_device else _OF_A_CHAT)[change]
-        why = f": {error}" if error and change is not Change.RECOVERED else ""
-        summary = f"{about.label} {words}{why}"
-    return Alert(kind, f"{noun.capitalize()} {about.id}", summary, data)
+        subject = f"Notification {about.id} {_SUBJECTS[change]}"
+        link = f"{about.recipient.origin}/notifications"
+        data = {"notification_id": about.id} | facts
+        return Alert(f"notification.{change}", subject, _summary_for(about, change), data, link)
+    kind = "delivery.dead" if change is Change.DEAD else f"subscription.{change}"
+    data = {"app": about.app, "subscription_id": about.id} | facts
+    return Alert(kind, f"Subscription {about.id}", f"{about.label} {_SUMMARIES[change]}", data)
+
+
+def _summary_for(notification: Subscription, change: Change) -> str:
+    words = _SUMMARIES[change]
+    if change is Change.DEAD:
+        words = "gave up on a message"
+    elif change is Change.DISABLED and notification.is_device:
+        words = "has ended"
+    error = None if change is Change.RECOVERED else notification.history.last_error
+    return f"{notification.label} {words}{f': {error}' if error else ''}"

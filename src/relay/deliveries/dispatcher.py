@@ -187,12 +187,12 @@ class Dispatcher:
     def registrations(self) -> list[Registration]:
         return list(self._caught_up().registrations.values())
 
-    def blocked(self) -> Iterator[int]:
+    def blocked(self) -> Iterator[Registration]:
         """The subscriptions whose app's scope shuts out all that they ask for."""
         state = self._caught_up()
         for each in state.registrations.values():
             if state.scopes.get(each.app) is not None and self._wanted(state, each).matches_nothing:
-                yield each.id
+                yield each
 
     def cursor_of(self, stored: Subscription) -> int:
         registration = self._caught_up().registrations.get(stored.id)

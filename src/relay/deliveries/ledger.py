@@ -196,9 +196,16 @@ class Ledger:
 
     def _without_expired(self, span: Range, expiry: Expiry) -> Range:
         lost, kept, rest = expiry.divide(span)
-        if not lost.is_empty:
-            self.add_lost(lost, expiry.reason)
-            self.add_pending(kept)
+        if lost.is_empty:
+            return rest
+        if self.subscription.recipient:
+            # A notification has no pending records, so its cursor stops before what is kept.
+            kept = self.from_first_match(kept)
+            stop = lost.through if kept.is_empty else kept.after
+            self.add_lost(lost._replace(through=stop), expiry.reason)
+            return span._replace(after=stop)
+        self.add_lost(lost, expiry.reason)
+        self.add_pending(kept)
         return rest
 
     def give_up_unsendable(self, row: Delivery) -> None:

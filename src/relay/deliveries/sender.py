@@ -24,7 +24,7 @@ from relay.deliveries.notifications.batch import NotificationBatch
 from relay.deliveries.notifications.notifier import Notifier
 from relay.deliveries.payers import Payer
 from relay.deliveries.queue import Queue
-from relay.deliveries.subscription import State, Subscription
+from relay.deliveries.subscription import Subscription
 
 MAX_REQUESTS = 50  # the free plan's subrequests for one invocation
 LONGEST_RUN = 30 * SECOND
@@ -211,9 +211,8 @@ class Run:
         if not self._queue.subscriptions.get(batch.subscription.id):
             return
         saved = self._queue.change(batch.subscription.id, batch.store)
-        if saved.is_device and saved.state is State.DISABLED:  # Only its browser can mend it.
-            upkeep.remove(self._queue, self._sender.jobs, saved)
-        elif saved.tally.pending and batch.recovered:
+        upkeep.remove_if_ended(self._queue, self._sender.jobs, saved)
+        if saved.tally.pending and batch.recovered:
             self._sender.jobs.start(Verb.EXPEDITE, saved.app, saved.id)
 
     async def _send(self, batch: AnyBatch, account: str, began: int) -> None:

@@ -166,8 +166,10 @@ class Subscription(NamedTuple):
         """To begin a sentence with. It shows no more of a notification's URL than its host."""
         if not self.recipient:
             return f"{self.app}'s subscription {self.id}"
-        to = f"{self.app}'s device" if self.is_device else self.destination.host
-        return f"Notification {self.id} to {to}"
+        if self.is_device:
+            return f"Notification {self.id} to {self.app}'s device"
+        name = f" ({self.recipient.name})" if self.recipient.name else ""
+        return f"Notification {self.id}{name} to {self.destination.host}"
 
     @property
     def next_try_at(self) -> int:

@@ -8,7 +8,7 @@ from relay.base.logs import LogName
 from relay.deliveries.attempts import Attempt
 from relay.deliveries.delivery import Tally
 from relay.deliveries.destination import Destination, Recipient
-from relay.deliveries.subscription import History, State, Subscription, Topic
+from relay.deliveries.subscription import Audience, History, State, Subscription, Topic
 from relay.store.database import Database, Row, Value
 
 ATTEMPTS_KEPT = 20
@@ -18,6 +18,7 @@ _COLUMNS = (*_OWN, *History._fields, *Tally._fields, "recipient")
 # These are spelled as the indexes that serve them are.
 _OF_BELLS = "topic GLOB 'slack/*'"
 _OF_APPS, _OF_PEOPLE = "recipient IS NULL", "recipient IS NOT NULL"
+_NO_USERS = f"topic NOT GLOB '{Audience.USER}*'"
 _STUCK = "state IN ('failing', 'disabled') OR (state = 'paused' AND pending > 0)"
 # A success has no row, so its place in a list is made of its subscription and its seq.
 _SEQS = 2**32
@@ -67,11 +68,13 @@ class SubscriptionTable:
         return self._select("WHERE id > ? ORDER BY id LIMIT ?", after, limit)
 
     def stuck(self, limit: int) -> list[Subscription]:
-        return self._select(f"INDEXED BY subscriptions_stuck WHERE {_STUCK} LIMIT ?", limit)
+        """Neither this nor the next gives a user's device, which is no trouble of an admin's."""
+        clause = f"INDEXED BY subscriptions_stuck WHERE ({_STUCK}) AND {_NO_USERS} LIMIT ?"
+        return self._select(clause, limit)
 
     def with_deaths_since(self, at: int, limit: int) -> list[Subscription]:
         return self._select(
-            """INDEXED BY subscriptions_by_death WHERE death_announced_at > 0
+            f"""INDEXED BY subscriptions_by_death WHERE death_announced_at > 0 AND {_NO_USERS}
                AND death_announced_at > ? AND dead > 0 AND state != 'revoked' LIMIT ?""",
             *(at, limit),
         )

@@ -45,6 +45,12 @@ def remove(queue: Queue, jobs: Jobs, subscription: Subscription) -> None:
         jobs.start(Verb.REMOVE, subscription.app, subscription.id)
 
 
+def remove_if_ended(queue: Queue, jobs: Jobs, saved: Subscription) -> None:
+    """A device is never left disabled, since only its browser could mend it."""
+    if saved.is_device and saved.state is State.DISABLED:
+        remove(queue, jobs, saved)
+
+
 def end_devices(queue: Queue, jobs: Jobs, owner: str, session: str | None = None) -> None:
     """All of a person's, or those of the browser that has this sign-in."""
     for each in queue.subscriptions.notifications(owner):

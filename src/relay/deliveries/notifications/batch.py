@@ -6,7 +6,7 @@ As with any batch, nothing is written before sending. So a crash repeats that me
 from relay.base.logs import Count
 from relay.base.records import Event, StoredEvent
 from relay.deliveries.attempts import Attempt
-from relay.deliveries.delivery import Reason
+from relay.deliveries.delivery import Range, Reason
 from relay.deliveries.ledger import Ledger
 from relay.deliveries.notifications import pace
 from relay.deliveries.notifications.message import MAX_COUNTED, MAX_LISTED, about_events
@@ -26,7 +26,7 @@ class NotificationBatch:
         self._expiry = self._as_planned.expiry
         self._listed: list[Event] = []
         self._more = Count()
-        self._covered = self._as_planned.backlog._replace(through=0)
+        self._through = 0  # The message stands for every match up to this seq.
         self._attempt: Attempt | None = None
         self._has_lost_its_owner = False
         self._interrupted = False
@@ -45,15 +45,14 @@ class NotificationBatch:
         self._has_lost_its_owner = self._notifier.has_lost_its_owner(self.subscription)
         if self._has_lost_its_owner or not self._may_send(now):
             return
-        log, backlog = self._as_planned.log, self._as_planned.backlog
-        waiting = self._expiry.divide(backlog).rest
+        log, waiting = self._as_planned.log, self._as_planned.backlog
         entries, through = log.read(waiting.wanted, waiting.after, MAX_LISTED)
         self._listed = [StoredEvent(entry.json).parse() for entry in entries]
         if len(entries) == MAX_LISTED:
             more = log.count(waiting.wanted, through, waiting.through, MAX_COUNTED)
             if more.matches:  # If the count stopped before finding any, a later message looks on.
                 self._more, through = more, waiting.through
-        self._covered = waiting._replace(through=through)
+        self._through = through
 
     def _may_send(self, now: int) -> bool:
         return not self.subscription.is_stopped and self.subscription.next_try_at <= now
@@ -89,9 +88,8 @@ class NotificationBatch:
         if not pace.is_settled(attempt):
             return
         if attempt.error:
-            ledger.add_lost(
-                self._covered, Reason.REFUSED, self._more.plus(Count(len(self._listed)))
-            )
+            refused = self._more.plus(Count(len(self._listed)))
+            ledger.add_lost(self._covered(ledger), Reason.REFUSED, refused)
         self._move_on(ledger)
 
     def _without_stale_quote(self, ledger: Ledger, attempt: Attempt) -> Attempt:
@@ -100,6 +98,12 @@ class NotificationBatch:
             return attempt._replace(response=None)
         return attempt
 
+    def _covered(self, ledger: Ledger) -> Range:
+        return ledger.backlog._replace(through=self._through)
+
     def _move_on(self, ledger: Ledger) -> None:
-        ledger.expire_backlog(self._expiry)
-        ledger.move_cursor(self._covered.through)
+        """What its `where` could no longer judge was left out, and is recorded as lost."""
+        unjudged = self._expiry.divide(self._covered(ledger)).lost
+        if not unjudged.is_empty:
+            ledger.add_lost(unjudged, self._expiry.reason)
+        ledger.move_cursor(self._through)

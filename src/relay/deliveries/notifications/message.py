@@ -1,5 +1,6 @@
 """What a notification says, whichever service it goes to. This does no I/O."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import urlencode
@@ -13,8 +14,10 @@ MAX_COUNTED = 1000  # of the events beyond those
 LONGEST_ITEM = 140  # characters, for one event in a list
 LONGEST_LINK = 600  # bytes, so that a link leaves room for the text in every service's limit
 
-# These would end a link early in a chat's markup.
-_NOT_IN_A_LINK = {ord(mark): f"%{ord(mark):02X}" for mark in '<>|()"`'}
+# These would end a link early in a chat's markup, or begin an entity or a mention within it.
+_UNSAFE_IN_A_LINK = re.compile(r"""[<>|()"`]|&(?=(?:amp|lt|gt);)|(?<![/\w])@""")
+# A link is shown by its host, so that must be no more than it seems.
+_PLAIN_HOST = re.compile(r"(?i)https?://([\w.-]+|\[[0-9a-f:.]+\])(:[0-9]+)?([/?#]|$)")
 
 
 class MessageText(NamedTuple):
@@ -50,10 +53,11 @@ def about_a_test(origin: str) -> MessageText:
 
 def _about_one(event: Event, origin: str) -> MessageText:
     page = f"{origin}/events/{event.id}"
-    link = (event.link or page).translate(_NOT_IN_A_LINK)
+    link = _UNSAFE_IN_A_LINK.sub(lambda found: f"%{ord(found[0]):02X}", event.link or "")
+    is_usable = _PLAIN_HOST.match(link) and _fits(link)
     summary = [event.summary] if _summary_adds_anything(event) else []
     lines = [*summary, f"From {event.source}"]
-    return MessageText(event.subject, lines, link if _fits(link) else page, page)
+    return MessageText(event.subject, lines, link if is_usable else page, page)
 
 
 def _headline(event: Event) -> str:

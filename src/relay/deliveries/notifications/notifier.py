@@ -6,6 +6,7 @@ from urllib.parse import unquote, urlsplit
 
 from relay import __version__
 from relay.auth.sessions import Sessions
+from relay.base.errors import as_failure
 from relay.base.settings import Settings
 from relay.base.times import Clock
 from relay.deliveries.attempts import TOO_MANY, Answer, Attempt, Post, Webhook, judge
@@ -50,7 +51,10 @@ class Notifier(NamedTuple):
             checked_url(destination.url, destination.format, self.settings)
         except ValueError as reason:
             return Attempt(began, seq, error=f"url {reason}")
-        request = await self._request(notification, message)
+        try:
+            request = await self._request(notification, message)
+        except Exception as error:  # It must fail where an admin sees it, and stop no one else.
+            return Attempt(began, seq, error=as_failure(error).message.rstrip("."))
         headers = request.headers | {"user-agent": f"relay/{__version__}"}
         answer = await self.post(request._replace(headers=headers | dict(destination.headers)))
         made = judge(answer, seq, began, self.clock.tick(), _secrets_of(destination))

@@ -5,7 +5,7 @@ bucket will be full again. Only a message that a service has taken or refused dr
 """
 
 from relay.base.times import MINUTE, SECOND
-from relay.deliveries.attempts import GONE, NOT_FOUND, REFUSALS, Attempt
+from relay.deliveries.attempts import GONE, NOT_FOUND, REFUSALS, TOO_MANY, Attempt
 from relay.deliveries.subscription import (
     FAILING_AFTER,
     LONGEST_PROBE_WAIT,
@@ -42,8 +42,11 @@ def after_message(notification: Subscription, attempt: Attempt) -> Subscription:
 def after_test(notification: Subscription, attempt: Attempt) -> Subscription:
     """A test draws nothing from the bucket. One that arrives ends any wait after a failure."""
     history, now = notification.history, attempt.at
+    if attempt.status in (NOT_FOUND, GONE, TOO_MANY):  # These speak of every message.
+        return after_message(notification, attempt)
     if attempt.error:
-        return notification.noting(not_before=max(history.not_before, now + SHORTEST_GAP))
+        not_before = max(history.not_before, now + SHORTEST_GAP)
+        return notification.noting(not_before=not_before, last_error=attempt.error)
     next_at = _next_message_at(history.bucket_full_at, now)
     return notification.noting(not_before=next_at).probed_by(next_at)
 

@@ -2,9 +2,11 @@
 // each filter that goes to it. This browser remembers which those are.
 
 const STORED_AS = "relay-device";
-const owner = document.body.dataset.name;
+const { name: owner, signIn } = document.body.dataset;
 const panel = document.getElementById("device");
 const button = panel?.querySelector("button");
+
+const troubles = new Map(); // by notification's id: why nothing reaches it for now
 
 const ON_IOS =
   "On an iPhone or iPad, first add this page to the Home Screen from the Share menu, and open it from there.";
@@ -55,30 +57,41 @@ function add(address, filter) {
   return call("POST", "notifications", { format: "push", ...address, ...filter });
 }
 
-// Tells the relay of this sign-in and of a new endpoint. Returns whether any notification has ended.
+function troubleWith({ state, last_error, notice }) {
+  if (state === "active") return notice;
+  return `This device's notification is ${state}${state === "failing" ? ` (${last_error})` : ""}. See the Notifications screen.`;
+}
+
+// Tells the relay of a new endpoint or sign-in. Returns whether any notification has ended.
 async function renew() {
   const device = remembered();
   if (!device.wanted.length) return false;
   const kept = [];
   if (device.owner === owner && Notification.permission === "granted") {
     const address = await subscribe();
+    const hasMoved = address.url !== device.endpoint;
     for (const { id, filter } of device.wanted) {
-      let found = await call("PATCH", `notifications/${id}`, address);
+      const path = `notifications/${id}`;
+      let found = await (hasMoved || signIn !== device.signIn ? call("PATCH", path, address) : call("GET", path));
       // The relay removes a device whose endpoint has died. One that a person removed stays so.
-      if (!found && address.url !== device.endpoint) found = await add(address, filter);
-      if (found) kept.push({ id: found.id, filter });
+      if (!found && hasMoved) found = await add(address, filter);
+      if (!found) continue;
+      kept.push({ id: found.id, filter });
+      troubles.set(found.id, troubleWith(found));
     }
     device.endpoint = address.url;
   }
-  remember({ ...device, wanted: kept });
+  remember({ ...device, signIn, wanted: kept });
   if (!kept.length) await unsubscribe();
   return device.owner === owner && kept.length < device.wanted.length;
 }
 
+// In one order, so that the same filter is recognised however it was typed.
 function filterShown() {
   const { source, kind, q, where } = JSON.parse(button.dataset.filter);
-  const given = Object.entries({ source, kind, q, where: where?.split("\n").filter((line) => line.trim()) });
-  return Object.fromEntries(given.filter(([, value]) => value));
+  const sorted = (text, separator) => text?.split(separator).map((each) => each.trim()).filter(Boolean).sort();
+  const filter = { source: sorted(source, ","), kind: sorted(kind, ","), q, where: sorted(where, "\n") };
+  return Object.fromEntries(Object.entries(filter).filter(([, value]) => value?.length));
 }
 
 function entryFor(filter) {
@@ -91,7 +104,7 @@ async function start(filter) {
   const address = await subscribe();
   const { id } = await add(address, filter);
   const others = remembered().wanted.filter((each) => each.id !== id);
-  remember({ owner, endpoint: address.url, wanted: [...others, { id, filter }] });
+  remember({ owner, signIn, endpoint: address.url, wanted: [...others, { id, filter }] });
 }
 
 async function stop(entry) {
@@ -104,9 +117,10 @@ function show(words) {
   if (!panel) return;
   const filter = filterShown();
   const what = Object.keys(filter).length ? "new events that match this filter" : "relay's alerts";
-  const isOn = Boolean(entryFor(filter));
-  button.textContent = isOn ? "Stop notifying this device" : "Notify this device";
-  panel.querySelector("p").textContent = words ?? (isOn ? `This device is told of ${what}.` : `Be told of ${what}.`);
+  const entry = entryFor(filter);
+  const usual = entry ? (troubles.get(entry.id) ?? `This device is told of ${what}.`) : `Be told of ${what}.`;
+  button.textContent = entry ? "Stop notifying this device" : "Notify this device";
+  panel.querySelector("p").textContent = words ?? usual;
   panel.hidden = false;
 }
 
