@@ -229,11 +229,11 @@ def test_each_signal_reaches_the_job_once_whether_for_us_or_for_the_group(launch
     with launch(f"exec {shlex.join([sys.executable, '-c', LISTENER])}") as process:
         assert process.stdout.readline() == b"ready\n"
         for send, number in (
+            (os.kill, signal.SIGUSR1),
             (os.killpg, signal.SIGINT),
             (os.kill, signal.SIGTERM),
             (os.killpg, signal.SIGHUP),
             (os.kill, signal.SIGINT),
-            (os.kill, signal.SIGUSR1),
         ):
             eventually(has_witness)
             send(process.pid, number)

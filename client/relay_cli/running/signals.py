@@ -19,7 +19,7 @@ from typing import NoReturn
 from relay_cli.running.copying import CAT
 
 # A service manager signals its processes one by one, so the witness may hear a little after us.
-WITNESS_WAIT_SEC = 0.1
+WITNESS_WAIT_SEC = 0.2
 # One that died alone, as of `killall cat`, must not vouch for a signal that comes later.
 WITNESS_CHECK_SEC = 1
 
@@ -49,7 +49,8 @@ class SignalPasser:
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If ignored, the job's status is lost.
 
     def pass_to(self, job: "subprocess.Popen[bytes]") -> None:
-        self._replace_dead_witness()  # What it died of may have come before the job existed.
+        if self._witness_is_dead():  # of a signal that may have come before the job existed
+            self._replace_witness()
         self._thread = threading.Thread(target=self._pass_each, args=(job,), daemon=True)
         self._thread.start()
 
@@ -59,9 +60,7 @@ class SignalPasser:
         if self._thread:
             self._thread.join()
         self._heard.close()
-        if self._witness:
-            self._witness.kill()
-            self._witness.communicate()
+        self._dismiss_witness()
 
     def _note(self, number: int, frame: object) -> None:
         if number in STOPPING:
@@ -69,21 +68,28 @@ class SignalPasser:
 
     def _pass_each(self, job: "subprocess.Popen[bytes]") -> None:
         while True:
-            if select.select([self._heard], [], [], WITNESS_CHECK_SEC)[0]:
-                if not self._heard.recv(1, socket.MSG_PEEK):
-                    return
-                with suppress(OSError):  # The job has ended, or now runs as another user.
-                    self._pass_heard(job)
-            self._replace_dead_witness()
+            # Asked before the wait, so that the signal that killed it has time to be heard.
+            was_dead = self._witness_is_dead()
+            if not select.select([self._heard], [], [], WITNESS_CHECK_SEC)[0]:
+                if was_dead:
+                    self._replace_witness()
+            elif self._heard.recv(1, socket.MSG_PEEK):
+                self._pass_heard(job)
+            else:
+                return
 
     def _pass_heard(self, job: "subprocess.Popen[bytes]") -> None:
         """They are read after the wait, since `timeout` sends one signal both to us and to all."""
         for_the_group = self._witnessed()
-        for number in self._heard.recv(256):
-            if sys.platform == "win32":
-                continue
-            if number != for_the_group or os.getpgid(job.pid) != os.getpgrp():
-                job.send_signal(number)
+        heard = self._heard.recv(256)
+        if for_the_group is not None:
+            self._replace_witness()
+        if sys.platform == "win32":
+            return
+        with suppress(OSError):  # The job has ended, or now runs as another user.
+            for number in heard:
+                if number != for_the_group or os.getpgid(job.pid) != os.getpgrp():
+                    job.send_signal(number)
 
     def _witnessed(self) -> int | None:
         if self._witness:
@@ -91,10 +97,17 @@ class SignalPasser:
                 return -self._witness.wait(WITNESS_WAIT_SEC)
         return None
 
-    def _replace_dead_witness(self) -> None:
-        if self._witness and self._witness.poll() is not None:
+    def _witness_is_dead(self) -> bool:
+        return self._witness is not None and self._witness.poll() is not None
+
+    def _replace_witness(self) -> None:
+        self._dismiss_witness()
+        self._witness = _new_witness()
+
+    def _dismiss_witness(self) -> None:
+        if self._witness:
+            self._witness.kill()
             self._witness.communicate()  # closes its pipe
-            self._witness = _new_witness()
 
 
 def _new_witness() -> "subprocess.Popen[bytes] | None":
