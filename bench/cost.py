@@ -16,6 +16,7 @@ TARGETS = {
     "Each further subscriber, more": 1.1,
     "A delivery out of a backlog": 0.2,
     "With a notification, each in a message of its own, more": 3.2,
+    "A ping, with its output": 1.1,
     "A page of 50 filtered events": None,
     "The page, as a user": None,
     "The page, as an admin": None,
@@ -105,11 +106,17 @@ def _costs(bench, relay, app, *, evicted):
             relay.ok("DELETE", f"/api/notifications/{made['id']}")
         return cost.less(event)
 
+    def pinged():
+        url = relay.monitor(cron="0 3 * * *", tz="Europe/Berlin")
+        cost = each(300, lambda: relay.ping(url, b"Done\n" * 2000).raise_for_status())
+        relay.ok("DELETE", "/api/monitors/backup")
+        return cost
+
     # A thousand, so that each includes one checkpoint of the counters.
     event = each(1000, lambda: relay.post(dedupe=unique("key")))
     deep = each(1000, lambda: relay.post(kind=".".join("k" * 32), dedupe=unique("key")))
     one, four = delivered("one", 1), delivered("four", 4)
-    costs = (event, deep, one.less(event), four.less(one).over(3), backlog(), notified())
+    costs = (event, deep, one.less(event), four.less(one).over(3), backlog(), notified(), pinged())
     reads = [
         each(1, lambda path=path, by=by: relay.call("GET", path, by=by).raise_for_status())
         for path, by in (("/api/events?kind=order.paid", "user"), ("/", "user"), ("/", "admin"))

@@ -11,13 +11,14 @@ from bench.badday.callers import LARGE_PAYLOAD, SLACK_HOURS, Callers
 from bench.badday.day import bad_day, later, until_midnight
 from bench.badday.relay import BusyWorld
 from bench.badday.storage import FreePlan
-from relay.base.times import DAY, HOUR, MINUTE, SECOND
+from relay.base.times import DAY, HOUR, MINUTE, SECOND, parse_time
 from relay.deliveries.attempts import Answer
 from relay_cli.tui import health
 from relay_cli.tui.polling import Polling
 from tests.support import forms, senders
 from tests.support.callers import DEFAULT_LIMITS, an_event
 from tests.support.receivers import ByPath
+from tests.support.services import simulated
 from tests.support.world import World
 
 ALL_DAY = SLACK_HOURS["all day"]
@@ -302,8 +303,68 @@ def events_in_a_day():
     return "{:,} events, or {:,}".format(*counts), counts[0] >= 17_000 and counts[1] >= 10_500
 
 
+def _monitored_day(count, every_minutes, signals):
+    """The jobs are spread evenly, so that nearly every ping wakes the relay."""
+    scene = Scene()
+    relay, gap = scene.relay, every_minutes * MINUTE
+    relay.ms = history.MIDNIGHT - MINUTE
+    urls = []
+    for number in range(count):
+        urls.append(
+            relay.monitor(f"job-{number}", every=f"{every_minutes}m", grace=f"{gap // MINUTE}m")
+        )
+        relay.ms += 50  # for the rate limit
+
+    def job(url):
+        def run(_):
+            return [relay.ping(url + signal, b"Done\n") for signal in signals][-1]
+
+        return scene.callers.repeat("job", run, gap / SECOND)
+
+    scene.play(*(later(gap * number // count, job(url)) for number, url in enumerate(urls)))
+    words, is_right = scene.verdict()
+    pings, read, alarms = relay.inputs["requests"], relay.db.rows_read, relay.inputs["alarms"]
+    false_alerts = relay.get("/api/events?kind=monitor.down")["events"]
+    return f"{words} and {read:,} read, by {pings:,} pings and {alarms:,} alarms", (
+        is_right and not false_alerts
+    )
+
+
+def hourly_monitors():
+    """200 hourly jobs that each ping their start and their end"""
+    return _monitored_day(200, 60, ("/start", "/0"))
+
+
+def frequent_monitors():
+    """Ten jobs that each ping once a minute"""
+    return _monitored_day(10, 1, ("",))
+
+
+def an_alert_on_a_spent_day():
+    """Five apps loop in turn, beside a chat that takes their events and one that takes alerts"""
+    scene = Scene()
+    relay, services = scene.relay, simulated(scene.relay)
+    services.add(relay, "slack"), services.add(relay, "discord", kind="loop")
+    apps = [relay.register(f"looping-{number}") for number in range(5)]
+    loops = (later(3 * HOUR * n, scene.callers.looping_app(app)) for n, app in enumerate(apps))
+    scene.play(scene.callers.slack(ALL_DAY, 10_000), *loops)
+    alerts = relay.get("/api/events?kind=budget.refusing&after=0", by="user")["events"]
+    told = [each for each in services.shown if each.service == "slack"]
+    delays = [
+        next(each.at * SECOND for each in told if alert["subject"] in each.text)
+        - parse_time(alert["received_at"])
+        for alert in alerts
+    ]
+    words = (
+        f"{len(alerts)} alerts reached the chat, the latest after {max(delays):,.0f} ms. The loops "
+        f"made {len(services.texts('discord')):,} messages. {relay.db.rows_written:,} rows written"
+    )
+    return words, len(alerts) == len(apps) and max(delays) < MINUTE and not relay.db.refused
+
+
 DAYS = (
     *(early_bells, a_looping_app, a_flaky_subscriber, five_looping_apps, two_flooded_hooks),
     *(full_storage, a_short_outage, many_paused, many_to_slack, an_admins_script),
     *(a_terminal_left_open, spent_reads, ten_subscriptions, many_bells, events_in_a_day),
+    *(hourly_monitors, frequent_monitors, an_alert_on_a_spent_day),
 )

@@ -270,15 +270,6 @@ def test_resuming_one_that_is_not_paused_moves_no_deadline():
     assert machine.resume(monitor, THREE + MINUTE) == monitor
 
 
-def test_after_an_import_nothing_is_owed_for_the_time_between():
-    job = Watched()
-    job.ping(machine.fail, THREE)
-    restored = machine.start_afresh(job.monitor, NOON + 30 * DAY)
-    assert restored.state == "down"
-    assert restored.due_at == THREE + 30 * DAY + HOUR
-    assert machine.wake_at(restored) == NOON + 31 * DAY
-
-
 def test_it_raises_nothing_while_unwatched_and_is_watched_again_afterwards():
     job, midnight = Watched(), THREE + 22 * HOUR
     job.monitor = machine.unwatch(job.monitor, midnight)

@@ -70,7 +70,8 @@ def test_a_paused_or_removed_monitor_lets_the_relay_sleep(world):
 
 def test_a_shorter_schedule_brings_the_alarm_forward(world):
     world.monitor(every="7d")
-    world.monitor(every="5m", grace="0s")
+    changed = world.ok("PUT", "/api/monitors/backup", {"every": "5m", "grace": "0s"})
+    assert changed["notice"].startswith("With no grace")
     sleep(world, 5 * MINUTE + 1)
     assert alerts_in(world) == ["backup did not run"]
 

@@ -23,7 +23,8 @@ def bring_deadline_near(relay, monitor_id):
     soon = int(relay.now() * 1000) + 1000
     relay.sql(
         """UPDATE monitors SET wake_at = ?1,
-           machine = json_set(machine, '$.expected_at', CAST(?1 AS INTEGER)) WHERE id = ?2""",
+           machine = json_set(machine, '$.expected_at', CAST(?1 - 1000 AS INTEGER))
+           WHERE id = ?2""",
         *(soon, monitor_id),
     )
     relay.sql(
@@ -40,7 +41,7 @@ def test_a_failure_a_silence_and_each_recovery_reach_a_chat(own, loopback):
 
     def run(status):
         job = (sys.executable, "-c", f"print('Copying'); exit({status})")
-        options = ("--every", "1m", "--grace", "0s", "--token", token)
+        options = ("--every", "1m", "--grace", "1s", "--token", token)
         done = command("run", "backup", *options, "--", *job, relay=own)
         assert done.returncode == status
         assert done.stdout == "Copying\n"

@@ -1,5 +1,6 @@
 """Defining and operating monitors. Admins manage them all, and an app or an agent its own."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from relay.actions.action import Created, action
@@ -69,7 +70,7 @@ def put_monitor(
     if transition.monitor == stored.monitor:
         return _describe(hub, who, stored)
     hub.budget.admit(who.name, CHANGING)
-    return _describe(hub, who, apply(hub, stored, transition), _warning_of_rows(hub))
+    return _describe(hub, who, apply(hub, stored, transition), *_warnings(hub, transition.monitor))
 
 
 def _create(hub: Hub, who: Caller, monitor: Monitor) -> Created[MonitorWithRuns]:
@@ -81,17 +82,20 @@ def _create(hub: Hub, who: Caller, monitor: Monitor) -> Created[MonitorWithRuns]
     new = StoredMonitor(monitor, who.name, _new_nonce(hub), who.origin, hub.clock.now)
     hub.db.transaction(lambda: hub.monitors.add(new))
     _announce(hub, who, "added", new)
-    return Created(_describe(hub, who, new, _warning_of_rows(hub), _warning_of_silence(hub, who)))
-
-
-def _warning_of_rows(hub: Hub) -> str | None:
-    rows = sum(_rows_a_day(each.monitor) for each in hub.monitors.all())
-    if rows <= WARN_ABOVE_ROWS or not hub.settings.daily_rows:
-        return None
-    return (
-        f"Together, the monitors' pings now write about {rows:,} rows a day, "
-        f"of the {hub.settings.daily_rows:,} that RELAY_DAILY_ROWS allows."
+    return Created(
+        _describe(hub, who, new, *_warnings(hub, monitor), _warning_of_silence(hub, who))
     )
+
+
+def _warnings(hub: Hub, defined: Monitor) -> Iterator[str]:
+    if defined.grace == 0:
+        yield "With no grace, a job that starts on time and takes even a second is late."
+    rows = sum(_rows_a_day(each.monitor) for each in hub.monitors.all())
+    if rows > WARN_ABOVE_ROWS and hub.settings.daily_rows:
+        yield (
+            f"Together, the monitors' pings now write about {rows:,} rows a day, "
+            f"of the {hub.settings.daily_rows:,} that RELAY_DAILY_ROWS allows."
+        )
 
 
 def _rows_a_day(monitor: Monitor) -> int:

@@ -94,12 +94,6 @@ def resume(monitor: Monitor, now: int) -> Monitor:
     return _expecting_after(resumed, resumed.as_of)
 
 
-def start_afresh(monitor: Monitor, now: int) -> Monitor:
-    """After an import. Its state stays, and nothing is owed for the time in between."""
-    restored = replace(monitor, as_of=now, unwatched_until=None)
-    return _excused_until(restored, now)
-
-
 def unwatch(monitor: Monitor, until: int) -> Monitor:
     """Its pings are refused until then, so its silence says nothing of the job.
 
