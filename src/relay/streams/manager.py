@@ -51,6 +51,8 @@ class StreamManager:
         self._audiences: dict[Framing, list[Client]] = {}
         self._waiting: dict[Client, None] = {}  # for bandwidth, or their next step of a scan
         self._swept_at = 0
+        # Told whether there is a live listener, whenever that may have changed.
+        self.on_listening: Callable[[bool], None] = lambda has_listener: None
 
     def streams(self) -> list[Stream]:
         return [client.stream for client in self._clients.values()] + [

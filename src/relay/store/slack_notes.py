@@ -1,0 +1,77 @@
+"""What relay must remember of the Slack app through an eviction. It is one column of `meta`.
+
+A post from Slack seldom writes it. Each kind of message event does so once a day, and listeners,
+however often they come and go, twice a minute.
+"""
+
+import json
+from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache
+from typing import Any
+
+from relay.base import jsontext
+from relay.base.times import DAY, MINUTE, Clock
+from relay.store.meta import Meta
+
+# Slack does not say when an app unsubscribes from an event, so a long silence stands for that.
+FORGET_AFTER = 30 * DAY
+LEAVING_NOTED_EVERY = MINUTE
+
+
+@dataclass(frozen=True)
+class _Notes:
+    heard_at: dict[str, int] = field(default_factory=dict)  # by event subscription, to the day
+    has_listener: bool = False
+    left_at: int = 0  # when the last listener did
+    dropped_at: int = 0  # the first live event that was lost since a listener last connected
+
+
+class SlackNotes:
+    def __init__(self, meta: Meta, clock: Clock) -> None:
+        self._columns = meta.claim("slack_notes")
+        self._clock = clock
+
+    # Which of the app's event subscriptions bring messages
+
+    def heard(self) -> list[str]:
+        return sorted(self._read().heard_at)
+
+    def note_heard(self, subscription: str) -> bool:
+        """True if that one is new."""
+        now, before = self._clock.now, self._read().heard_at
+        if now - before.get(subscription, 0) >= DAY:
+            recent = {name: at for name, at in before.items() if now - at < FORGET_AFTER}
+            self._write(heard_at=recent | {subscription: now})
+        return subscription not in before
+
+    # Listeners
+
+    def note_listening(self, has_listener: bool) -> None:
+        """A listener that leaves twice in a minute counts as there until this is next called."""
+        notes, now = self._read(), self._clock.now
+        if has_listener and (not notes.has_listener or notes.dropped_at):
+            self._write(has_listener=True, dropped_at=0)
+        elif notes.has_listener and not has_listener and now - notes.left_at >= LEAVING_NOTED_EVERY:
+            self._write(has_listener=False, left_at=now)
+
+    def had_listener_within(self, duration: int) -> bool:
+        notes = self._read()
+        return notes.has_listener or self._clock.now - notes.left_at < duration
+
+    def note_dropped(self) -> None:
+        if not self._read().dropped_at:
+            self._write(dropped_at=self._clock.now)
+
+    def dropped_at(self) -> int | None:
+        return self._read().dropped_at or None
+
+    def _read(self) -> _Notes:
+        return _parse(self._columns["slack_notes"])
+
+    def _write(self, **changed: Any) -> None:
+        self._columns.set(slack_notes=jsontext.dump(asdict(replace(self._read(), **changed))))
+
+
+@lru_cache(maxsize=1)  # Every post from Slack reads them.
+def _parse(text: str) -> _Notes:
+    return _Notes(**json.loads(text))
