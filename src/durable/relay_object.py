@@ -69,8 +69,8 @@ class Relay(DurableObject):  # type: ignore[no-untyped-call]
         pair = js.WebSocketRequestResponsePair.new(PING, PONG)
         self._state.setWebSocketAutoResponse(pair)
 
-    async def ring(self, channel: str, key: str, json: str) -> str:
-        return await _services[self._id].ring(Bell(channel, key, json))
+    async def ring(self, channel: str, key: str, json: str, subscription: str = "") -> str:
+        return await _services[self._id].ring(Bell(channel, key, json, subscription))
 
     async def refused(self, hook: str, status: int, reason: str) -> None:
         await _services[self._id].refused(hook, status, reason)

@@ -41,6 +41,7 @@ from relay.store.meta import Meta
 from relay.store.payloads import Payloads
 from relay.store.schema import open_storage
 from relay.store.sent_forms import SentForms
+from relay.store.slack_notes import SlackNotes
 from relay.store.tabs import current_tab
 from relay.streams.clients import Connection
 from relay.streams.live import LiveRequests
@@ -122,6 +123,8 @@ class Hub:
         logs: dict[LogName, Log] = {log.name: log for log in (self.bells, self.events)}
         self.streams = StreamManager(logs, self.epochs, settings, clock, self.schedule, self.budget)
         self.live = LiveRequests(self.streams, random)
+        self.slack_notes = SlackNotes(meta, clock)
+        self.streams.on_listening = self.slack_notes.note_listening
 
         self.queue = Queue(
             db,

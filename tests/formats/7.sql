@@ -115,8 +115,8 @@ CREATE TABLE kinds (
 INSERT INTO "kinds" VALUES('relay','app.registered',1);
 INSERT INTO "kinds" VALUES('relay','app.rotated',1);
 INSERT INTO "kinds" VALUES('shop','order.placed',1);
-CREATE TABLE meta (format INTEGER NOT NULL, epoch TEXT NOT NULL, last_event INTEGER NOT NULL DEFAULT 0, deployed_version TEXT, last_delivery INTEGER NOT NULL DEFAULT 0, counted_through INTEGER NOT NULL DEFAULT 0, deletions INTEGER NOT NULL DEFAULT 0, usage TEXT NOT NULL DEFAULT '{}', slack_rate_limited_at INTEGER NOT NULL DEFAULT 0, pruned_through INTEGER NOT NULL DEFAULT 0, key_epoch TEXT, restoration TEXT NOT NULL DEFAULT '{}', alerts TEXT NOT NULL DEFAULT '{}', weighed_through INTEGER NOT NULL DEFAULT 0, monitors TEXT NOT NULL DEFAULT '{}') STRICT;
-INSERT INTO "meta" VALUES(7,'cd072cd8be6f9f6209c2',4,NULL,2,4,0,'{"day":20817,"writes":{"":{"relay":76}},"reads":{"":{}}}',0,0,NULL,'{}','{}',0,'{}');
+CREATE TABLE meta (format INTEGER NOT NULL, epoch TEXT NOT NULL, last_event INTEGER NOT NULL DEFAULT 0, deployed_version TEXT, last_delivery INTEGER NOT NULL DEFAULT 0, counted_through INTEGER NOT NULL DEFAULT 0, deletions INTEGER NOT NULL DEFAULT 0, usage TEXT NOT NULL DEFAULT '{}', slack_rate_limited_at INTEGER NOT NULL DEFAULT 0, pruned_through INTEGER NOT NULL DEFAULT 0, key_epoch TEXT, restoration TEXT NOT NULL DEFAULT '{}', alerts TEXT NOT NULL DEFAULT '{}', weighed_through INTEGER NOT NULL DEFAULT 0, monitors TEXT NOT NULL DEFAULT '{}', slack_notes TEXT NOT NULL DEFAULT '{}') STRICT;
+INSERT INTO "meta" VALUES(7,'cd072cd8be6f9f6209c2',4,NULL,2,4,0,'{"day":20817,"writes":{"":{"relay":76}},"reads":{"":{}}}',0,0,NULL,'{}','{}',0,'{}','{}');
 CREATE TABLE monitors (
   id TEXT PRIMARY KEY,
   owner TEXT NOT NULL,

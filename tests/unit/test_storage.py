@@ -276,3 +276,8 @@ def test_no_statement_scans_or_sorts_a_table_that_grows(world, receivers):
         growing = "bell_slices|events|event_topics|kinds|sources|deliveries(?!.*deliveries_ranges)"
         if re.search(rf"SCAN ({growing})\b", plan):
             assert re.search(r"ORDER BY (id|last_event)( DESC)? LIMIT", sql), sql  # only its end
+
+
+def test_nothing_follows_a_migrations_last_statement():
+    """workerd refuses a script that ends in a comment, and sqlite3 does not."""
+    assert [each[-60:] for each in schema.MIGRATIONS if not each.rstrip().endswith(";")] == []

@@ -10,7 +10,7 @@ from relay.store.database import Database, Value
 _COLUMNS = (
     *("epoch", "key_epoch", "deployed_version", "usage", "slack_rate_limited_at"),
     *("last_event", "deletions", "pruned_through", "restoration", "counted_through"),
-    *("alerts", "weighed_through", "last_delivery", "monitors"),
+    *("alerts", "weighed_through", "last_delivery", "monitors", "slack_notes"),
 )
 
 

@@ -1,4 +1,4 @@
--- Notifications and monitors. This writes no row for any subscription, event or delivery.
+-- This writes no row for any subscription, event or delivery.
 
 -- A notification is a subscription with a recipient. relay.deliveries.destination says what that
 -- holds, and relay.deliveries.notifications.pace what the two times are.
@@ -20,4 +20,8 @@ CREATE TABLE monitors (
   output_at INTEGER,
   output TEXT -- last, so that reading the others does not touch its pages
 ) STRICT, WITHOUT ROWID;
-ALTER TABLE meta ADD COLUMN monitors TEXT NOT NULL DEFAULT '{}'; -- relay.monitors.table's summary
+-- The summary that relay.monitors.table keeps.
+ALTER TABLE meta ADD COLUMN monitors TEXT NOT NULL DEFAULT '{}';
+
+-- What relay.store.slack_notes remembers of the Slack app.
+ALTER TABLE meta ADD COLUMN slack_notes TEXT NOT NULL DEFAULT '{}';
