@@ -50,9 +50,57 @@ def test_a_retry_rings_once_and_another_change_rings_again(world):
     assert len(rung(world, *changes, *changes)) == len(changes)
 
 
-def test_an_edit_that_mentions_the_app_rings_once(world):
-    mention = envelope(type="app_mention", ts=TS, edited={"ts": PARENT})
-    assert [bell["kind"] for bell in rung(world, mention, edited(TS, edited_ts=PARENT))] == ["edit"]
+def as_mention(text):
+    return envelope(type="app_mention", ts=TS, text=text, edited={"ts": PARENT})
+
+
+def as_change(text):
+    return edited(TS, text, edited_ts=PARENT)
+
+
+@pytest.mark.parametrize("order", [(as_mention, as_change), (as_change, as_mention)])
+def test_an_edit_that_mentions_the_app_rings_once(world, order):
+    bells = rung(world, *(make("<@U0BOT> hello") for make in order))
+    assert [bell["kind"] for bell in bells] == ["edit"]
+
+
+@pytest.mark.parametrize(
+    ("ways", "start"),
+    [([as_change], ""), ([as_mention], "<@U0BOT>"), ([as_mention, as_change], "<@U0BOT>")],
+)
+def test_two_edits_within_a_second_both_ring(world, ways, start):
+    sent = [make(f"{start} {word}") for word in ("one", "two") for make in ways]
+    assert len(rung(world, *sent, *sent)) == 2
+
+
+def test_what_tells_edits_apart_cannot_be_worked_out_without_the_secret():
+    stored = []
+    for secret in ("one secret", "another"):
+        world = World(RELAY_SLACK_BELLS=ALL, SLACK_SIGNING_SECRET=secret)
+        world.slack(as_mention("<@U0BOT> yes"))
+        stored.append(world.db.rows("SELECT lines FROM bell_slices"))
+    assert stored[0] != stored[1]
+
+
+@pytest.mark.parametrize(
+    ("settings", "retention_sec"),
+    [
+        ({}, 3600),
+        ({"RELAY_SLACK_BELLS": "message,edit"}, 259_200),
+        ({"RELAY_SLACK_BELLS": "message,delete"}, 259_200),
+        ({"RELAY_SLACK_BELLS": "reaction"}, 259_200),
+        ({"RELAY_SLACK_BELLS": "message,reactoin"}, 259_200),
+        ({"RELAY_SLACK_BELLS": ALL, "RELAY_RETENTION_SEC": 3600}, 3600),
+    ],
+)
+def test_bells_that_history_cannot_bring_back_are_kept_for_three_days(settings, retention_sec):
+    assert World(**settings).get("/health")["retention_sec"] == retention_sec
+
+
+def test_a_reaction_outlasts_a_night(world):
+    world.slack(reacted(TS))
+    world.wait(12 * HOUR)
+    assert world.connect("/ws?after=0&kind=reaction").seqs == [1]
 
 
 def test_a_links_preview_and_a_reaction_to_a_file_ring_nothing(world):
@@ -78,6 +126,7 @@ def test_streams_and_subscriptions_get_only_messages_unless_they_ask(world, rece
 
 @pytest.mark.parametrize("wait", [HOUR, 3 * HOUR], ids=["expired", "erased"])
 def test_other_kinds_that_expire_are_no_gap_to_a_client_of_messages(world, wait):
+    world.configure(RELAY_RETENTION_SEC=3600)
     world.ring(), world.ring(), world.slack(reacted(TS))
     world.wait(wait)
     world.evict()
@@ -89,6 +138,7 @@ def test_other_kinds_that_expire_are_no_gap_to_a_client_of_messages(world, wait)
 
 @pytest.mark.parametrize("replayed", [False, True])
 def test_a_quiet_channels_saved_place_keeps_up_with_the_log(world, replayed):
+    world.configure(RELAY_RETENTION_SEC=3600)
     target = "/ws?cursors=true&channel=C0QUIET"
     client = None if replayed else world.connect(target)
     world.ring(), world.ring()

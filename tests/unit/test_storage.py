@@ -117,7 +117,8 @@ def test_format_3s_deliveries_keep_their_webhook_ids_on_retry_and_replay(in_use)
     ids=["kinds were noted", "they were not", "all were erased"],
 )
 def test_format_4s_erased_bells_are_still_gaps_and_keep_their_seqs(meddling, gaps):
-    world = World(stored("4-in-use"), RELAY_SLACK_BELLS=",".join(BELL_KINDS))
+    settings = {"RELAY_SLACK_BELLS": ",".join(BELL_KINDS), "RELAY_RETENTION_SEC": 3600}
+    world = World(stored("4-in-use"), **settings)
     world.db.connection.executescript(meddling)
     world.ms = issued("4-in-use")["written_at"]
     assert {kind: world.connect(f"/ws?after=94&kind={kind}").hello["gap"] for kind in gaps} == gaps

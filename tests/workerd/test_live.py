@@ -73,7 +73,7 @@ def test_without_an_answer_the_person_is_told_wherever_slack_can_show_it(own):
 def test_other_events_pass_without_their_message_and_messages_never_do(own, listener):
     pin = {"type": "pin_added", "item": {"channel": "C0TEST", "message": {"text": "private"}}}
     for sent in (
-        envelope(subtype="channel_join"),
+        envelope(subtype="message_replied"),
         envelope(),
         reacted(new_ts()),
         envelope({"event": pin}),

@@ -10,6 +10,10 @@ def ring(hub: Hub, bell: Bell) -> bool:
     """False for a repeat."""
     now = hub.clock.now
     erase_by = hub.bells.erase_by(now)  # first, so that nothing is kept for an unreadable time
+    # Before the bell, so that a client knows what to make of it. A repeat counts too, since a
+    # mention comes as two events.
+    if bell.subscription and hub.slack_notes.note_heard(bell.subscription):
+        hub.streams.publish_heard(hub.slack_notes.heard(), bell)
     if rang := hub.ring(bell) is not None:
         hub.schedule.need(min(erase_by, now + LONGEST_WAIT))
     return rang

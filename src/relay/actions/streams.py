@@ -10,6 +10,7 @@ from relay.base.errors import Forbidden, Invalid, NotConfigured, Unavailable
 from relay.base.fields import Field, Moment, choice, flag, moment, several
 from relay.base.logs import Filter, Log, last_before
 from relay.base.records import MESSAGE
+from relay.base.times import format_time
 from relay.budget.rule import FREE
 from relay.hub import Hub
 from relay.sources.api import KIND_FILTER, SOURCE_FILTER, WHERE, Q
@@ -39,14 +40,31 @@ _RESUMING = (
     flag("live")
     .optional(False)
     .about("Slack's commands, interactions and other events, and no bells."),
+    flag("acks").optional(False).about("With `live`: whether the listener answers events too."),
+    flag("heard")
+    .optional(False)
+    .about("Whether to be told which kinds of message event Slack sends to the app."),
 )
 def stream_bells(
-    hub: Hub, who: Caller, *, kind: Names, channel: Names, live: bool, **resuming: Any
+    hub: Hub,
+    who: Caller,
+    *,
+    kind: Names,
+    channel: Names,
+    live: bool,
+    acks: bool,
+    heard: bool,
+    **resuming: Any,
 ) -> Admission:
     """Stream bells: a hello, the backlog, and then live."""
     if live:
-        return _admit_live(hub, who, Transport(resuming["transport"]))
-    return _admit(hub, who, hub.bells, Filter(channel, kind or frozenset([MESSAGE])), **resuming)
+        return _admit_live(hub, who, Transport(resuming["transport"]), acks)
+    asked = Filter(channel, kind or frozenset([MESSAGE]))
+    stream, hello = _admit(hub, who, hub.bells, asked, **resuming)
+    if heard:
+        stream = stream._replace(framing=stream.framing._replace(heard=True))
+        hello["heard"] = hub.slack_notes.heard()
+    return Admission(stream, hello)
 
 
 @action(
@@ -105,15 +123,18 @@ def _admit(
     return hub.streams.admit(stream_for(who, framing), after)
 
 
-def _admit_live(hub: Hub, who: Caller, transport: Transport) -> Admission:
+def _admit_live(hub: Hub, who: Caller, transport: Transport, acks: bool) -> Admission:
     if who.scope:
         raise Forbidden("Only an admin, or a user without a scope, may listen live.", field="live")
     if transport is not Transport.WEBSOCKET:
         raise Invalid("A live listener must answer, so it needs a WebSocket at /ws.", field="live")
     if not hub.settings.slack_live:
         raise NotConfigured("Listening live needs RELAY_SLACK_LIVE to be true.")
-    framing = Framing(hub.bells.name, LIVE, transport, cursors=False)
-    return hub.streams.admit(stream_for(who, framing), None)
+    framing = Framing(hub.bells.name, LIVE, transport, cursors=False, acks=acks)
+    stream, hello = hub.streams.admit(stream_for(who, framing), None)
+    dropped_at = hub.slack_notes.dropped_at()
+    about = {"acks": acks, "dropped_since": format_time(dropped_at) if dropped_at else None}
+    return Admission(stream, hello | about)
 
 
 def stream_for(who: Caller, framing: Framing) -> Stream:

@@ -57,6 +57,9 @@ class Setting(Generic[T]):
         raise NotConfigured(settings.problems[self.name])
 
 
+# Slack's history cannot bring back an edit, a deletion or a reaction, so where those ring, a bell
+# outlasts a weekend by default.
+_RETENTION_OF_CHANGES_SEC = 3 * 86_400
 _ROWS = parse.whole(0, 10**11)
 # Nearly every request is limited, so refusing those would lose webhooks and shut the admin out.
 _DEFAULT_LIMIT = "the default limit applies"
@@ -121,6 +124,11 @@ class Settings:
                 vars(self)[setting.attribute] = self._read(setting)
             if setting.meanwhile is _DEFAULT_LIMIT:
                 vars(self).setdefault(setting.attribute, setting.read(setting.default))
+
+        # Also while the kinds cannot be read, or a slip in them would erase days of bells.
+        may_hold_changes = self.if_readable(Settings.slack_bells) != frozenset([MESSAGE])
+        if may_hold_changes and Settings.retention_sec.name not in self._texts:
+            vars(self)["retention_sec"] = _RETENTION_OF_CHANGES_SEC
 
         self.hook_ids: set[str] = set()  # of every hook that is declared
         self.hooks: dict[str, Hook] = {}  # those that can be read

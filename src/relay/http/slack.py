@@ -9,11 +9,15 @@ from relay.actions.announcing import announce_rate_limit
 from relay.base import jsontext
 from relay.base.bodies import Body
 from relay.base.errors import NotConfigured, TooLarge, Unavailable, failure_named
+from relay.base.jsontext import Json
 from relay.base.records import EDIT
+from relay.base.times import MINUTE
 from relay.base.web import Request, Response, text_response
 from relay.budget.rule import SLACK
 from relay.http.handler import Forwarded, Handler, InObject, InWorker, require_uncompressed
+from relay.hub import Hub
 from relay.sources import slack, slack_live, slack_signature
+from relay.sources.slack import as_object
 from relay.sources.slack_live import Interaction
 from relay.store.tabs import current_tab
 
@@ -24,6 +28,8 @@ RANG, REPEAT = (
 
 LONGEST_SSL_CHECK = 256  # bytes
 LONGEST_LIVE = 256 * 1024  # bytes. Python parses these whole.
+# Slack tries an event again at once, after a minute, and after five.
+LAST_RETRY, RETRIES_LAST = 3, 5 * MINUTE
 LIVE_IS_OFF = "This relay takes commands and interactions only once RELAY_SLACK_LIVE is true."
 
 
@@ -58,7 +64,7 @@ class SlackEvents(Handler):
         if (challenge := slack.challenge_in(envelope)) is not None:
             return text_response(challenge, "text/plain; charset=utf-8")
         team_id = settings.slack_team_id
-        if bell := slack.bell_in(envelope, team_id, kinds):
+        if bell := slack.bell_in(envelope, team_id, kinds, settings.slack_signing_secret):
             if (outcome := await call.exchange.ring(bell)) == RANG:
                 return Response()
             if outcome != REPEAT:
@@ -80,11 +86,7 @@ class SlackEvents(Handler):
         hub, request = call.hub, call.request
         current_tab().account = SLACK
         if not _is_form(request, request.content):
-            if slack.is_rate_limit(envelope := jsontext.load(request.body), ""):
-                announce_rate_limit(hub)
-            else:
-                hub.live.tell(slack_live.EVENT, slack_live.without_messages(envelope))
-            return _rang_nothing()
+            return await _serve_event(hub, request)
         form = Interaction.read(request.body)
         if not form.is_for(hub.settings.slack_team_id):
             return Response()
@@ -93,6 +95,31 @@ class SlackEvents(Handler):
         if offline := form.saying(slack_live.OFFLINE):
             return _shown(offline)
         raise Unavailable(slack_live.OFFLINE)  # Slack then marks the button with a warning.
+
+
+async def _serve_event(hub: Hub, request: Request) -> Response:
+    envelope = as_object(jsontext.load(request.body))
+    if slack.is_rate_limit(envelope, ""):
+        announce_rate_limit(hub)
+    elif not await _is_taken(hub, envelope):
+        if _is_worth_a_retry(hub, request):
+            raise Unavailable(slack_live.OFFLINE)
+        hub.slack_notes.note_dropped()
+    return _rang_nothing()
+
+
+async def _is_taken(hub: Hub, envelope: Json) -> bool:
+    payload, is_step = slack_live.without_text(envelope), slack_live.is_workflow_step(envelope)
+    return bool(await hub.live.ask(slack_live.EVENT, payload, is_event=True, needs_answer=is_step))
+
+
+def _is_worth_a_retry(hub: Hub, request: Request) -> bool:
+    """Not for an app that stays off, since Slack disables a URL that nearly always fails."""
+    retry = request.header("x-slack-retry-num")
+    if retry.isdecimal() and float(retry) >= LAST_RETRY:
+        return False
+    hub.streams.report_listening()
+    return hub.slack_notes.had_listener_within(RETRIES_LAST)
 
 
 def _says_form(request: Request) -> bool:

@@ -1,5 +1,6 @@
 """Which of Slack's envelopes ring, and the few fields of one that relay may keep."""
 
+import hmac
 import re
 from collections.abc import Set
 from typing import TypeGuard
@@ -22,13 +23,21 @@ BELL_KIND_FILTER = (
 CHANNEL = text("channel", 32, lambda given: _read_channel(given.strip().upper()))
 
 _ONLY_MESSAGES = frozenset([MESSAGE])
-# A tuple, since what is looked up in it may be any JSON value, hashable or not.
-_SILENT_SUBTYPES = (
-    *("message_changed", "message_deleted", "message_replied"),
+# Tuples, since what is looked up in them may be any JSON value, hashable or not.
+NOTICES = (
     *("channel_join", "channel_leave", "group_join", "group_leave"),
     *("channel_topic", "channel_purpose", "channel_name", "pinned_item", "unpinned_item"),
     *("group_topic", "group_purpose", "group_name"),
 )
+_SILENT_SUBTYPES = ("message_changed", "message_deleted", "message_replied", *NOTICES)
+# By the `channel_type` of the events that each brings.
+_SUBSCRIPTIONS = {
+    "channel": "message.channels",
+    "group": "message.groups",
+    "im": "message.im",
+    "app_home": "message.im",
+    "mpim": "message.mpim",
+}
 
 # Every key that this module reads, but for an edit's `text`.
 # The rest of a large envelope never enters Python.
@@ -36,7 +45,7 @@ KEYS = (
     *("type", "challenge", "event", "team_id", "enterprise_id", "api_app_id", "authorizations"),
     *("is_bot", "user_id", "subtype", "hidden", "channel", "ts", "thread_ts", "user"),
     *("app_id", "bot_profile", "message", "previous_message", "edited", "deleted_ts"),
-    *("event_ts", "item", "reaction"),
+    *("event_ts", "item", "reaction", "channel_type"),
 )
 
 
@@ -46,18 +55,33 @@ def challenge_in(envelope: object) -> str | None:
     return challenge if isinstance(challenge, str) else None
 
 
-def bell_in(envelope: object, team_id: str = "", kinds: Set[str] = _ONLY_MESSAGES) -> Bell | None:
+def bell_in(
+    envelope: object, team_id: str = "", kinds: Set[str] = _ONLY_MESSAGES, secret: str = ""
+) -> Bell | None:
+    """`secret` keys the digest that tells two edits apart."""
     outer = as_object(envelope)
     if outer.get("type") != "event_callback" or not _is_for(outer, team_id):
         return None
     event = as_object(outer.get("event"))
+    bell = _bell_for(outer, event, kinds, secret)
+    return bell._replace(subscription=_subscription_of(event)) if bell else None
+
+
+def _subscription_of(event: Json) -> str:
+    if event["type"] == "app_mention":
+        return "app_mention"
+    channel_type = event.get("channel_type") if event["type"] == "message" else None
+    return _SUBSCRIPTIONS.get(channel_type, "") if isinstance(channel_type, str) else ""
+
+
+def _bell_for(outer: Json, event: Json, kinds: Set[str], secret: str) -> Bell | None:
     match event.get("type"), event.get("subtype"):
         case "message", "message_changed":
-            return _edit(outer, event, _changed_message(event)) if EDIT in kinds else None
+            return _edit(outer, event, _changed_message(event), secret) if EDIT in kinds else None
         case "message", "message_deleted":
             return _deletion(outer, event) if DELETE in kinds else None
         case "app_mention", _ if EDIT in kinds and event.get("edited"):
-            return _edit(outer, event, event)
+            return _edit(outer, event, event, secret)
         case (("message" | "app_mention"), subtype) if MESSAGE in kinds:
             silent = event.get("hidden") or subtype in _SILENT_SUBTYPES
             return None if silent else _message(outer, event)
@@ -67,11 +91,18 @@ def bell_in(envelope: object, team_id: str = "", kinds: Set[str] = _ONLY_MESSAGE
 
 
 def is_other_event(envelope: object, team_id: str) -> bool:
-    """Whether it may be passed on live, if it rings no bell. A message never is."""
+    """Whether it may be passed on live, if it rings no bell. Of messages, only a notice is."""
     outer = as_object(envelope)
-    kind = as_object(outer.get("event")).get("type")
+    event = as_object(outer.get("event"))
+    kind = event.get("type")
     is_event = outer.get("type") == "event_callback" and isinstance(kind, str)
-    return is_event and kind not in ("message", "app_mention") and _is_for(outer, team_id)
+    may_pass = kind not in ("message", "app_mention") or is_notice(event)
+    return is_event and may_pass and _is_for(outer, team_id)
+
+
+def is_notice(event: Json) -> bool:
+    """Whether it is a message that Slack wrote itself, such as that someone joined."""
+    return event.get("type") == "message" and event.get("subtype") in NOTICES
 
 
 def is_rate_limit(envelope: object, team_id: str) -> bool:
@@ -94,12 +125,17 @@ def _changed_message(event: Json) -> Json:
     return message if changed else {}
 
 
-def _edit(outer: Json, event: Json, message: Json) -> Bell | None:
-    """An edit that mentions the app comes as two events, which share only `edited.ts`."""
+def _edit(outer: Json, event: Json, message: Json, secret: str) -> Bell | None:
     fields = _place(outer, event.get("channel"), message.get("ts"), message)
-    edited_ts = as_object(message.get("edited")).get("ts")
-    event_ts = event.get("event_ts", event.get("ts")) if message is not event else edited_ts
-    return _other(EDIT, fields, event_ts, edited_ts if _matches(edited_ts, _TS) else event_ts)
+    edited_ts, text = as_object(message.get("edited")).get("ts"), str(message.get("text"))
+    is_mention = message is event
+    event_ts = edited_ts if is_mention else event.get("event_ts", event.get("ts"))
+    if not (_matches(edited_ts, _TS) and (is_mention or "<@" in text)):
+        return _other(EDIT, fields, event_ts, event_ts)
+    # An edit that mentions the app comes as two events. They share only the text and `edited.ts`,
+    # which is in whole seconds. So few digits, and keyed, tell nothing of the text.
+    digest = hmac.digest(secret.encode(), b"edit:" + text.encode(errors="replace"), "sha256")
+    return _other(EDIT, fields, event_ts, edited_ts, digest.hex()[:6])
 
 
 def _deletion(outer: Json, event: Json) -> Bell | None:

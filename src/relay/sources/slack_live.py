@@ -5,12 +5,19 @@ from urllib.parse import parse_qsl
 
 from relay.base import jsontext
 from relay.base.jsontext import Json
-from relay.sources.slack import as_object
+from relay.sources.slack import as_object, is_notice
 
 COMMAND, INTERACTIVE, EVENT = "command", "interactive", "event"
 OFFLINE = "This app is offline at the moment. Please try again later."
 
 _EMBEDDED_MESSAGES = ("message", "previous_message", "root")
+# What is under these is the app's own data, with names that the app chose.
+_APPS_OWN = ("inputs", "event_payload", "values")
+# All that passes of a notice. A topic or a purpose is what someone wrote, as a message's text is.
+_OF_A_NOTICE = (
+    *("type", "subtype", "hidden", "channel", "channel_type", "ts", "event_ts", "team"),
+    *("user", "inviter", "name", "old_name", "item_type"),
+)
 
 
 class Interaction(NamedTuple):
@@ -30,6 +37,8 @@ class Interaction(NamedTuple):
         teams = [payload.get("team_id"), payload.get("enterprise_id")]
         teams += [as_object(payload.get(name)).get("id") for name in ("team", "enterprise")]
         teams.append(as_object(payload.get("view")).get("app_installed_team_id"))
+        if not payload.get("team"):  # as for an app that a whole organisation has installed
+            teams.append(as_object(payload.get("user")).get("team_id"))
         return not team_id or team_id in teams
 
     def saying(self, words: str) -> Json | None:
@@ -48,14 +57,27 @@ class Interaction(NamedTuple):
         return {"response_action": "push", "view": view}
 
 
-def without_messages(value: object) -> object:
-    """An event such as `pin_added` embeds a message, whose text must reach no one by relay."""
+def is_workflow_step(envelope: Json) -> bool:
+    """Slack takes the answer to such an event to mean that the app has done the step."""
+    return as_object(envelope.get("event")).get("type") == "function_executed"
+
+
+def without_text(envelope: Json) -> object:
+    """The text of a message must reach no one by relay."""
+    event = as_object(envelope.get("event"))
+    if is_notice(event):
+        return envelope | {"event": {name: event[name] for name in _OF_A_NOTICE if name in event}}
+    return _without_messages(envelope)
+
+
+def _without_messages(value: object) -> object:
+    """An event such as `pin_added` embeds one."""
     if isinstance(value, list):
-        return [without_messages(item) for item in value]
+        return [_without_messages(item) for item in value]
     if not isinstance(value, dict):
         return value
     return {
-        name: without_messages(item)
+        name: item if name in _APPS_OWN else _without_messages(item)
         for name, item in value.items()
         if not (name in _EMBEDDED_MESSAGES and isinstance(item, dict))
     }

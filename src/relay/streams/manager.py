@@ -8,10 +8,12 @@ from relay.base.errors import Failure, TooManyRequests, Unavailable
 from relay.base.errors import log as faults
 from relay.base.fields import MAX_INTEGER
 from relay.base.logs import Batch, Entry, Filter, Head, Log, LogName
+from relay.base.records import Bell
 from relay.base.schedule import Schedule
 from relay.base.settings import Settings
 from relay.base.times import SECOND, Clock
 from relay.budget.budget import Budget
+from relay.budget.rule import SLACK
 from relay.store.epochs import Epochs
 from relay.streams import limits, machine, wire
 from relay.streams.clients import Admission, Client, Connection
@@ -105,6 +107,8 @@ class StreamManager:
         )
         connection.send(stream.framing.hello(at, hello))
         self._advance(client, now)
+        if stream.framing.is_live:
+            self.report_listening()
 
     def restore(
         self, sockets: Iterable[tuple[Connection, str]], recheck: Callable[[Stream], Stream | None]
@@ -139,6 +143,8 @@ class StreamManager:
             except (ValueError, Failure) as error:
                 _log_fault(error)
                 connection.close(Close.FAULT)
+        # A listener whose leaving woke the object, or that a restart cut off, is not among them.
+        self.report_listening()
 
     def _add(self, client: Client) -> Client:
         self._clients[client.connection.key] = client
@@ -182,7 +188,7 @@ class StreamManager:
             frame = framing.progress(Position(entry.seq, self._epochs.of_logs, entry.at))
             for client in tuple(audience):
                 if client.cursor.phase is Phase.LIVE:
-                    self._send(client, frame)
+                    self.send(client, frame)
 
     def catch_up(self) -> None:
         """An import has restored more events."""
@@ -195,22 +201,34 @@ class StreamManager:
         """Whatever a client's filter: an id says no more than a gap in the seqs does."""
         for client in tuple(self._clients.values()):
             if client.stream.framing.deletions:
-                self._send(client, client.stream.framing.deletion(ids, count))
+                self.send(client, client.stream.framing.deletion(ids, count))
 
-    def send_live(self, frame: str) -> Hashable | None:
-        """Returns the listener's key. One whose machine has gone to sleep is noticed only after
-        a while, so the one that was last heard from is asked.
+    def publish_heard(self, events: list[str], bell: Bell) -> None:
+        """Slack has sent this bell's message as a kind of event that is new to `events`."""
+        for client in tuple(self._clients.values()):
+            if (framing := client.stream.framing).heard:
+                may_see = framing.wanted.matches(bell.channel, bell.kind)
+                self.send(client, framing.hearing(events, bell.json if may_see else None))
+
+    def listeners(self) -> list[Client]:
+        """Those for Slack's live requests. One whose machine has gone to sleep is noticed only
+        after a while, so the one that was last heard from comes first.
         """
-        listeners = [
-            client
-            for framing, audience in self._audiences.items()
-            if framing.wanted == wire.LIVE
-            for client in audience
-        ]
-        listeners.sort(key=lambda each: -max(each.cursor.heard_at, each.connection.pinged_at()))
-        return next((each.connection.key for each in listeners if self._send(each, frame)), None)
+        return sorted(
+            self._listeners(),
+            key=lambda each: -max(each.cursor.heard_at, each.connection.pinged_at()),
+        )
 
-    def _send(self, client: Client, frame: str) -> bool:
+    def _listeners(self) -> list[Client]:
+        audiences = self._audiences.items()
+        return [each for framing, clients in audiences if framing.is_live for each in clients]
+
+    def report_listening(self) -> None:
+        with suppress(Failure), self._budget.charging(SLACK):  # The next report makes up for it.
+            self.on_listening(bool(self._listeners()))
+
+    def send(self, client: Client, frame: str) -> bool:
+        """False if its connection has broken."""
         try:
             client.connection.send(frame)
         except Exception as error:
@@ -382,6 +400,8 @@ class StreamManager:
             audience.remove(client)
             if not audience:
                 del self._audiences[client.stream.framing]
+            if client.stream.framing.is_live:
+                self.report_listening()
 
     def _fail(self, client: Client, error: Exception) -> None:
         _log_fault(error)

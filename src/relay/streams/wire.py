@@ -61,6 +61,12 @@ class Framing(NamedTuple):
     transport: Transport
     cursors: bool
     deletions: bool = False
+    heard: bool = False  # whether it is told which kinds of message event Slack sends
+    acks: bool = False  # whether, as a live listener, it answers events too
+
+    @property
+    def is_live(self) -> bool:
+        return self.wanted == LIVE
 
     def hello(self, at: Position, hello: Json) -> str:
         if self.transport is Transport.SSE:
@@ -77,10 +83,16 @@ class Framing(NamedTuple):
         return f'{{"type":"cursor","seq":{at.seq},"cursor":"{at}"}}'
 
     def deletion(self, ids: list[int], count: int) -> str:
-        about = {"ids": ids, "deletions": count}
+        return self._notice("deleted", {"ids": ids, "deletions": count})
+
+    def hearing(self, events: list[str], bell: str | None) -> str:
+        return self._notice("heard", {"heard": events, "bell": json.loads(bell) if bell else None})
+
+    def _notice(self, name: str, about: Json) -> str:
+        """A frame that moves no cursor."""
         if self.transport is Transport.SSE:
-            return f"event: deleted\ndata: {jsontext.dump(about)}\n\n"
-        return jsontext.dump({"type": "deleted", **about})
+            return f"event: {name}\ndata: {jsontext.dump(about)}\n\n"
+        return jsontext.dump({"type": name, **about})
 
     @property
     def keeps_up(self) -> bool:
