@@ -13,6 +13,7 @@ from urllib.parse import parse_qsl, urlsplit
 from tests.support.receiver import Handler, Receiver
 
 BOT, PERSON, TEAM, APP = "U0BOT", "U0PERSON", "T0TEST", "A0TEST"
+ORGANISATION = "E0TEST"
 PAGE = 2  # Slack may return fewer than `limit`
 MENTION = f"<@{BOT}> hello"
 
@@ -41,6 +42,8 @@ class Workspace:
         self.calls, self.posted, self.too_soon = [], [], []
         self.hidden = set()  # each ts that history does not show yet
         self.missing_scopes = set()
+        self.team = TEAM
+        self.teams = None  # for an organisation's token: each workspace, with its conversations
         self.broken = {}  # channel → the error that reading it gives
         self._faults, self._closed_until, self._last = defaultdict(list), {}, Decimal(0)
 
@@ -56,6 +59,12 @@ class Workspace:
         previous = dict(message)
         message |= {"text": text, "edited": {"user": PERSON, "ts": f"{at.split('.')[0]}.000000"}}
         return _change("message_changed", said, at, previous) | {"message": dict(message)}
+
+    def update(self, said, text):
+        """As a bot does with chat.update."""
+        change = self.edit(said, text)
+        self._find(said)["edited"]["user"] = said["bot_id"]
+        return change
 
     def delete(self, said):
         self.channels[said["channel"]].remove(previous := self._find(said))
@@ -98,7 +107,12 @@ class Workspace:
             return 200, refusal.body, {}
 
     def auth_test(self, given):
-        return {"user_id": BOT, "bot_id": "B0BOT", "team_id": TEAM, "is_enterprise_install": False}
+        me = {"user_id": BOT, "bot_id": "B0BOT", "is_enterprise_install": bool(self.teams)}
+        ids = {"team_id": ORGANISATION, "enterprise_id": ORGANISATION}
+        return me | (ids if self.teams else {"team_id": self.team})
+
+    def auth_teams_list(self, given):
+        return self._page("teams", [{"id": team} for team in self.teams], given)
 
     def bots_info(self, given):
         self._need("users:read")
@@ -113,7 +127,11 @@ class Workspace:
     def users_conversations(self, given):
         found = [c for c, names in CONVERSATIONS.items() if names[0] == given["types"]]
         self._need(f"{CONVERSATIONS[found[0]][2]}:read")
-        return self._page("channels", [_info(channel) for channel in found], given)
+        if self.teams and "team_id" not in given:
+            raise Refusal("missing_argument")
+        team = given.get("team_id", self.team)
+        found = [channel for channel in found if not self.teams or channel in self.teams[team]]
+        return self._page("channels", [_info(c) | {"context_team_id": team} for c in found], given)
 
     def conversations_info(self, given):
         self._open(given["channel"], "read")
@@ -122,6 +140,9 @@ class Workspace:
     def conversations_history(self, given):
         said = self._shown(given["channel"])
         tops = [m for m in said if not _is_reply(m) or m.get("subtype") == "thread_broadcast"]
+        if "oldest" in given and "latest" not in given:  # Slack then pages from the old end.
+            page = self._page("messages", _within(tops, given), given)
+            return page | {"messages": page["messages"][::-1]}
         return self._page("messages", _within(tops, given)[::-1], given)
 
     def conversations_replies(self, given):

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, suppress
 
 from slack_sdk.web import SlackResponse
 
-from relay_client import Relay
+from relay_client import Bell, Relay
 from relay_client.slack.events import SlackEvents
 from relay_client.streams.cursor import Position
 from relay_client.streams.stream import Step
@@ -33,7 +33,8 @@ class Scene:
         self.relay = Relay("http://127.0.0.1:1")  # never called: `steps` stands in for it
         self.cursor = cursor
         self.bells, self.expired, self.envelopes = [], 0, []
-        self._rang = asyncio.Event()
+        self.heard = None  # what the relay says that Slack sends. With None, it is too old to say.
+        self._rang, self._on_heard = asyncio.Event(), None
 
     def clock(self):
         return BEGINNING + self.loop.time()
@@ -43,10 +44,17 @@ class Scene:
         self._rang.set()
         return event
 
+    def hear(self, subscription, event):
+        """The relay learns of a kind of event from this one, which may ring no new bell."""
+        self.heard = [*self.heard, subscription]
+        self._on_heard(self.heard, Bell.from_frame({"seq": 0, "bell": _bell_for(event)}))
+
     def expire(self):
         self.expired = len(self.bells)
 
-    async def steps(self, start):
+    async def steps(self, start, on_heard):
+        self._on_heard = on_heard or (lambda heard, bell: None)
+        self._on_heard(self.heard, None)
         seq = int(start.after.split(".")[0]) if start.after else len(self.bells)
         gap, seq = seq < self.expired, max(seq, self.expired)
         yield Step({"type": "gap"} if gap else None, Position(f"{seq}.e"))

@@ -4,6 +4,7 @@ import asyncio
 import json
 import queue
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
@@ -15,7 +16,7 @@ from relay_client.slack import dispatcher, web_api
 from relay_client.streams import live
 from tests.support.bolt_apps import FLAVOURS, Bolt
 from tests.support.callers import eventually
-from tests.support.slack_api import BOT, Slack
+from tests.support.slack_api import BOT, ORGANISATION, TEAM, Slack, envelope_of
 from tests.support.stand_ins import hello, http_server, query_of, websocket_server
 
 
@@ -23,13 +24,16 @@ class ScriptedRelay:
     def __init__(self, cursor):
         self.cursor, self.seq, self.senders = cursor, 0, {}
         self.answers = queue.Queue()
+        self.left_ms = 2500  # of any request that it is asked about
         self.refusals = []  # for the next tries of the live socket
 
     def script(self, send, connection):
         self.senders["live" in query_of(connection.request.path)] = send
-        send(hello())
+        send(hello() | {"acks": True})
         for message in connection:
-            if (frame := json.loads(message))["type"] == "answer":
+            if (frame := json.loads(message))["type"] == "check":
+                send({"type": "open", "id": frame["id"], "left_ms": self.left_ms})
+            elif frame["type"] != "ack":
                 self.answers.put(frame)
 
     def refuse(self, connection, request):
@@ -48,7 +52,14 @@ class ScriptedRelay:
 
     def command(self, text=""):
         payload = {"command": "/do", "text": text, "user_id": "U0PERSON", "team_id": "T0TEST"}
-        self.senders[True]({"type": "live", "id": text, "kind": "command", "payload": payload})
+        self.pass_on("command", payload, text)
+
+    def pass_on(self, kind, payload, request_id="id"):
+        self.senders[True]({"type": "live", "id": request_id, "kind": kind, "payload": payload})
+
+    def reply_to(self, kind, payload):
+        self.pass_on(kind, payload)
+        return self.answers.get(timeout=15)["type"]
 
     def has_finished(self):
         saved = json.loads(self.cursor.read_text())
@@ -134,9 +145,10 @@ def test_the_cursor_moves_only_after_the_listener_has_finished(flavour, slack, r
 
 @pytest.mark.parametrize(
     ("style", "fault"),
-    [("plain", "internal_error"), ("lazy", "hang up"), ("before the response", 503)],
+    [("plain", "ratelimited"), ("lazy", "hang up"), ("before the response", 503)],
 )
-def test_a_reply_that_slack_failed_is_made_again(flavour, slack, relay, style, fault):
+def test_a_reply_that_slack_failed_is_made_again(flavour, slack, relay, style, fault, monkeypatch):
+    monkeypatch.setattr(web_api, "DEFAULT_RETRY_AFTER_SEC", 0.01)
     bolt = on_message(flavour, slack, style, lambda bolt, args: args.say("Heard you."))
     slack.fail("chat.postMessage", fault)
     with connected(bolt, relay, slack):
@@ -239,6 +251,128 @@ def test_an_answer_that_is_too_large_is_reported_and_not_sent(slack, relay, capl
         eventually(lambda: "was not sent" in caplog.text)
         relay.command("262000")
         assert relay.answers.get(timeout=15)["id"] == "262000"
+
+
+def test_a_command_past_its_deadline_does_not_run(bolt, slack, relay, caplog):
+    bolt.app.command("/do")(bolt.listener("command", lambda args: args.ack()))
+    relay.left_ms = 0
+    with connected(bolt, relay, slack):
+        relay.command()
+        assert relay.answers.get(timeout=15)["type"] == "decline"
+    assert bolt.heard == []
+    assert "deadline has passed" in caplog.text
+
+
+@pytest.mark.parametrize(("acks_in_middleware", "runs"), [(False, 0), (True, 1)])
+def test_a_command_that_waited_too_long_for_a_thread_runs_only_if_it_was_acked(
+    slack, relay, monkeypatch, acks_in_middleware, runs
+):
+    release, threads, submitted = threading.Event(), ThreadPoolExecutor(1), []
+    bolt = Bolt("sync", slack, listener_executor=threads)
+    bolt.app.command("/do")(bolt.listener("command"))
+    bolt.app.use(lambda ack, next: (ack() if acks_in_middleware else None, next())[1])
+    bolt.app._listeners[0].ack_timeout = 0.3
+    threads.submit(release.wait, 20)
+    submit = threads.submit
+    monkeypatch.setattr(threads, "submit", lambda call: submitted.append(submit(call)))
+    with connected(bolt, relay, slack):
+        relay.command()
+        eventually(lambda: relay.answers.qsize() if acks_in_middleware else submitted)
+        monkeypatch.setattr(live.Deadline, "left", lambda deadline: 0)
+        release.set()
+        threads.shutdown()
+    assert len(bolt.heard) == runs
+
+
+def test_a_command_that_is_running_when_the_app_stops_is_still_answered(bolt, slack, relay):
+    began, release = threading.Event(), threading.Event()
+    waits = bolt.listener("middleware", lambda args: began.set() or bolt.until(release))
+
+    async def waiting_async(args):
+        await waits(args)
+        await args.next()
+
+    bolt.app.use(waiting_async if bolt.is_async else lambda args: waits(args) or args.next())
+    bolt.app.command("/do")(bolt.listener("command", lambda args: args.ack("Done.")))
+    with connected(bolt, relay, slack):
+        relay.command()
+        assert began.wait(15)
+        threading.Timer(0.1, release.set).start()
+    assert relay.answers.get(timeout=15)["body"] == "Done."
+
+
+def live_event(event_type, **more):
+    return envelope_of({"type": event_type, "event_ts": "1767086100.000200", **more})
+
+
+def test_an_event_that_slack_sends_again_runs_once(bolt, slack, relay):
+    bolt.app.event("team_join")(bolt.listener("join"))
+    joined = live_event("team_join", user={"id": "U0NEW"})
+    with connected(bolt, relay, slack):
+        assert [relay.reply_to("event", joined) for _ in range(2)] == ["answer", "answer"]
+        eventually(lambda: bolt.heard)
+    assert len(bolt.heard) == 1
+
+
+def test_an_event_without_a_listener_is_not_left_for_slack_to_send_again(bolt, slack, relay):
+    with connected(bolt, relay, slack):
+        assert relay.reply_to("event", live_event("team_join")) == "answer"
+
+
+HERE, THERE = {"id": TEAM}, {"id": "T0OTHER"}
+GUEST = {"id": "U0GUEST", "team_id": "T0OTHER"}
+ELSEWHERE = {"authorizations": [{"team_id": "T0OTHER", "user_id": "U0ITS", "is_bot": True}]}
+SHORTCUT = {"type": "shortcut", "callback_id": "do"}
+MODAL = {"type": "view_submission", "view": {"type": "modal", "app_installed_team_id": TEAM}}
+
+
+def acking(slack):
+    bolt = Bolt("sync", slack)
+    bolt.app.use(lambda body, ack: bolt.heard.append(body) or ack())
+    return bolt
+
+
+@pytest.mark.parametrize(
+    ("kind", "payload", "runs"),
+    [
+        ("command", {"command": "/do", "team_id": "T0OTHER"}, False),
+        ("interactive", SHORTCUT | {"team": THERE, "user": GUEST}, False),
+        ("interactive", SHORTCUT | {"team": None, "user": GUEST}, False),
+        ("event", live_event("team_join") | ELSEWHERE, False),
+        # In a Slack Connect channel:
+        ("interactive", SHORTCUT | {"team": HERE, "user": GUEST}, True),
+        ("interactive", MODAL | {"team": THERE, "user": GUEST}, True),
+        ("event", live_event("pin_added") | {"team_id": "T0OTHER"}, True),
+    ],
+)
+def test_a_request_for_another_workspace_does_not_run(slack, relay, caplog, kind, payload, runs):
+    with connected(bolt := acking(slack), relay, slack):
+        assert relay.reply_to(kind, payload) == ("answer" if runs else "decline")
+    assert bolt.heard == [payload] * runs
+    assert ("meant for T0OTHER, and this app's token is for T0TEST" in caplog.text) != runs
+
+
+@pytest.mark.parametrize(
+    ("enterprise", "reply"), [(ORGANISATION, "answer"), ("E0OTHER", "decline"), ("", "decline")]
+)
+def test_an_organisations_token_serves_its_own_workspaces(slack, relay, enterprise, reply):
+    slack.teams = {TEAM: ["C0ONE"]}
+    command = {"command": "/do", "team_id": "T0SECOND", "enterprise_id": enterprise}
+    with connected(acking(slack), relay, slack):
+        assert relay.reply_to("command", command) == reply
+
+
+def test_a_bolt_whose_internals_differ_is_refused(bolt, monkeypatch):
+    lazy = bolt.app.listener_runner.lazy_listener_runner
+    monkeypatch.setattr(lazy, "start", lambda listener, request: None)
+    with pytest.raises(Misconfigured, match=r"lazy_listener_runner\.start differs"):
+        AsyncRelayHandler(bolt.app, url="127.0.0.1:1", token="t")
+
+
+def test_a_handler_can_be_made_twice_for_one_app(bolt, slack, relay):
+    for _ in range(2):
+        with connected(bolt, relay, slack):
+            assert True in relay.senders
 
 
 @pytest.mark.parametrize("refusal", [(503, "not_configured"), (403, "forbidden")])

@@ -10,9 +10,10 @@ import pytest
 
 from relay_client import Misconfigured
 from relay_client.slack import catch_up, dispatcher, progress
+from relay_client.slack.apps import AppDown
 from relay_client.slack.events import SlackEvents
 from relay_client.streams.stream import Stream
-from tests.support.slack_api import BOT, MENTION, envelope_of, mention_of
+from tests.support.slack_api import BOT, MENTION, TEAM, envelope_of, mention_of
 from tests.support.slack_scene import Scene
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
@@ -22,7 +23,7 @@ SECRET = "what someone wrote in Slack"
 @pytest.fixture
 def scene(tmp_path, monkeypatch):
     scene = Scene(tmp_path / "slack.cursor")
-    monkeypatch.setattr(Stream, "steps", lambda stream, start: scene.steps(start))
+    monkeypatch.setattr(Stream, "steps", lambda stream, start: scene.steps(start, stream._on_heard))
     yield scene
     scene.loop.close()
 
@@ -53,6 +54,10 @@ def failing(times, kind="message", error=RuntimeError):
 
 def slow(seconds):
     return lambda event: sleep(seconds if event["text"] == "slow" else 0)
+
+
+def kinds(scene):
+    return [event.get("subtype", event["type"]) for event in scene.events]
 
 
 def saved_seq(scene):
@@ -158,6 +163,131 @@ async def test_an_app_gets_only_the_events_that_it_names(scene, slack):
         direct = slack.say("D0DIRECT")
         await sleep(20 * MINUTE)
     assert scene.events == [mention_of(mention), direct]
+
+
+@played
+async def test_a_mention_that_is_edited_in_while_the_app_is_off_comes_once(scene, slack):
+    await scene.run_for(1)
+    said = scene.ring(slack.say("C0ONE"))
+    for text in (MENTION, f"{MENTION}!"):
+        await sleep(10)
+        scene.ring(slack.edit(said, text))
+    await scene.run_for(20 * MINUTE)
+    assert kinds(scene) == ["message", "app_mention", "message_changed", "message_changed"]
+
+
+@played
+async def test_of_edits_made_while_the_app_is_off_only_the_last_is_a_mention(scene, slack):
+    said = slack.say("C0ONE")
+    await sleep(1)
+    await scene.run_for(1)
+    for text in ("hello again", MENTION):
+        await sleep(10)
+        scene.ring(slack.edit(said, text))
+    await scene.run_for(1)
+    assert kinds(scene) == ["message_changed", "message_changed", "app_mention"]
+
+
+@played
+async def test_another_bots_update_is_no_new_mention(scene, slack):
+    async with scene.running():
+        said = scene.ring(slack.say("C0ONE", MENTION, user="U0OTHER", bot_id="B0OTHER"))
+        await sleep(10)
+        scene.ring(slack.update(said, f"{MENTION} 50%"))
+    assert kinds(scene) == ["message", "app_mention", "message_changed"]
+
+
+@played
+async def test_two_mentions_edited_within_a_second_both_come(scene, slack):
+    said = slack.say("C0ONE", MENTION)
+    await sleep(1)
+    async with scene.running(events=["app_mention"]):
+        for text in (f"{MENTION} one", f"{MENTION} two"):
+            edit = slack.edit(said, text)
+            scene.ring(edit | {"event_ts": edit["message"]["edited"]["ts"]})  # as a mention rings
+            await sleep(0.1)
+    assert scene.texts == [f"{MENTION} one", f"{MENTION} two"]
+
+
+# Which events Slack sends this app
+
+
+@played
+async def test_by_default_an_app_gets_only_the_kinds_that_slack_sends_it(scene, slack):
+    scene.heard = ["app_mention", "message.im"]
+    async with scene.running():
+        slack.say("C0ONE", "not for the app")
+        mention = scene.ring(slack.say("C0ONE", MENTION))
+        direct = slack.say("D0DIRECT")
+        await sleep(20 * MINUTE)
+    assert scene.events == [mention_of(mention), direct]
+
+
+@pytest.mark.parametrize("apart_sec", [0, 0.5, MINUTE])
+@pytest.mark.parametrize("order", [1, -1])
+@played
+async def test_the_first_mention_ever_comes_as_both_its_events(scene, slack, order, apart_sec):
+    first, second = ["app_mention", "message.channels"][::order]
+    scene.heard = [first]
+    async with scene.running(slow(5)):
+        said = scene.ring(slack.say("C0ONE", MENTION))
+        await sleep(apart_sec)
+        scene.hear(second, said)
+        await sleep(20 * MINUTE)
+    assert sorted(kinds(scene)) == ["app_mention", "message"]
+
+
+@played
+async def test_a_bell_is_handled_although_its_kind_is_not_known(scene, slack):
+    scene.heard = []
+    async with scene.running():
+        said = scene.ring(slack.say("C0ONE"))
+        await sleep(1)
+        reaction = scene.ring(slack.react(said))
+    assert scene.events == [said, reaction]
+
+
+@played
+async def test_a_mention_that_was_edited_out_does_not_become_a_message(scene, slack):
+    scene.heard = ["app_mention"]
+    await scene.run_for(1)
+    slack.edit(scene.ring(slack.say("C0ONE", MENTION)), "never mind")
+    await scene.run_for(1)
+    assert scene.events == []
+
+
+@played
+async def test_a_channel_whose_type_is_a_guess_loses_no_message(scene, slack):
+    scene.heard = ["app_mention", "message.groups"]
+    slack.missing_scopes.add("groups:read")
+    async with scene.running():
+        scene.ring(slack.say("C0PRIVATE", MENTION))
+    assert kinds(scene) == ["message", "app_mention"]
+
+
+@played
+async def test_a_relay_that_has_forgotten_a_kind_loses_nothing_said_before(scene, slack):
+    scene.heard = ["message.im"]
+    await scene.run_for(1)
+    missed, scene.heard = slack.say("D0DIRECT"), []
+    await sleep(1)
+    async with scene.running():
+        slack.say("D0DIRECT", "no longer subscribed to")
+        await sleep(20 * MINUTE)
+    assert scene.events == [missed]
+
+
+@played
+async def test_a_released_versions_file_opens_and_loses_nothing(scene, slack):
+    failed, missed = slack.say("C0ONE"), slack.say("C0PRIVATE")
+    job = {"bell": {"seq": 1, "channel": "C0ONE", "ts": failed["ts"]}, "handled": []}
+    saved = {"cursor": "0.e", "log": "Slack event", "bot": BOT, "since": failed["ts"]}
+    saved |= {"unfinished": [job | {"failures": 1, "due": 0}], "forgotten": {}}
+    scene.cursor.write_text(json.dumps(saved | {"seen": [f"{failed['ts']} C0ONE"]}))
+    scene.heard = []
+    await sleep(1)
+    await scene.run_for(1)
+    assert scene.events == [failed, missed]
 
 
 # Reading
@@ -363,7 +493,104 @@ async def test_no_text_reaches_the_file_or_the_log(scene, slack, caplog):
     assert SECRET not in caplog.text + scene.cursor.read_text()
 
 
+class Outage:
+    """For `first`: an app that is down until `ends_at`."""
+
+    def __init__(self, scene, seconds):
+        self.scene, self.ends_at = scene, scene.clock() + seconds
+
+    async def __call__(self, event):
+        if self.scene.clock() < self.ends_at:
+            raise AppDown("It is down.", may_have_run=False)
+
+
+def say_in_turns(scene, slack):
+    channels = ("C0TWO", "D0DIRECT", "C0ONE", "C0TWO", "C0ONE")
+    return [scene.ring(slack.say(channel)) for channel in channels]
+
+
+@played
+async def test_while_the_app_is_down_events_wait_in_order_and_none_is_given_up(scene, slack):
+    scene.cursor = None  # It would be written for each of thousands of tries.
+    async with scene.running(Outage(scene, 3 * HOUR), concurrency=1):
+        said = say_in_turns(scene, slack)
+        await sleep(3 * HOUR + MINUTE)
+    assert scene.events == said
+
+
+@played
+async def test_they_keep_their_order_through_a_restart(scene, slack):
+    outage = Outage(scene, 2 * MINUTE)
+    async with scene.running(outage, concurrency=1):
+        said = say_in_turns(scene, slack)
+    await scene.run_for(3 * MINUTE, outage, concurrency=1)
+    assert scene.events == said
+
+
+@played
+async def test_stopping_does_not_wait_for_an_app_that_is_down(scene, slack):
+    async with scene.running(Outage(scene, HOUR)):
+        scene.ring(slack.say("C0ONE"))
+        await sleep(5)
+        began = scene.clock()
+    assert scene.clock() - began < 1
+
+
 # Catching up
+
+
+@played
+async def test_a_gap_is_logged_with_what_may_be_lost(scene, slack, caplog):
+    await scene.run_for(1)
+    scene.ring(slack.say("C0ONE"))
+    scene.expire()
+    await scene.run_for(1)
+    assert "edits, deletions, reactions and replies in old threads may be lost" in caplog.text
+
+
+@played
+async def test_an_organisations_token_catches_up_in_each_workspace(scene, slack):
+    slack.teams = {TEAM: ["C0ONE"], "T0SECOND": ["C0ONE", "C0TWO"], "T0THIRD": ["C0PRIVATE"]}
+    await scene.run_for(1)
+    said = [slack.say(channel) for channel in ("C0ONE", "C0TWO", "C0PRIVATE")]
+    await scene.run_for(1)
+    assert scene.events == said
+    assert [envelope["team_id"] for envelope in scene.envelopes] == list(slack.teams)
+
+
+@pytest.mark.parametrize(
+    ("teams", "method"), [(None, "users.conversations"), ({TEAM: ["C0ONE"]}, "auth.teams.list")]
+)
+@played
+async def test_a_round_that_slack_refused_does_not_move_the_place(scene, slack, teams, method):
+    slack.teams = teams
+    await scene.run_for(1)
+    place, said = json.loads(scene.cursor.read_text())["since"], slack.say("C0ONE")
+    await sleep(HOUR)
+    slack.fail(method, "access_denied")
+    await scene.run_for(1)
+    assert json.loads(scene.cursor.read_text())["since"] == place
+    await scene.run_for(1)
+    assert scene.events == [said]
+
+
+@pytest.mark.parametrize("scope", ["groups:read", "groups:history"])
+@played
+async def test_what_a_missing_scope_hid_is_found_once_it_is_granted(scene, slack, scope):
+    slack.missing_scopes.add(scope)
+    async with scene.running():
+        said = slack.say("C0PRIVATE")
+        await sleep(2 * HOUR)
+        slack.missing_scopes.clear()
+        await sleep(16 * MINUTE)
+    assert scene.events == [said]
+
+
+@played
+async def test_a_missing_scope_does_not_make_each_round_read_more_of_the_rest(scene, slack):
+    slack.missing_scopes.add("mpim:read")
+    await scene.run_for(2 * HOUR)
+    assert scene.clock() - float(json.loads(scene.cursor.read_text())["since"]) < HOUR
 
 
 @played
@@ -445,7 +672,8 @@ async def test_threads_are_followed_for_seven_days(scene, slack, age, found):
 @played
 async def test_catching_up_leaves_out_notices_and_what_was_said_before_joining(scene, slack):
     await scene.run_for(1)
-    slack.say("C0ONE", "before")
+    for _ in range(5):  # more than a page
+        slack.say("C0ONE", "before")
     slack.say("C0ONE", "joined", subtype="channel_join", user=BOT)
     slack.say("C0ONE", "after")
     slack.say("C0ONE", "joined", subtype="channel_join")

@@ -1,10 +1,8 @@
 """Dispatching to a Bolt app, sync or async, what comes from bells and from the live socket."""
 
 import asyncio
-import json
 import traceback
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import suppress
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +12,7 @@ from slack_bolt.middleware import IgnoringSelfEvents
 from relay_client.bolt import listeners
 from relay_client.errors import RelayError
 from relay_client.slack.web_api import is_of_network, is_temporary
-from relay_client.streams.live import LiveReply
+from relay_client.streams.live import Deadline, LiveReply, LiveRequest, TooLate
 from relay_client.types import Json
 
 if TYPE_CHECKING:
@@ -33,13 +31,15 @@ class Adapter:
         self._app = app
         self._live_threads = ThreadPoolExecutor(LIVE_THREADS, "relay-live")
         self._event_threads = ThreadPoolExecutor(concurrency * THREADS_PER_EVENT, "relay-event")
+        # Whether a listener waits for one of the app's own threads before it can begin.
+        self._listeners_queue = isinstance(app, App) and not app.process_before_response
         listeners.instrument(app.listener_runner)
 
     async def aclose(self) -> None:
         for threads in (self._live_threads, self._event_threads):
             threads.shutdown(wait=False, cancel_futures=True)
 
-    async def handle(self, envelope: Json) -> None:
+    async def handle(self, envelope: Json, repeats: int) -> None:
         """Returns when the listeners have finished, and raises if they should run again."""
         with listeners.watching(self._event_threads) as started:
             # A task of its own, since with process_before_response the listener runs in it.
@@ -55,25 +55,35 @@ class Adapter:
         if not started.errors and (response.status >= 500 or unauthorized):
             raise MiddlewareFailed
 
-    async def respond(self, payload: Json) -> LiveReply | None:
-        _, response = await self._dispatch(payload, self._live_threads)
-        if response.status != 200:  # No listener matched, or none called ack().
-            return None
-        if response.first_headers()["content-type"].startswith("application/json"):
-            with suppress(ValueError):  # Bolt takes any text that starts with a brace for JSON.
-                return LiveReply(json.loads(response.body))
-        return LiveReply(response.body or None)
+    async def respond(self, request: LiveRequest, repeats: int) -> LiveReply | None:
+        deadline = request.deadline
+        with listeners.only_before(deadline if self._listeners_queue else None) as gate:
+            _, response = await self._dispatch(request.payload, self._live_threads, deadline)
+        is_acked = response.status == 200
+        if not gate.opens(is_acked=is_acked):
+            raise TooLate
+        if is_acked:
+            return LiveReply.of(response.body, response.first_headers()["content-type"])
+        # No listener matched, or none called ack(). Another try at an event would not mend that.
+        return LiveReply(None) if not deadline and response.status < 500 else None
 
-    async def _dispatch(self, body: Json, threads: Executor) -> tuple[Any, BoltResponse]:
+    async def _dispatch(
+        self, body: Json, threads: Executor, deadline: Deadline | None = None
+    ) -> tuple[Any, BoltResponse]:
         # In this mode Bolt skips the signature, which the relay has checked.
-        if isinstance(self._app, App):
+        if isinstance(app := self._app, App):
             request = BoltRequest(mode="socket_mode", body=body)
-            dispatched = threads.submit(copy_context().run, self._app.dispatch, request)
-            return request, await asyncio.wrap_future(dispatched)
+
+            def dispatch() -> BoltResponse:
+                if deadline and deadline.left() <= 0:  # It has waited for a thread.
+                    raise TooLate
+                return app.dispatch(request)
+
+            return request, await asyncio.wrap_future(threads.submit(copy_context().run, dispatch))
         from slack_bolt.request.async_request import AsyncBoltRequest  # which needs aiohttp
 
         async_request = AsyncBoltRequest(mode="socket_mode", body=body)
-        return async_request, await self._app.async_dispatch(async_request)
+        return async_request, await app.async_dispatch(async_request)
 
 
 def _is_slacks_outage(error: BaseException) -> bool:
@@ -83,6 +93,12 @@ def _is_slacks_outage(error: BaseException) -> bool:
     frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
     in_sdk = any(frame.f_globals.get("__name__", "").startswith("slack_sdk.") for frame in frames)
     return is_temporary(error) or (is_of_network(error) and in_sdk)
+
+
+def serves_one_installation(app: "App | AsyncApp") -> bool:
+    """If not, Bolt finds each request's token itself. It has no public way to say."""
+    authorize = getattr(app, "_authorize", None) or getattr(app, "_async_authorize", None)
+    return bool(app.client.token) and not authorize
 
 
 def ignores_own_events(app: "App | AsyncApp") -> bool:

@@ -14,7 +14,9 @@ from typing import TYPE_CHECKING
 from slack_bolt import App
 
 from relay_client.api import Relay
-from relay_client.bolt.adapter import Adapter, ignores_own_events
+from relay_client.bolt import listeners
+from relay_client.bolt.adapter import Adapter, ignores_own_events, serves_one_installation
+from relay_client.bolt.sigterm import exiting_on_sigterm
 from relay_client.errors import Misconfigured
 from relay_client.slack.events import (
     DEFAULT_CATCH_UP_SEC,
@@ -22,9 +24,8 @@ from relay_client.slack.events import (
     DEFAULT_CURSOR,
     SlackEvents,
 )
-from relay_client.slack.names import BELL_EVENTS, split
-from relay_client.streams.live import LiveSocket
-from relay_client.streams.tasks import side_by_side
+from relay_client.slack.names import split
+from relay_client.slack.serving import serve
 
 if TYPE_CHECKING:
     from slack_bolt.async_app import AsyncApp
@@ -40,18 +41,20 @@ class _Handler:
         url: str | None = None,
         token: str | None = None,
         cursor: str | Path | None = DEFAULT_CURSOR,
-        events: Iterable[str] = BELL_EVENTS,
+        events: Iterable[str] | None = None,
         channels: Iterable[str] = (),
         concurrency: int = DEFAULT_CONCURRENCY,
         catch_up_sec: float | None = DEFAULT_CATCH_UP_SEC,
     ) -> None:
+        listeners.require_known(app, has_threads=isinstance(app, App))
         self.app = app
         self._relay = Relay(_setting("url", url), _setting("token", token))
         if self._relay.session.endpoint.token.startswith(("xapp-", "xoxb-")):
             raise Misconfigured("That is a token of Slack's. Give the relay's own RELAY_TOKEN.")
         self._concurrency = concurrency
         self._events = None
-        if events := split(events):
+        events = None if events is None else split(events)
+        if events != []:
             if not app.client.token:
                 raise Misconfigured(
                     "The app has no bot token to read messages with. Give it `token`, or set "
@@ -90,26 +93,18 @@ class _Handler:
                 self._task.cancel()
             await asyncio.wait([self._task])
 
+    def _cancel_from_any_thread(self) -> bool:
+        """False if nothing is running."""
+        if not (task := self._task) or task.done():
+            return False
+        with suppress(RuntimeError):  # Its loop has closed already.
+            task.get_loop().call_soon_threadsafe(lambda: task.cancelling() or task.cancel())
+        return True
+
     async def _run(self, on_tried: Callable[[], object]) -> None:
-        untried = {"live requests", "bells"} if self._events else {"live requests"}
-
-        def report(stream: str, connected: bool, detail: str) -> None:
-            if connected:
-                log.info("Connected to %s for %s.", self._relay.url, stream)
-            else:
-                log.warning("Not connected for %s. %s", stream, detail)
-            if untried == {stream}:
-                on_tried()
-            untried.discard(stream)
-
+        client = self.app.client if serves_one_installation(self.app) else None
         async with aclosing(Adapter(self.app, self._concurrency)) as adapter:
-            live = LiveSocket(
-                self._relay.session, adapter.respond, partial(report, "live requests")
-            )
-            loops = (
-                [self._events.run(adapter.handle, partial(report, "bells"))] if self._events else []
-            )
-            await side_by_side(live.run(), *loops)
+            await serve(self._relay, adapter, self._events, client, on_tried)
 
 
 class AsyncRelayHandler(_Handler):
@@ -118,12 +113,16 @@ class AsyncRelayHandler(_Handler):
     """
 
     async def start_async(self) -> None:
-        """Run until cancelled or closed. Raises what no retry can mend, such as a bad token."""
-        task = await self._connect()
-        try:
-            await asyncio.wait([task])
-        finally:
-            await self._close()
+        """Run until cancelled or closed. Raises what no retry can mend, such as a bad token.
+
+        Unless the app handles SIGTERM itself, that closes this and then raises SystemExit.
+        """
+        with exiting_on_sigterm(self._cancel_from_any_thread):
+            task = await self._connect()
+            try:
+                await asyncio.wait([task])
+            finally:
+                await self._close()
         if not task.cancelled():
             task.result()
 
@@ -142,13 +141,17 @@ class RelayHandler(_Handler):
     _ended: Future[None] | None = None
 
     def start(self) -> None:
-        """Run until interrupted or closed. Raises what no retry can mend, such as a bad token."""
-        try:
-            self.connect()
-            while self._ended and not wait([self._ended], timeout=1).done:
-                pass  # On Windows, Ctrl-C cannot interrupt a wait without a timeout.
-        finally:
-            self.close()
+        """Run until interrupted or closed. Raises what no retry can mend, such as a bad token.
+
+        Unless the app handles SIGTERM itself, that closes this and then raises SystemExit.
+        """
+        with exiting_on_sigterm(self._cancel_from_any_thread):
+            try:
+                self.connect()
+                while self._ended and not wait([self._ended], timeout=1).done:
+                    pass  # On Windows, Ctrl-C cannot interrupt a wait without a timeout.
+            finally:
+                self.close()
         if self._ended:
             self._ended.result()
 
@@ -159,7 +162,7 @@ class RelayHandler(_Handler):
         connected: Future[None] = Future()
         self._ended = ended = Future[None]()
 
-        async def serve() -> None:
+        async def connect_and_wait() -> None:
             task = await self._connect()
             connected.set_result(None)
             with suppress(asyncio.CancelledError):
@@ -167,7 +170,7 @@ class RelayHandler(_Handler):
 
         def run() -> None:
             try:
-                ended.set_result(asyncio.run(serve()))
+                ended.set_result(asyncio.run(connect_and_wait()))
             except BaseException as error:
                 ended.set_exception(error)
 
@@ -177,9 +180,7 @@ class RelayHandler(_Handler):
     def close(self) -> None:
         """Stop, giving running listeners a little time to finish."""
         if self._task and self._ended:
-            task = self._task
-            with suppress(RuntimeError):  # Its loop has closed already.
-                task.get_loop().call_soon_threadsafe(lambda: task.cancelling() or task.cancel())
+            self._cancel_from_any_thread()
             wait([self._ended])
 
 

@@ -1,18 +1,33 @@
 """Learning when a request's listeners have finished, and how.
 
 Bolt answers an event at once, runs its listeners on an executor or as tasks, and keeps their
-exceptions to itself. So parts of the app's listener runner are wrapped. Outside `watching`, the
-wrappers pass everything through.
+exceptions to itself. So parts of the app's listener runner are wrapped. Outside `watching` and
+`only_before`, the wrappers pass everything through.
 """
 
 import asyncio
 import functools
+import inspect
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from typing import Any
+
+from slack_bolt.version import __version__ as bolt_version
+
+from relay_client.errors import Misconfigured
+from relay_client.streams.live import Deadline
+
+# What is wrapped, and the parameters of the one method of each that Bolt calls.
+_OF_BOTH = {
+    "listener_error_handler.handle": ("error", "request", "response"),
+    "lazy_listener_runner.start": ("function", "request"),
+}
+_OF_THREADS = {"listener_executor.submit": (), "lazy_listener_runner.executor.submit": ()}
+_OF_TASKS = {"listener_start_handler.handle": ("request", "response")}
 
 
 @dataclass
@@ -31,7 +46,24 @@ class Listeners:
             await asyncio.gather(asyncio.wrap_future(self.running.pop()), return_exceptions=True)
 
 
+class Gate:
+    """Lets all of a live request's listeners run, or none if the first would begin too late."""
+
+    def __init__(self, deadline: Deadline | None) -> None:
+        self._deadline = deadline
+        self._lock = threading.Lock()
+        self._is_open: bool | None = None  # until it is first asked
+
+    def opens(self, *, is_acked: bool = False) -> bool:
+        """Once Slack has an ack, as it can from middleware, the listeners must run however late."""
+        with self._lock:
+            if self._is_open is None:
+                self._is_open = is_acked or not self._deadline or self._deadline.left() > 0
+            return self._is_open
+
+
 _current: ContextVar[Listeners | None] = ContextVar("listeners", default=None)
+_gate: ContextVar[Gate | None] = ContextVar("gate", default=None)
 
 
 @contextmanager
@@ -42,6 +74,40 @@ def watching(executor: Executor) -> Iterator[Listeners]:
         yield listeners
     finally:
         _current.reset(token)
+
+
+@contextmanager
+def only_before(deadline: Deadline | None) -> Iterator[Gate]:
+    """What is dispatched inside does not run if it waits past `deadline` for the app's threads."""
+    token = _gate.set(gate := Gate(deadline))
+    try:
+        yield gate
+    finally:
+        _gate.reset(token)
+
+
+def require_known(app: object, *, has_threads: bool) -> None:
+    """With any other Bolt, a listener that failed or had not finished would count as done."""
+    for path, parameters in (_OF_BOTH | (_OF_THREADS if has_threads else _OF_TASKS)).items():
+        if not _takes(app, f"listener_runner.{path}", parameters):
+            raise Misconfigured(
+                f"slack_bolt {bolt_version} does not run listeners as this relay expects "
+                f"(listener_runner.{path} differs), so events could be lost. Install slack_bolt "
+                "1.31, or upgrade relay, or run the app behind `relay forward --slack`."
+            )
+
+
+def _takes(owner: Any, path: str, parameters: tuple[str, ...]) -> bool:
+    *names, method = path.split(".")
+    try:
+        for name in names:
+            owner = getattr(owner, name)
+        function = getattr(owner._inner if isinstance(owner, _Wrapper) else owner, method)
+        if parameters:
+            inspect.signature(function).bind(**dict.fromkeys(parameters))
+    except (AttributeError, TypeError):
+        return False
+    return True
 
 
 def instrument(runner: Any) -> None:
@@ -71,11 +137,15 @@ def _wrap(owner: object, name: str, wrapper: type[_Wrapper]) -> None:
 
 
 class _Executor(_Wrapper):
-    def submit(self, *call: Any, **keywords: Any) -> Any:
+    def submit(self, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        call = functools.partial(function, *arguments, **keywords)
+        if gate := _gate.get():
+            return self._inner.submit(lambda: call() if gate.opens() else None)
         if (listeners := _current.get()) is None:
-            return self._inner.submit(*call, **keywords)
+            return self._inner.submit(call)
         # The app's own threads are left to commands, which then never wait behind a backlog.
-        listeners.running.append(future := listeners.executor.submit(*call, **keywords))
+        # Before 1.31.2, Bolt does not carry the context into the listener's thread itself.
+        listeners.running.append(future := listeners.executor.submit(copy_context().run, call))
         return future
 
 

@@ -2,17 +2,19 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Callable
 from decimal import Decimal
+from itertools import product
 from typing import NoReturn
 
 from relay.sources.slack import bell_in
 from relay_client.slack.dispatcher import Dispatcher
 from relay_client.slack.history import Conversation
+from relay_client.slack.names import types_heard
 from relay_client.slack.progress import Progress
 from relay_client.slack.reader import Reader
-from relay_client.slack.web_api import Unavailable
+from relay_client.slack.web_api import Denied, Unavailable
+from relay_client.streams.tasks import wait_until_set
 from relay_client.types import Bell, Json
 
 # Each round starts this long before the last began: history lags, and this clock may be wrong.
@@ -36,49 +38,84 @@ class CatchUp:
         self._progress = progress
         self._clock = clock
         self._asked, self._done = asyncio.Event(), asyncio.Event()
+        self.may_begin = asyncio.Event()  # set once it is known which events the app gets
+        self.no_bell_waits = asyncio.Event()
+        self.no_bell_waits.set()
 
-    async def soon(self, wait_sec: float) -> None:
-        """Ask for a round, and wait at most this long for it to end."""
+    def soon(self) -> asyncio.Event:
+        """Ask for a round. What this returns is set when that has ended."""
         self._done.clear()
         self._asked.set()
-        await _within(wait_sec, self._done.wait)
+        return self._done
 
     async def keep_up(self, every_sec: float | None) -> NoReturn:
         wait: float | None = FIRST_WAIT_SEC
+        await self.may_begin.wait()
         while True:
-            await _within(wait, self._asked.wait)
+            await wait_until_set(self._asked, wait)
+            await self._dispatcher.wait_for_turn(self.no_bell_waits)
             self._asked.clear()
-            began = self._clock()
-            if complete := await self._round():
-                since = Decimal(f"{began - OVERLAP_SEC:.6f}")
-                self._progress.since = max(self._progress.since, since)
-                self._progress.save()
+            complete = await self._round()
             if not self._asked.is_set():
                 self._done.set()
             wait = every_sec if complete else every_sec or AFTER_OUTAGE_SEC
 
     async def _round(self) -> bool:
-        """Whether Slack answered for every conversation."""
-        outage = None
+        """Whether Slack answered for every conversation. Only then does the place move.
+
+        What Slack refused to show keeps its own place, since it may go on refusing for good.
+        """
+        began, progress = self._clock(), self._progress
+        behind: dict[str, Decimal] = {}
+        outage: Exception | None = None
         try:
-            for count, where in enumerate(await self._reader.conversations()):
+            for count, (where, since) in enumerate((await self._places(behind)).items()):
                 await asyncio.sleep(0 if count < BURST else PACE_SEC)
                 try:
-                    await self._conversation(where)
+                    await self._conversation(where, since)
+                except Denied:
+                    behind[where.id] = since
                 except Unavailable as error:
                     outage = error
         except Unavailable as error:
             outage = error
+        except Denied as denial:
+            outage = Unavailable(f"Slack refuses to list the app's conversations ({denial}).")
         if outage:
             log.warning("%s Catching up will start from the same time again.", outage)
-        return outage is None
+            return False
+        progress.since = max(progress.since, Decimal(f"{began - OVERLAP_SEC:.6f}"))
+        progress.behind = behind
+        progress.save()
+        return True
 
-    async def _conversation(self, where: Conversation) -> None:
-        since = self._progress.since
+    async def _places(self, behind: dict[str, Decimal]) -> dict[Conversation, Decimal]:
+        """Each conversation, and when to read it from. A refused list is added to `behind`."""
+        progress, places = self._progress, dict[str, tuple[Conversation, Decimal]]()
+        earliest = min([progress.since, *progress.behind.values()])
+        types = types_heard(self._reader.selection.events_at(float(earliest)))
+        for workspace, of_type in product(await self._reader.workspaces(), types):
+            name = " ".join(filter(None, (workspace, of_type.listed_as)))
+            since = progress.behind.get(name, progress.since)
+            try:
+                listed = await self._reader.conversations(of_type, workspace)
+            except Denied as denial:
+                if not (denial.needed or workspace):
+                    raise
+                behind[name] = since
+                continue
+            for where in listed:  # Two of an organisation's workspaces can share one.
+                places.setdefault(
+                    where.id, (where, min(since, progress.behind.get(where.id, since)))
+                )
+        return dict(places.values())
+
+    async def _conversation(self, where: Conversation, since: Decimal) -> None:
         while True:
             missed = await self._oldest_missed(where, since)
             for bell, message in missed:
-                await self._dispatcher.submit(bell, self._reader.envelopes(bell, message, where))
+                envelopes = self._reader.selection.envelopes(bell, message, where)
+                await self._dispatcher.submit(bell, envelopes)
             if len(missed) < MOST_HELD:
                 return
             since = Decimal(missed[-1][0].ts)
@@ -90,7 +127,7 @@ class CatchUp:
             if (
                 bell
                 and not self._progress.has_seen(bell)
-                and self._reader.envelopes(bell, message, where)
+                and self._reader.selection.envelopes(bell, message, where)
             ):
                 held[Decimal(bell.ts)] = bell, message
                 if len(held) > MOST_HELD:
@@ -105,9 +142,3 @@ def _bell_for(message: Json, channel: str) -> Bell | None:
         return None
     is_reply = message.get("thread_ts", message["ts"]) != message["ts"]
     return Bell(0, channel, message["ts"], message["thread_ts"] if is_reply else None)
-
-
-async def _within(seconds: float | None, wait: Callable[[], Awaitable[object]]) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await wait()

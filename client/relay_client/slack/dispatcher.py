@@ -3,22 +3,26 @@
 - A bell is in the cursor's file before its handler starts, and stays until that has returned.
 - The cursor does not pass a bell whose handler is running.
 - No bell is begun twice, whether it came from the stream or from catching up.
+- While the app is down, a bell keeps its place, and uses up none of its tries.
 """
 
 import asyncio
 import copy
 import logging
 import traceback
+from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
+from relay_client.retrying import Backoff
+from relay_client.slack.apps import LONGEST_DOWN_WAIT_SEC, AppDown, AppFailed, Handle
 from relay_client.slack.envelopes import key_of
 from relay_client.slack.progress import Job, Progress
-from relay_client.slack.web_api import Unavailable, call_either, cause, retry_after
+from relay_client.slack.web_api import Unavailable, cause, retry_after
 from relay_client.streams.cursor import Position
+from relay_client.streams.tasks import wait_until_set
 from relay_client.types import Bell, Json
 
-Handler = Callable[[Json], object]
 Envelopes = dict[str, Json]
 
 # The next bell waits this long for the last one: quick handlers run in order, and a slow one
@@ -29,6 +33,9 @@ UNAVAILABLE_WAIT_SEC = 60
 MOST_UNFINISHED = 1000  # At this many, new bells wait.
 POLL_SEC = 0.5  # Retries are due by the wall clock, which runs on while a laptop sleeps.
 STOP_SEC = 10  # for running handlers to finish
+# Older events go first, whether they are retries, bells or found in history, for up to this long.
+TURN_SEC = 30
+MOST_RECENT = 100  # jobs that can be reopened. The two events of a mention come moments apart.
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +43,7 @@ log = logging.getLogger(__name__)
 class Dispatcher:
     def __init__(
         self,
-        handle: Handler,
+        handle: Handle,
         read: Callable[[Bell], Awaitable[Envelopes]],
         progress: Progress,
         concurrency: int,
@@ -51,7 +58,12 @@ class Dispatcher:
         # Oldest first, each with the position from before it began.
         self._running: dict[str, tuple[asyncio.Task[None], Position]] = {}
         self._fault: Exception | None = None
+        self._recent: deque[Job] = deque(maxlen=MOST_RECENT)
+        self._to_reopen: set[str] = set()
+        self._waits_for_app = 0
+        self._stopping = asyncio.Event()
         self._is_closed = False
+        self.resumed = asyncio.Event()  # set once what the last run left has been begun again
 
     async def submit(self, bell: Bell, envelopes: Envelopes | None = None) -> None:
         """The envelopes are read from Slack unless they are given."""
@@ -63,12 +75,23 @@ class Dispatcher:
             envelopes = await self._read(bell) if envelopes is None else envelopes
         except Unavailable as outage:
             if not self._progress.has_seen(bell):
-                self._postpone(self._progress.begin(bell), outage)
+                self._postpone(self._begin(bell), outage)
             return
         if envelopes:
             await self._free_slot()
             if not self._progress.has_seen(bell):  # Catching up may have found it meanwhile.
-                await self._start(self._progress.begin(bell), envelopes)
+                await self._start(self._begin(bell), envelopes)
+
+    def reopen(self, bell: Bell) -> None:
+        """It has one more event than was thought. Those that were handled are not repeated."""
+        self._to_reopen.add(key_of(bell))
+
+    async def wait_for_turn(self, turn: asyncio.Event) -> None:
+        """For up to TURN_SEC, or for as long as the app is down."""
+        while True:
+            waits_before = self._waits_for_app
+            if await wait_until_set(turn, TURN_SEC) or self._waits_for_app == waits_before:
+                return
 
     def reach(self, position: Position) -> None:
         self._reached = position
@@ -77,14 +100,17 @@ class Dispatcher:
 
     async def keep_retrying(self) -> NoReturn:
         while not self._fault:
+            self._reopen_finished()
             for key, job in list(self._progress.unfinished.items()):
                 is_waiting = key in self._progress.unfinished and key not in self._running
                 if is_waiting and job.due <= self._clock():
                     await self._retry(job)
+            self.resumed.set()
             await asyncio.sleep(POLL_SEC)
         raise self._fault
 
     async def aclose(self) -> None:
+        self._stopping.set()
         if tasks := [task for task, _ in self._running.values()]:
             try:
                 await asyncio.wait(tasks, timeout=STOP_SEC)
@@ -92,6 +118,16 @@ class Dispatcher:
                 self._is_closed = True
                 for task in tasks:
                     task.cancel()
+
+    def _begin(self, bell: Bell) -> Job:
+        self._recent.append(job := Job(bell))
+        return self._progress.begin(job)
+
+    def _reopen_finished(self) -> None:
+        for key in self._to_reopen - self._progress.unfinished.keys():
+            if job := next((each for each in self._recent if key_of(each.bell) == key), None):
+                self._to_reopen.remove(key)
+                self._progress.begin(job)
 
     async def _retry(self, job: Job) -> None:
         try:
@@ -119,6 +155,8 @@ class Dispatcher:
                 del self._running[key_of(job.bell)]
             self._fail(job, failure) if failure else self._progress.finish(job)
             self.reach(self._reached)
+        except AppDown:  # This is stopping, and the job stays in the file.
+            pass
         except Exception as error:  # The file cannot be written, and carrying on would repeat.
             self._fault = error
 
@@ -127,7 +165,9 @@ class Dispatcher:
         for name, envelope in envelopes.items():
             if name not in job.handled:
                 try:
-                    await call_either(self._handle, copy.deepcopy(envelope))
+                    await self._handle_once_up(job, name, envelope)
+                except AppDown:
+                    raise
                 except (Exception, asyncio.CancelledError) as error:
                     if self._is_closed:  # Else what was cancelled is something that it awaited.
                         raise asyncio.CancelledError from None
@@ -137,15 +177,35 @@ class Dispatcher:
                     self._progress.save()
         return failure
 
+    async def _handle_once_up(self, job: Job, name: str, envelope: Json) -> None:
+        backoff = Backoff(longest_sec=LONGEST_DOWN_WAIT_SEC)
+        while True:
+            # Counted beforehand, so that a try that a crash cut short counts.
+            repeats = job.tries.get(name, 0)
+            job.tries[name] = repeats + 1
+            self._progress.save()
+            try:
+                await self._handle(copy.deepcopy(envelope), repeats)
+                return
+            except AppDown as down:
+                job.tries[name] = repeats + down.may_have_run
+                self._progress.save()
+                self._waits_for_app += 1
+                if await wait_until_set(self._stopping, backoff.next_wait()):
+                    raise
+
     def _fail(self, job: Job, error: BaseException) -> None:
-        stack = "".join(traceback.format_tb(error.__traceback__)).rstrip()
-        what = f"Handling {_describe(job.bell)} failed with {cause(error)}."
+        if isinstance(error, AppFailed):
+            what, stack = f"Handling {_describe(job.bell)} failed. {error}", ""
+        else:
+            what = f"Handling {_describe(job.bell)} failed with {cause(error)}."
+            stack = "\n" + "".join(traceback.format_tb(error.__traceback__)).rstrip()
         if job.failures >= len(RETRY_WAITS_SEC):
-            log.error("%s Giving up after %d tries.\n%s", what, job.failures + 1, stack)
+            log.error("%s Giving up after %d tries.%s", what, job.failures + 1, stack)
             return self._progress.finish(job)
         wait = max(RETRY_WAITS_SEC[job.failures], retry_after(error))
         job.failures, job.due = job.failures + 1, self._clock() + wait
-        return log.warning("%s Trying again in %d s.\n%s", what, wait, stack)
+        return log.warning("%s Trying again in %d s.%s", what, wait, stack)
 
     def _postpone(self, job: Job, outage: Unavailable) -> None:
         """Slack's outage is not the handler's failure, so it uses up no try."""

@@ -39,6 +39,8 @@ class Installation:
 def key_of(bell: Bell) -> str:
     """The same for a bell and for its message found in history. Keys sort by time."""
     change = [bell.kind, bell.ts, bell.user, bell.reaction, "removed" if bell.removed else None]
+    if bell.kind == "edit" and (bell.event_ts or "").endswith(".000000"):
+        change.append(str(bell.seq))  # A mention gives only the second, which two edits can share.
     parts = [bell.event_ts or bell.ts, bell.channel, *(change if bell.kind != "message" else ())]
     return " ".join(filter(None, parts))
 
@@ -74,9 +76,25 @@ def _events(
         | place
         | {"type": "message", "channel_type": where.type.channel_type}
     }
-    if message and where.type != IM and app.is_mentioned_in(message):
+    if (
+        message
+        and where.type != IM
+        and app.is_mentioned_in(message)
+        and _may_mention(bell, message)
+    ):
         events[MENTION] = message | place | {"type": MENTION}
     return events
+
+
+def _may_mention(bell: Bell, message: Json) -> bool:
+    """Of changes, only a person's edit does. The text is that of the last, so that one stands for
+    any before it.
+    """
+    if bell.kind != "edit":
+        return True
+    if "bot_id" in message or "edited" not in message:
+        return False
+    return float(message["edited"].get("ts", 0)) <= float(bell.event_ts or 0) + 1
 
 
 def _as_posted(message: Json) -> Json:
@@ -110,7 +128,8 @@ def _envelope(event: Json, bell: Bell, where: Conversation, app: Installation) -
         "is_bot": app.bot_id is not None,
         "is_enterprise_install": app.is_enterprise_install,
     }
-    ids = {"team_id": app.team_id, "enterprise_id": app.enterprise_id, "api_app_id": app.app_id}
+    team_id = (where.team_id if app.is_enterprise_install else None) or app.team_id
+    ids = {"team_id": team_id, "enterprise_id": app.enterprise_id, "api_app_id": app.app_id}
     return {name: value for name, value in ids.items() if value} | {
         "type": "event_callback",
         "event": event,

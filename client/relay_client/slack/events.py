@@ -4,6 +4,7 @@ async with Relay(url, token) as relay:
     await SlackEvents(relay, WebClient(bot_token)).run(handle)
 """
 
+import logging
 import time
 from collections.abc import Callable, Iterable
 from contextlib import aclosing
@@ -14,15 +15,18 @@ from relay.sources.slack import CHANNEL
 from relay_client.api import Relay
 from relay_client.errors import Misconfigured
 from relay_client.slack import names
+from relay_client.slack.apps import Handle
 from relay_client.slack.catch_up import CatchUp
-from relay_client.slack.dispatcher import Dispatcher, Handler
+from relay_client.slack.dispatcher import Dispatcher
+from relay_client.slack.history import History
 from relay_client.slack.progress import Progress
-from relay_client.slack.reader import Reader, Wanted
-from relay_client.slack.web_api import Client
+from relay_client.slack.reader import Reader, identify
+from relay_client.slack.selection import Selection, Wanted
+from relay_client.slack.web_api import Client, WebApi, call_either
 from relay_client.streams.cursor import Position
 from relay_client.streams.stream import OnConnection, Stream
 from relay_client.streams.tasks import side_by_side
-from relay_client.types import Bell
+from relay_client.types import Bell, Json
 
 __all__ = ["SlackEvents"]
 
@@ -30,16 +34,23 @@ DEFAULT_CURSOR = "slack.cursor"
 # Slack gives up on a relay that is down for 5 minutes, and no gap shows that.
 DEFAULT_CATCH_UP_SEC = 900
 DEFAULT_CONCURRENCY = 5  # as many listeners as Bolt runs at once
-# After a gap, bells wait this long for the older messages that catching up finds.
-GAP_WAIT_SEC = 30
+
+GAP = (
+    "The relay no longer has some bells that this app had not received. Catching up will find "
+    "their messages, but edits, deletions, reactions and replies in old threads may be lost. "
+    "RELAY_RETENTION_SEC says how long bells are kept."
+)
+
+log = logging.getLogger(__name__)
 
 
 class SlackEvents:
     """Slack's envelopes for one app: `client` is its WebClient or AsyncWebClient.
 
-    `events` names the app's event subscriptions, `channels` limits them, and `own` lets the app's
-    own posts through. `concurrency` handlers run at once. Slack's history is read for what was
-    missed every `catch_up_sec`. Raises Misconfigured for a value that it cannot use.
+    `events` names the app's event subscriptions, which by default are those that the relay has seen
+    Slack send. `channels` limits them, and `own` lets the app's own posts through. `concurrency`
+    handlers run at once. Slack's history is read for what was missed every `catch_up_sec`. Raises
+    Misconfigured for a value that it cannot use.
     """
 
     def __init__(
@@ -48,7 +59,7 @@ class SlackEvents:
         client: Client,
         *,
         cursor: str | Path | None = DEFAULT_CURSOR,
-        events: Iterable[str] = names.BELL_EVENTS,
+        events: Iterable[str] | None = None,
         channels: Iterable[str] = (),
         own: bool = False,
         concurrency: int = DEFAULT_CONCURRENCY,
@@ -63,7 +74,7 @@ class SlackEvents:
         self._client = client
         self._cursor = Path(cursor).expanduser().absolute() if cursor else None
         self._wanted = Wanted(
-            names.chosen("events", events, names.BELL_EVENTS),
+            None if events is None else names.chosen("events", events, names.BELL_EVENTS),
             tuple(map(_channel_id, names.split(channels))),
             own,
         )
@@ -73,34 +84,49 @@ class SlackEvents:
 
     async def run(
         self,
-        handle: Handler,
+        handle: Callable[[Json], object],
         on_connection: OnConnection | None = None,
     ) -> None:
         """Call `handle(envelope)` for each event, until cancelled. If it raises, it is retried.
 
         Raises a RelayError if Slack or the relay refuses its token, or the cursor is unusable.
         """
-        began = self._clock()
-        reader = await Reader.open(self._client, self._wanted, self._clock)
-        stream = Stream(
-            self._session,
-            "bell",
-            kind=BELL_KINDS,
-            channel=self._wanted.channels or None,
-            on_connection=on_connection,
-        )
-        async with (
-            Progress.kept_in(self._cursor, reader.app.user_id, began) as progress,
-            aclosing(
-                Dispatcher(handle, reader.read, progress, self._concurrency, self._clock)
-            ) as dispatcher,
-        ):
+        await self.feed(lambda envelope, repeats: call_either(handle, envelope), on_connection)
+
+    async def feed(self, handle: Handle, on_connection: OnConnection | None = None) -> None:
+        """As `run`, for an async `handle(envelope, repeats)`, which is told of earlier tries."""
+        began, wanted = self._clock(), self._wanted
+        app = await identify(self._client)
+        async with Progress.kept_in(self._cursor, app.user_id, began) as progress:
+            history = History(WebApi(self._client), self._clock)
+            reader = Reader(history, Selection(app, wanted, progress))
+            dispatcher = Dispatcher(handle, reader.read, progress, self._concurrency, self._clock)
             catch_up = CatchUp(reader, dispatcher, progress, self._clock)
-            await side_by_side(
-                _follow(stream, progress.position, dispatcher, catch_up),
-                catch_up.keep_up(self._catch_up_sec),
-                dispatcher.keep_retrying(),
+
+            def hear(events: Iterable[str] | None, bell: Bell | None = None) -> None:
+                progress.hear(names.BELL_EVENTS if events is None else events, self._clock())
+                catch_up.may_begin.set()
+                if bell:  # The other half of a mention may have been handled already.
+                    dispatcher.reopen(bell)
+
+            if wanted.events is not None:
+                hear(wanted.events)
+            elif progress.heard_until is not None:
+                catch_up.may_begin.set()
+            stream = Stream(
+                self._session,
+                "bell",
+                kind=BELL_KINDS,
+                channel=wanted.channels or None,
+                on_connection=on_connection,
+                on_heard=hear if wanted.events is None else None,
             )
+            async with aclosing(dispatcher):
+                await side_by_side(
+                    _follow(stream, progress.position, dispatcher, catch_up),
+                    catch_up.keep_up(self._catch_up_sec),
+                    dispatcher.keep_retrying(),
+                )
 
 
 async def _follow(
@@ -109,13 +135,17 @@ async def _follow(
     is_first = True
     async with aclosing(stream.steps(start)) as steps:
         async for frame, position in steps:
-            if frame and frame["type"] == "gap":
-                await catch_up.soon(GAP_WAIT_SEC)
-            elif frame:
+            catch_up.no_bell_waits.clear()
+            if is_first:
+                await dispatcher.wait_for_turn(dispatcher.resumed)
+                catch_up.soon()  # The relay may have been down while this was not running.
+                is_first = False
+            if frame and frame["type"] == "bell":
                 await dispatcher.submit(Bell.from_frame(frame))
-            elif is_first:  # The relay may have been down while this was not running.
-                await catch_up.soon(0)
-            is_first = False
+            catch_up.no_bell_waits.set()
+            if frame and frame["type"] == "gap":
+                log.warning(GAP)
+                await dispatcher.wait_for_turn(catch_up.soon())
             dispatcher.reach(position)
 
 

@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager, suppress
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ NOT_YET_WAITS_SEC = (0.5, 1, 2, 4)
 NOT_YET_AGE_SEC = 60  # Anything older shows at once or never, so a backlog does not wait.
 # History lists a thread where it began, so replies are found only in threads this recent.
 THREADS_SEC = 7 * 86_400
+CLOCK_ERROR_SEC = 86_400  # how slow this machine's clock may be
 # Conversations are looked up again, and a problem is reported again, after this long.
 FORGET_SEC = 3600
 MOST_REMEMBERED = 2000  # conversations, and problems
@@ -27,6 +28,8 @@ class Conversation(NamedTuple):
     id: str
     type: ConversationType
     is_ext_shared: bool = False
+    team_id: str | None = None
+    is_guess: bool = False  # whether its type is
 
     @classmethod
     def of(cls, channel: Json) -> "Conversation":
@@ -38,11 +41,15 @@ class Conversation(NamedTuple):
             found = IM
         else:
             found = PRIVATE if channel.get("is_private", initial == "G") else PUBLIC
-        return cls(channel["id"], found, bool(channel.get("is_ext_shared")))
+        is_ext_shared, team_id = bool(channel.get("is_ext_shared")), channel.get("context_team_id")
+        is_guess = found in (PUBLIC, PRIVATE) and "is_private" not in channel
+        return cls(channel["id"], found, is_ext_shared, team_id, is_guess)
 
 
 class History:
-    """Whatever Slack refuses to show is reported and passed over."""
+    """Whatever Slack refuses to show is reported. A bell is then passed over, and what catching up
+    asked for raises Denied.
+    """
 
     def __init__(self, api: WebApi, clock: Callable[[], float]) -> None:
         self._api = api
@@ -55,7 +62,7 @@ class History:
         """The message as it is now."""
         age = self._clock() - float(bell.event_ts or bell.ts)
         is_new = age < NOT_YET_AGE_SEC and bell.kind != "reaction"
-        with self._reporting(f"read {bell.channel}"):
+        with suppress(Denied), self._reporting(f"read {bell.channel}"):
             found = await self._read(bell)
             for wait in NOT_YET_WAITS_SEC if is_new else ():
                 if found and not _predates_edit(found, bell):
@@ -72,26 +79,34 @@ class History:
         if channel not in self._conversations:
             found = {"id": channel}
             if not channel.startswith("D"):
-                with self._reporting(f"look up {channel}"):
+                with suppress(Denied), self._reporting(f"look up {channel}"):
                     found = (await self._api.call("conversations.info", channel=channel))["channel"]
             self._conversations[channel] = Conversation.of(found)
         return self._conversations[channel]
 
-    async def conversations(self, types: Iterable[ConversationType]) -> list[Conversation]:
+    async def workspaces(self) -> list[str]:
+        """Those that an organisation's token covers."""
+        with self._reporting("list its workspaces, to catch up"):
+            return [team["id"] async for team in self._api.items("auth.teams.list", "teams")]
+
+    async def conversations(
+        self, of_type: ConversationType, workspace: str | None
+    ) -> list[Conversation]:
         """Those that the bot is in. Each type needs its own scope, so has its own call."""
-        found = []
-        for each in types:
-            with self._reporting(f"list its conversations of type {each.listed_as}, to catch up"):
-                only = {"types": each.listed_as, "exclude_archived": "true"}
-                async for channel in self._api.items("users.conversations", "channels", **only):
-                    found.append(Conversation.of(channel))
-        return found
+        only = {"types": of_type.listed_as, "exclude_archived": "true"}
+        only |= {"team_id": workspace} if workspace else {}
+        with self._reporting(f"list its conversations of type {of_type.listed_as}, to catch up"):
+            channels = self._api.items("users.conversations", "channels", **only)
+            return [Conversation.of(channel) async for channel in channels]
 
     async def said_after(self, channel: str, since: Decimal, bot: str) -> AsyncIterator[Json]:
         """Messages and replies, in no order, and none from before the user `bot` joined."""
         with self._reporting(f"read {channel}"):
             oldest = str(max(since - THREADS_SEC, Decimal(0)))
-            async for top in self._messages("history", channel=channel, oldest=oldest):
+            # Given `oldest` alone, Slack would page from the old end, and not from the new.
+            latest = f"{self._clock() + CLOCK_ERROR_SEC:.6f}"
+            period = {"channel": channel, "oldest": oldest, "latest": latest}
+            async for top in self._messages("history", **period):
                 if top.get("subtype") in ("channel_join", "group_join") and top.get("user") == bot:
                     since = max(since, Decimal(top["ts"]))  # Older messages come after this one.
                 if Decimal(top["ts"]) > since:
@@ -125,15 +140,19 @@ class History:
         try:
             yield
         except Denied as denial:
-            self._forget_when_due()
-            if (problem := denial.needed or f"{action} {denial}") in self._reported:
-                return
-            self._reported.add(problem)
-            if denial.needed:
-                advice = "Add it to the app's bot scopes, and reinstall the app."
-                log.warning("The app needs the scope %s to %s. %s", denial.needed, action, advice)
-            else:
-                log.warning("The app cannot %s (%s), and carries on without.", action, denial)
+            self._report(action, denial)
+            raise
+
+    def _report(self, action: str, denial: Denied) -> None:
+        self._forget_when_due()
+        if (problem := denial.needed or f"{action} {denial}") in self._reported:
+            return
+        self._reported.add(problem)
+        if denial.needed:
+            advice = "Add it to the app's bot scopes, and reinstall the app."
+            log.warning("The app needs the scope %s to %s. %s", denial.needed, action, advice)
+        else:
+            log.warning("The app cannot %s (%s), and carries on without.", action, denial)
 
     def _forget_when_due(self) -> None:
         is_full = max(len(self._conversations), len(self._reported)) >= MOST_REMEMBERED

@@ -1,7 +1,7 @@
 """What has been dispatched and what is unfinished, kept in the cursor's file. It holds no text."""
 
 import bisect
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass, field
 from decimal import Decimal
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from relay_client.errors import Misconfigured
 from relay_client.slack.envelopes import key_of
+from relay_client.slack.names import MENTION, MESSAGE_EVENTS
 from relay_client.streams.cursor import CursorFile, Position
 from relay_client.types import Bell, Json
 
@@ -24,6 +25,7 @@ class Job:
     handled: list[str] = field(default_factory=list)  # Of a message and its mention, one may fail.
     failures: int = 0
     due: float = 0
+    tries: dict[str, int] = field(default_factory=dict)  # of each event, that the app may have got
 
 
 class Progress:
@@ -32,6 +34,11 @@ class Progress:
         self._bot = bot
         self.position = Position()
         self.since = Decimal(f"{now:.6f}")  # Catching up has found all that was said before this.
+        # The earlier times of the lists and conversations that Slack refused to show since.
+        self.behind: dict[str, Decimal] = {}
+        # The message events that Slack sends this app, each with when that ended, if it has.
+        # It is None until the relay has said.
+        self.heard_until: dict[str, float | None] | None = None
         self.unfinished: dict[str, Job] = {}
         self._seen: list[str] = []  # sorted
         self._forgotten: dict[str, str] = {}  # for each channel, the newest ts that left `_seen`
@@ -55,19 +62,45 @@ class Progress:
             progress.save()
             yield progress
 
-    def has_seen(self, bell: Bell) -> bool:
-        key = key_of(bell)
-        at = bisect.bisect_left(self._seen, key)
-        too_old = Decimal(bell.event_ts or bell.ts) <= Decimal(self._forgotten.get(bell.channel, 0))
-        return too_old or self._seen[at : at + 1] == [key]
+    def hear(self, events: Iterable[str], now: float) -> None:
+        """Any other kind still counts for what was said until now, as a new relay knows of none."""
+        ended = {name: until or now for name, until in (self.heard_until or {}).items()}
+        self.heard_until = ended | dict.fromkeys(events)
+        self.save()
 
-    def begin(self, bell: Bell) -> Job:
-        """From here on the file has it, so it outlives both a crash and the relay's retention."""
-        bisect.insort(self._seen, key := key_of(bell))
+    def was_heard(self, event: str, when: float) -> bool:
+        until = (self.heard_until or {}).get(event, 0)
+        return until is None or when < until
+
+    def has_seen(self, bell: Bell) -> bool:
+        too_old = Decimal(bell.event_ts or bell.ts) <= Decimal(self._forgotten.get(bell.channel, 0))
+        return too_old or self._remembers(key_of(bell))
+
+    def claim_mention(self, bell: Bell, edited_ts: str) -> bool:
+        """A message that was edited before it was read shows its own bell and the edit's the same
+        mention. It goes with whichever asks first.
+        """
+        version = f"{edited_ts} {bell.channel} mention {bell.ts}"
+        if self._remembers(f"{version} {'edit' if bell.kind == 'message' else 'message'}"):
+            return False
+        self._remember(f"{version} {bell.kind}")
+        return True
+
+    def _remembers(self, key: str) -> bool:
+        at = bisect.bisect_left(self._seen, key)
+        return self._seen[at : at + 1] == [key]
+
+    def _remember(self, key: str) -> None:
+        if not self._remembers(key):
+            bisect.insort(self._seen, key)
         while len(self._seen) > MOST_SEEN:
             ts, channel, *_ = self._seen.pop(0).split()
             self._forgotten[channel] = ts
-        self.unfinished[key] = job = Job(bell)
+
+    def begin(self, job: Job) -> Job:
+        """From here on the file has it, so it outlives both a crash and the relay's retention."""
+        self._remember(key := key_of(job.bell))
+        self.unfinished[key] = job
         self.save()
         return job
 
@@ -81,6 +114,8 @@ class Progress:
                 self.position,
                 bot=self._bot,
                 since=str(self.since),
+                behind={part: str(since) for part, since in self.behind.items()},
+                heard_until=self.heard_until,
                 unfinished=[asdict(job) for job in self.unfinished.values()],
                 forgotten=self._forgotten,
                 seen=self._seen,
@@ -89,6 +124,10 @@ class Progress:
     def _restore(self, saved: Json) -> None:
         self.position = Position(saved["cursor"])
         self.since = Decimal(saved["since"])
+        self.behind = {part: Decimal(at) for part, at in dict(saved.get("behind", {})).items()}
+        # A file from before the relay could say belongs to an app that got every kind.
+        heard_until = saved.get("heard_until", dict.fromkeys((MENTION, *MESSAGE_EVENTS)))
+        self.heard_until = None if heard_until is None else dict(heard_until)
         jobs = (Job(**job | {"bell": Bell(**job["bell"])}) for job in saved["unfinished"])
         self.unfinished = {key_of(job.bell): job for job in jobs}
         self._seen, self._forgotten = sorted(saved["seen"]), dict(saved["forgotten"])

@@ -1,66 +1,60 @@
-"""One app's view of Slack: who it is, and which envelopes it is to get."""
+"""One app's view of Slack: who it is, and what its bells and its conversations hold."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 
 from relay_client.retrying import Backoff
-from relay_client.slack.envelopes import Installation, rebuild
+from relay_client.slack.envelopes import Installation
 from relay_client.slack.history import Conversation, History
-from relay_client.slack.names import types_heard
+from relay_client.slack.names import ConversationType
+from relay_client.slack.selection import Selection
 from relay_client.slack.web_api import Client, Denied, Unavailable, WebApi
 from relay_client.types import Bell, Json
 
 
 @dataclass(frozen=True)
-class Wanted:
-    events: tuple[str, ...]
-    channels: tuple[str, ...]  # Empty means all.
-    own: bool
-
-
-@dataclass(frozen=True)
 class Reader:
-    app: Installation
     history: History
-    wanted: Wanted
-
-    @classmethod
-    async def open(cls, client: Client, wanted: Wanted, clock: Callable[[], float]) -> "Reader":
-        """Waits for as long as Slack is down."""
-        api, backoff = WebApi(client), Backoff()
-        while True:
-            with suppress(Unavailable):
-                return cls(await _identify(api), History(api, clock), wanted)
-            await asyncio.sleep(backoff.next_wait())
+    selection: Selection
 
     async def read(self, bell: Bell) -> dict[str, Json]:
         actor = bell.user if bell.kind == "reaction" else bell.own_bot
-        if actor == self.app.user_id and not self.wanted.own:
+        if actor == self.selection.app.user_id and not self.selection.wanted.own:
             return {}  # without spending one of Slack's reads
         message = None if bell.kind == "delete" else await self.history.message(bell)
         if message is None and bell.kind in ("message", "edit"):
             return {}
-        return self.envelopes(bell, message, await self.history.conversation(bell.channel))
+        where = await self.history.conversation(bell.channel)
+        return self.selection.envelopes(bell, message, where)
 
-    def envelopes(self, bell: Bell, message: Json | None, where: Conversation) -> dict[str, Json]:
-        if message and bell.kind != "reaction" and self.app.wrote(message) and not self.wanted.own:
-            return {}
-        rebuilt = rebuild(bell, message, where, self.app)
-        return {name: each for name, each in rebuilt.items() if name in self.wanted.events}
+    async def workspaces(self) -> list[str | None]:
+        """Those whose conversations must be listed. None is the one that the token belongs to."""
+        is_needed = self.selection.app.is_enterprise_install and not self.selection.wanted.channels
+        return [*await self.history.workspaces()] if is_needed else [None]
 
-    async def conversations(self) -> list[Conversation]:
-        """Those to catch up on."""
-        types = types_heard(self.wanted.events)
-        if not self.wanted.channels:
-            return await self.history.conversations(types)
-        named = [await self.history.conversation(channel) for channel in self.wanted.channels]
-        return [where for where in named if where.type in types]
+    async def conversations(
+        self, of_type: ConversationType, workspace: str | None
+    ) -> list[Conversation]:
+        """Those to catch up on. Raises Denied."""
+        if not (channels := self.selection.wanted.channels):
+            return await self.history.conversations(of_type, workspace)
+        named = [await self.history.conversation(channel) for channel in channels]
+        return [where for where in named if where.type == of_type]
 
     def said_after(self, where: Conversation, since: Decimal) -> AsyncIterator[Json]:
-        return self.history.said_after(where.id, since, self.app.user_id)
+        return self.history.said_after(where.id, since, self.selection.app.user_id)
+
+
+async def identify(client: Client) -> Installation:
+    """Waits for as long as Slack is down."""
+    api, backoff = WebApi(client), Backoff()
+    while True:
+        with suppress(Unavailable):
+            return await _identify(api)
+        await asyncio.sleep(backoff.next_wait())
 
 
 async def _identify(api: WebApi) -> Installation:

@@ -14,12 +14,15 @@ from relay_client.session import Session
 from relay_client.streams.cursor import CursorFile, Position
 from relay_client.streams.filters import content_in, fixed_time, names_in
 from relay_client.streams.transports import Frame, NoSocket, over_sse, over_websocket
-from relay_client.types import OneOrMore
+from relay_client.types import Bell, OneOrMore
 
 Transport = Literal["websocket", "sse"]
 Log = Literal["bell", "event"]
 # Called with (True, the transport) for each connection made, and (False, the cause) for each lost.
 OnConnection = Callable[[bool, str], object]
+# Called with the kinds of message event that Slack sends, or None if the relay is too old to say.
+# When there is a new one, it also gets the bell that came as that kind.
+OnHeard = Callable[[list[str] | None, Bell | None], object]
 
 _PATHS = {
     "bell": {"websocket": "/ws", "sse": "/stream"},
@@ -54,6 +57,7 @@ class Stream:
         cursor: str | Path | None = None,
         transport: Transport | None = None,
         on_connection: OnConnection | None = None,
+        on_heard: OnHeard | None = None,
     ) -> None:
         if transport not in (None, "websocket", "sse"):
             raise Misconfigured(f'transport must be "websocket" or "sse", and not {transport!r}.')
@@ -66,11 +70,13 @@ class Stream:
             **content_in(q, where),
             "since": fixed_time("since", since),
             "cursors": "true",
+            "heard": "true" if on_heard else None,
         }
         # A WebSocket cannot go through an httpx transport, and would go around it.
         usual: list[Transport] = ["sse"] if session.has_own_transport else ["websocket", "sse"]
         self._transports = [transport] if transport else usual
         self._on_connection = on_connection or (lambda connected, detail: None)
+        self._on_heard = on_heard
 
     async def frames(self) -> AsyncGenerator[Frame]:
         """Entries' frames, and `{"type": "gap"}`. The cursor is saved once each is handled."""
@@ -137,7 +143,11 @@ class Stream:
         try:
             async with aclosing(over(self._session, url)) as frames:
                 async for frame in frames:
-                    yield Step(self._for_the_caller(frame), Position(frame.pop("cursor")))
+                    if self._on_heard and frame["type"] in ("hello", "heard"):
+                        bell = Bell.from_frame(frame | {"seq": 0}) if frame.get("bell") else None
+                        self._on_heard(frame.get("heard"), bell)
+                    if frame["type"] != "heard":
+                        yield Step(self._for_the_caller(frame), Position(frame.pop("cursor")))
         except (ValueError, KeyError, TypeError):
             raise NotAStream("That is not a relay's stream. Check the URL.") from None
 

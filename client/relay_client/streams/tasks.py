@@ -1,7 +1,8 @@
-"""Running the loops of one client side by side."""
+"""Running the loops of one client side by side, and letting one wait for another."""
 
 import asyncio
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any
 
 
@@ -16,3 +17,12 @@ async def side_by_side(*loops: Coroutine[Any, Any, object]) -> None:
         failure = failures.exceptions[0]
     if failure:
         raise failure
+
+
+async def wait_until_set(event: asyncio.Event, seconds: float | None) -> bool:
+    """Whether it is set, after waiting at most this long for that."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            while not event.is_set():  # It may be cleared again before this task runs.
+                await event.wait()
+    return event.is_set()

@@ -27,7 +27,7 @@ SILENCE_SEC = 65  # two pings, or two keepalives, gone unanswered
 LARGEST_FRAME_BYTES = 4 * 2**20  # Slack's largest request is 1 MiB, and grows as JSON.
 
 _ENTRIES = ("bell", "event")
-_KNOWN = ("hello", "cursor", "live", *_ENTRIES)  # A newer relay may send others.
+_KNOWN = ("hello", "cursor", "heard", "live", "open", *_ENTRIES)  # A newer relay may send others.
 
 
 class NoSocket(Unreachable):
@@ -160,6 +160,6 @@ async def over_sse(session: Session, url: httpx.URL) -> AsyncGenerator[Frame]:
 
 def _as_frame(message: ServerSentEvent) -> Frame:
     frame = {"type": message.event, "seq": int(message.id.partition(".")[0]), "cursor": message.id}
-    if message.event == "hello":
+    if message.event in ("hello", "heard"):
         return frame | dict(message.json())
     return frame | {message.event: message.json()} if message.event in _ENTRIES else frame

@@ -1,0 +1,58 @@
+"""Which of the events that could be rebuilt from a message Slack would have sent to this app."""
+
+from dataclasses import dataclass
+
+from relay.base.records import EDIT, REACTION
+from relay_client.slack.envelopes import Installation, rebuild
+from relay_client.slack.history import Conversation
+from relay_client.slack.names import BELL_EVENTS, MENTION, MPIM, PRIVATE, PUBLIC
+from relay_client.slack.progress import Progress
+from relay_client.types import Bell, Json
+
+
+@dataclass(frozen=True)
+class Wanted:
+    events: tuple[str, ...] | None  # None means those that the relay has seen Slack send.
+    channels: tuple[str, ...]  # Empty means all.
+    own: bool
+
+
+@dataclass(frozen=True)
+class Selection:
+    app: Installation
+    wanted: Wanted
+    progress: Progress
+
+    def events_at(self, when: float) -> list[str]:
+        """The event subscriptions that the app had then."""
+        if self.wanted.events is not None:
+            return list(self.wanted.events)
+        return [name for name in BELL_EVENTS if self.progress.was_heard(name, when)]
+
+    def envelopes(self, bell: Bell, message: Json | None, where: Conversation) -> dict[str, Json]:
+        if message and bell.kind != REACTION and self.app.wrote(message) and not self.wanted.own:
+            return {}
+        rebuilt = rebuild(bell, message, where, self.app)
+        events = self.events_at(float(bell.event_ts or bell.ts))
+        if self.wanted.events is None:
+            events += _also_sent(bell, message or {}, where, events, list(rebuilt))
+        chosen = {name: each for name, each in rebuilt.items() if name in events}
+        edited_ts = (message or {}).get("edited", {}).get("ts")
+        if MENTION in chosen and edited_ts and not self.progress.claim_mention(bell, edited_ts):
+            del chosen[MENTION]
+        return chosen
+
+
+def _also_sent(
+    bell: Bell, message: Json, where: Conversation, heard: list[str], rebuilt: list[str]
+) -> list[str]:
+    """What a bell shows that Slack sent, although the relay has not named it."""
+    if not bell.seq:  # Catching up found it, and nothing rang.
+        return []
+    if bell.kind == REACTION:
+        return rebuilt
+    if where.is_guess and any(each.event in heard for each in (PUBLIC, PRIVATE, MPIM)):
+        return [where.type.event]
+    may_have_lost_its_mention = bell.kind == EDIT or "edited" in message
+    is_explained = may_have_lost_its_mention or any(name in heard for name in rebuilt)
+    return [] if is_explained else rebuilt
