@@ -81,11 +81,66 @@ def test_moving_a_second_time_changes_nothing(run):
     [
         "reinstall the app, which now needs channels:history, channels:read",
         'RelayHandler(app, events=["app_mention"]).start()',
+        "relay forward localhost:3000/slack/events --slack --hear app_mention\n",
         'RELAY_SLACK_LIVE = "true"',
+        "live only, and are lost while the app is off: app_home_opened.",
     ],
 )
 def test_moving_says_what_is_left_to_do(run, words):
     assert words in run(file=SOCKET_MODE).stderr
+
+
+def subscribed(**subscriptions):
+    settings = {"event_subscriptions": subscriptions}
+    return json.dumps({"display_information": {"name": "My App"}, "settings": settings})
+
+
+@pytest.mark.parametrize(
+    ("subscriptions", "bells"),
+    [
+        ({"bot_events": ["reaction_added"]}, "reaction"),
+        ({"user_events": ["reaction_removed"]}, "reaction"),
+        ({"bot_events": ["app_mention", "reaction_added"]}, "message,edit,reaction"),
+        ({"bot_events": ["message.im"]}, "message,edit,delete"),
+    ],
+)
+def test_the_bells_are_worked_out_from_the_manifest(run, subscriptions, bells):
+    done = run(file=subscribed(**subscriptions))
+    assert f'RELAY_SLACK_BELLS = "{bells}"' in done.stderr
+    assert json.loads(done.stdout)["settings"]["event_subscriptions"] == subscriptions | {
+        "request_url": URL
+    }
+
+
+def test_bells_that_are_named_win_and_the_rest_is_said_to_be_live_only(run):
+    said = run("--bells", "message", file=subscribed(bot_events=["message.im", "reaction_added"]))
+    assert "RELAY_SLACK_BELLS" not in said.stderr
+    assert "lost while the app is off: reaction_added." in said.stderr
+
+
+@pytest.mark.parametrize(
+    "subscriptions",
+    [
+        {"user_events": ["user_status_changed"]},
+        {"metadata_subscriptions": [{"app_id": "*", "event_type": "task_added"}]},
+    ],
+)
+def test_other_kinds_of_subscription_need_the_live_setting_too(run, subscriptions):
+    assert 'RELAY_SLACK_LIVE = "true"' in run(file=subscribed(**subscriptions)).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "bots"), [("Café Order Bot!", "cafe-order-bot"), ("v1.2_x", "v1.2_x"), ("注文", "bot")]
+)
+def test_a_bots_name_has_only_what_slack_allows(made, name, bots):
+    app = made("--name", name)
+    assert app["display_information"]["name"] == name
+    assert app["features"]["bot_user"]["display_name"] == bots
+
+
+def test_a_bot_that_moving_adds_gets_such_a_name_too(made):
+    app = made(file=subscribed(bot_events=["app_mention"]))
+    assert app["features"]["bot_user"]["display_name"] == "my-app"
 
 
 def test_a_mention_only_app_is_not_subscribed_to_every_message_for_its_reactions(made):

@@ -99,7 +99,9 @@ def manifest(
     bells: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="KIND,…", help="Have Slack send these kinds: message, edit, delete or reaction."
+            metavar="KIND,…",
+            help="Have Slack send these kinds: message, edit, delete or reaction. "
+            "With --from, the default is those that the app gets already.",
         ),
     ] = None,
     command: Annotated[
@@ -128,7 +130,8 @@ def manifest(
             raise Misconfigured("--name names a new app. With --from, the app keeps its name.")
         existing = _read_manifest(source)
         print_json(changed := manifests.moved(existing, relay_url, additions))
-        _explain_move(existing, changed)
+        kinds = kinds or manifests.bells_for(changed)
+        _explain_move(existing, changed, kinds)
     else:
         if not 1 <= len(name := "relay" if name is None else name.strip()) <= 35:
             raise Misconfigured("--name must have 1 to 35 characters, as Slack asks.")
@@ -144,6 +147,8 @@ def manifest(
     elif settings := manifests.relay_settings(changed, kinds):
         lines = "".join(f'\n{setting} = "{value}"' for setting, value in settings.items())
         say(f"\nPut this under [vars] in the relay's wrangler.toml, and deploy it:{lines}")
+        if "RELAY_SLACK_BELLS" in settings:
+            say("Bells are then kept for three days, unless RELAY_RETENTION_SEC says otherwise.")
 
 
 def _command(typed: str) -> str:
@@ -178,13 +183,20 @@ def _read_manifest(path: Path) -> Json:
     )
 
 
-def _explain_move(existing: Json, changed: Json) -> None:
+def _explain_move(existing: Json, changed: Json, kinds: tuple[str, ...]) -> None:
     say("\nPaste it over the JSON on the app's App Manifest page, and save.")
     if added := [s for s in manifests.scopes(changed) if s not in manifests.scopes(existing)]:
         say(f"Then reinstall the app, which now needs {', '.join(added)}.")
     if changed["settings"].get("token_rotation_enabled"):
-        say("This app rotates its tokens, and RelayHandler needs one that does not expire.")
+        say("This app rotates its tokens, and reading its messages needs one that does not expire.")
+    if manifests.hears_as_a_person(changed):
+        say("Of the messages in its user_events, only those that its bot can read will arrive.")
+    if live := manifests.live_events(changed, kinds):
+        say(f"These events are live only, and are lost while the app is off: {', '.join(live)}.")
     events = manifests.bell_events(changed)
-    hears_all = {names.MENTION, *names.MESSAGE_EVENTS} <= set(events)
-    option = "" if hears_all else f", events={json.dumps(events)}"
-    say(f"\nStart a Bolt app with:\nRelayHandler(app{option}).start()")
+    say(
+        "\nStart a Bolt for Python app with:"
+        f"\nRelayHandler(app, events={json.dumps(events)}).start()"
+        "\n\nOr, with SLACK_BOT_TOKEN and SLACK_SIGNING_SECRET set, an app in any language:"
+        f"\nrelay forward localhost:3000/slack/events --slack --hear {','.join(events) or 'none'}"
+    )

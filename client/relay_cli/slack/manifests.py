@@ -2,12 +2,14 @@
 
 import copy
 import json
+import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import quote
 
-from relay.base.records import BELL_KINDS
+from relay.base.records import BELL_KINDS, DELETE, EDIT, MESSAGE, REACTION
 from relay_client import Misconfigured
 from relay_client.slack.names import (
     BELL_EVENTS,
@@ -19,6 +21,8 @@ from relay_client.slack.names import (
 from relay_client.types import Json
 
 _EVENTS = "settings.event_subscriptions.bot_events"
+_USER_EVENTS = "settings.event_subscriptions.user_events"
+_METADATA = "settings.event_subscriptions.metadata_subscriptions"
 _SCOPES = "oauth_config.scopes.bot"
 _COMMANDS = "features.slash_commands"
 _INTERACTIVITY = "settings.interactivity"
@@ -38,7 +42,7 @@ def manifest(name: str, relay_url: str | None, additions: Additions | None = Non
     blank = {
         "display_information": {"name": name},
         "features": {
-            "bot_user": {"display_name": name},
+            "bot_user": {"display_name": _bot_name(name)},
             "app_home": {"messages_tab_enabled": True, "messages_tab_read_only_enabled": False},
         },
         "oauth_config": {"scopes": {"bot": ["chat:write"]}},
@@ -74,7 +78,7 @@ def moved(existing: Json, relay_url: str, additions: Additions) -> Json:
     _extend(app, _SCOPES, _scopes_for(app))
     if _list(app, _SCOPES):  # Slack grants a bot's scopes only to an app with a bot user.
         app_name = _find(app, "display_information", dict).get("name")
-        _section(app, "features.bot_user").setdefault("display_name", app_name)
+        _section(app, "features.bot_user").setdefault("display_name", _bot_name(app_name))
     return app
 
 
@@ -88,21 +92,63 @@ def scopes(app: Json) -> list[str]:
 
 
 def bell_events(app: Json) -> list[str]:
-    return [event for event in BELL_EVENTS if event in _list(app, _EVENTS)]
+    return [event for event in BELL_EVENTS if event in _events(app)]
+
+
+def bells_for(app: Json) -> tuple[str, ...]:
+    """The kinds of bell behind all that Slack sends this app. An edit can be a mention too."""
+    events = set(_events(app))
+    has_messages = bool(events & {*MESSAGE_EVENTS})
+    is_sent = {
+        MESSAGE: has_messages or MENTION in events,
+        EDIT: has_messages or MENTION in events,
+        DELETE: has_messages,
+        REACTION: bool(events & {*REACTION_EVENTS}),
+    }
+    return tuple(kind for kind in BELL_KINDS if is_sent[kind])
+
+
+def live_events(app: Json, bells: Iterable[str]) -> list[str]:
+    """Those that ring no bell, and so are lost while the app is off."""
+    ringing = {MENTION, *MESSAGE_EVENTS, *(REACTION_EVENTS if REACTION in bells else ())}
+    events = _events(app)
+    if _list(app, _METADATA, dict):
+        events += [
+            "message_metadata_posted",
+            "message_metadata_updated",
+            "message_metadata_deleted",
+        ]
+    if _find(app, "functions", dict):
+        events.append("function_executed")
+    return [event for event in dict.fromkeys(events) if event not in ringing]
+
+
+def hears_as_a_person(app: Json) -> bool:
+    return bool({*MESSAGE_EVENTS} & {*_list(app, _USER_EVENTS)})
 
 
 def relay_settings(app: Json, bells: Iterable[str]) -> dict[str, str]:
     """What the relay must have set for this app, beyond its defaults."""
-    events, kinds = set(_list(app, _EVENTS)), set(bells)
-    if types_heard(events):
-        kinds.add("message")
+    kinds = set(bells)
+    if types_heard(_events(app)):
+        kinds.add(MESSAGE)
     settings = {}
-    if kinds - {"message"}:
+    if kinds - {MESSAGE}:
         settings["RELAY_SLACK_BELLS"] = ",".join(kind for kind in BELL_KINDS if kind in kinds)
-    ringing = {MENTION, *MESSAGE_EVENTS, *(REACTION_EVENTS if "reaction" in kinds else ())}
-    if events - ringing or _list(app, _COMMANDS, dict) or _is_interactive(app):
+    if live_events(app, kinds) or _list(app, _COMMANDS, dict) or _is_interactive(app):
         settings["RELAY_SLACK_LIVE"] = "true"
     return settings
+
+
+def _events(app: Json) -> list[str]:
+    return [*_list(app, _EVENTS), *_list(app, _USER_EVENTS)]
+
+
+def _bot_name(app_name: object) -> str:
+    """Slack allows a bot's name only a to z, digits, and `-`, `_` and `.`."""
+    decomposed = unicodedata.normalize("NFKD", str(app_name).casefold())
+    unaccented = "".join(letter for letter in decomposed if not unicodedata.combining(letter))
+    return re.sub(r"[^a-z0-9._-]+", "-", unaccented).strip("-")[:80] or "bot"
 
 
 def _events_for(bells: tuple[str, ...], present: list[str]) -> list[str]:
