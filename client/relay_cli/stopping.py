@@ -10,7 +10,7 @@ from typing import Any
 STOP_SEC = 3  # for closing a connection and saving a cursor
 
 
-async def until_stopped(*jobs: Coroutine[Any, Any, None]) -> None:
+async def until_stopped(*jobs: Coroutine[Any, Any, None], stop_sec: float = STOP_SEC) -> None:
     """Run `jobs` until one ends. Ctrl-C and SIGTERM end them at an await, and count as success."""
     loop, stopped = asyncio.get_running_loop(), asyncio.Event()
 
@@ -18,7 +18,7 @@ async def until_stopped(*jobs: Coroutine[Any, Any, None]) -> None:
         signal.signal(number, signal.SIG_DFL)  # A second one does not wait.
         loop.call_soon_threadsafe(stopped.set)
         # The loop itself may be stuck, in a write to a stderr that no one reads.
-        deadline = threading.Timer(STOP_SEC, os._exit, [1])
+        deadline = threading.Timer(stop_sec, os._exit, [1])
         deadline.daemon = True
         deadline.start()
 

@@ -11,6 +11,7 @@ from slack_sdk import WebClient
 from slack_sdk.web.async_client import AsyncWebClient
 
 from relay_client.bolt import AsyncRelayHandler, RelayHandler
+from tests.support.slack_api import ERRORS
 
 FLAVOURS = ("sync", "async")
 
@@ -64,3 +65,20 @@ class Bolt:
             loop.call_soon_threadsafe(loop.stop)
             thread.join()
             loop.close()
+
+
+def app_of(flavour, slack, **options):
+    bolt = Bolt(flavour, slack, **options)
+    app, listener = bolt.app, bolt.listener
+    app.event({"type": "message", "subtype": "channel_join"})(listener("notice"))
+    app.message()(listener("message"))
+    app.event("app_mention")(listener("mention", lambda args: args.say("Heard you.")))
+    app.event({"type": "message", "subtype": "message_changed"})(listener("edit"))
+    app.event({"type": "message", "subtype": "message_deleted"})(listener("deletion"))
+    app.event("reaction_added")(listener("reaction"))
+    app.event("app_home_opened")(listener("home"))
+    app.event("team_join")(listener("join"))
+    app.command("/order")(listener("command", lambda args: args.ack(args.command["text"])))
+    app.action("more")(listener("button", lambda args: args.ack()))
+    app.view("order")(listener("modal", lambda args: args.ack(**ERRORS)))
+    return bolt

@@ -187,6 +187,28 @@ class Workspace:
 _READS = ("conversations.history", "conversations.replies")
 
 
+COMMAND = {"command": "/order", "text": "two cafés & a bun", "team_id": TEAM, "user_id": PERSON}
+COMMAND |= {"channel_id": "C0ONE", "trigger_id": "1.2.a"}
+_WHO = {"team": {"id": TEAM}, "user": {"id": PERSON, "team_id": TEAM}, "trigger_id": "1.2.b"}
+_MORE = {"type": "button", "block_id": "menu", "action_id": "more"}
+BUTTON = _WHO | {"type": "block_actions", "actions": [_MORE]}
+MODAL = _WHO | {"type": "view_submission", "view": {"type": "modal", "callback_id": "order"}}
+ERRORS = {"response_action": "errors", "errors": {"size": "Choose a size."}}
+
+
+def send(relay, event):
+    relay.slack(envelope := envelope_of(event)).raise_for_status()
+    return envelope
+
+
+def submit(relay, fields):
+    return relay.slack_form(**fields if "command" in fields else {"payload": json.dumps(fields)})
+
+
+def live_event(event_type, **more):
+    return envelope_of({"type": event_type, "event_ts": "1767086100.000200", **more})
+
+
 def envelope_of(event):
     installed = {"enterprise_id": None, "team_id": TEAM, "user_id": BOT, "is_bot": True}
     return {

@@ -33,6 +33,7 @@ class Scene:
         self.relay = Relay("http://127.0.0.1:1")  # never called: `steps` stands in for it
         self.cursor = cursor
         self.bells, self.expired, self.envelopes = [], 0, []
+        self.tries = []  # the id of each event that was handed over, and its count of repeats
         self.heard = None  # what the relay says that Slack sends. With None, it is too old to say.
         self._rang, self._on_heard = asyncio.Event(), None
 
@@ -82,13 +83,14 @@ class Scene:
     async def running(self, first=None, **options):
         """An envelope counts as handled once `first`, if given, has returned for its event."""
 
-        async def handle(envelope):
+        async def handle(envelope, repeats):
+            self.tries.append((envelope["event_id"], repeats))
             if first:
                 await first(envelope["event"])
             self.envelopes.append(envelope)
 
         options = {"cursor": self.cursor, "clock": self.clock} | options
-        task = asyncio.create_task(SlackEvents(self.relay, self, **options).run(handle))
+        task = asyncio.create_task(SlackEvents(self.relay, self, **options).feed(handle))
         try:
             await asyncio.sleep(0.1)
             yield

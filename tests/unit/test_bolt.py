@@ -16,7 +16,7 @@ from relay_client.slack import dispatcher, web_api
 from relay_client.streams import live
 from tests.support.bolt_apps import FLAVOURS, Bolt
 from tests.support.callers import eventually
-from tests.support.slack_api import BOT, ORGANISATION, TEAM, Slack, envelope_of
+from tests.support.slack_api import BOT, ORGANISATION, TEAM, Slack, live_event
 from tests.support.stand_ins import hello, http_server, query_of, websocket_server
 
 
@@ -299,10 +299,6 @@ def test_a_command_that_is_running_when_the_app_stops_is_still_answered(bolt, sl
         assert began.wait(15)
         threading.Timer(0.1, release.set).start()
     assert relay.answers.get(timeout=15)["body"] == "Done."
-
-
-def live_event(event_type, **more):
-    return envelope_of({"type": event_type, "event_ts": "1767086100.000200", **more})
 
 
 def test_an_event_that_slack_sends_again_runs_once(bolt, slack, relay):

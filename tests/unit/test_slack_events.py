@@ -12,8 +12,10 @@ from relay_client import Misconfigured
 from relay_client.slack import catch_up, dispatcher, progress
 from relay_client.slack.apps import AppDown
 from relay_client.slack.events import SlackEvents
+from relay_client.slack.live_requests import LiveRequests
+from relay_client.streams.live import LiveReply, LiveRequest
 from relay_client.streams.stream import Stream
-from tests.support.slack_api import BOT, MENTION, TEAM, envelope_of, mention_of
+from tests.support.slack_api import BOT, MENTION, TEAM, envelope_of, live_event, mention_of
 from tests.support.slack_scene import Scene
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
@@ -525,6 +527,54 @@ async def test_they_keep_their_order_through_a_restart(scene, slack):
         said = say_in_turns(scene, slack)
     await scene.run_for(3 * MINUTE, outage, concurrency=1)
     assert scene.events == said
+
+
+@played
+async def test_a_try_that_never_reached_the_app_is_not_counted_as_a_repeat(scene, slack):
+    async with scene.running(Outage(scene, 5)):
+        scene.ring(slack.say("C0ONE"))
+        await sleep(10)
+    assert {repeats for _, repeats in scene.tries} == {0}
+
+
+@played
+async def test_a_repeat_has_the_same_id_and_is_counted_across_a_crash(scene, slack):
+    async with scene.running(failing(1)):
+        scene.ring(slack.say("C0ONE", "slow"))
+    await scene.run_for(2, slow(HOUR))
+    await scene.run_for(1)
+    assert scene.tries == [(scene.envelopes[0]["event_id"], repeats) for repeats in range(3)]
+
+
+@played
+async def test_run_gives_a_plain_function_each_envelope(scene, slack):
+    got, events = [], SlackEvents(scene.relay, scene, cursor=None, clock=scene.clock)
+    running = asyncio.create_task(events.run(lambda envelope: sleep(0, got.append(envelope))))
+    await sleep(1)
+    said = scene.ring(slack.say("C0ONE"))
+    while not got:  # noqa: ASYNC110
+        await sleep(0)
+    running.cancel()
+    await asyncio.wait([running])
+    assert [envelope["event"] for envelope in got] == [said]
+
+
+@played
+async def test_live_events_wait_in_order_for_an_app_that_is_down_and_run_once(scene):
+    outage, got = Outage(scene, HOUR), []
+
+    class App:
+        async def respond(self, request, repeats):
+            await outage(request.payload)
+            got.append(request.payload)
+            return LiveReply(None)
+
+    sent = [LiveRequest("event", live_event("team_join"), None) for _ in range(3)]
+    requests = LiveRequests(App(), None)
+    assert [await requests.respond(each) for each in sent + sent] == [None] * 6
+    await sleep(HOUR)
+    assert await requests.respond(sent[0]) == LiveReply(None)
+    assert got == [each.payload for each in sent]
 
 
 @played

@@ -1,26 +1,38 @@
 """Real Bolt apps on a real relay. Only Slack is a stand-in."""
 
 import json
+import os
+import re
+import subprocess
+import sys
 import threading
+import time
 from contextlib import ExitStack
 
 import pytest
 
-from tests.support.bolt_apps import FLAVOURS, Bolt
+from tests.support.bolt_apps import FLAVOURS, Bolt, app_of
 from tests.support.callers import eventually
-from tests.support.slack_api import MENTION, PERSON, TEAM, Slack, envelope_of, mention_of
+from tests.support.slack_api import (
+    BUTTON,
+    COMMAND,
+    ERRORS,
+    MENTION,
+    MODAL,
+    PERSON,
+    Slack,
+    live_event,
+    mention_of,
+    send,
+    submit,
+)
+from tests.support.workerd import ROOT, Background, environment
 
 SETTINGS = {
     "RELAY_SLACK_BELLS": "message,edit,delete,reaction",
     "RELAY_SLACK_LIVE": True,
     "RELAY_RETENTION_SEC": 2,
 }
-COMMAND = {"command": "/order", "text": "two cafés & a bun", "team_id": TEAM, "user_id": PERSON}
-COMMAND |= {"channel_id": "C0ONE", "trigger_id": "1.2.a"}
-WHO = {"team": {"id": TEAM}, "user": {"id": PERSON, "team_id": TEAM}, "trigger_id": "1.2.b"}
-BUTTON = WHO | {"type": "block_actions", "actions": [{"type": "button", "action_id": "more"}]}
-MODAL = WHO | {"type": "view_submission", "view": {"type": "modal", "callback_id": "order"}}
-ERRORS = {"response_action": "errors", "errors": {"size": "Choose a size."}}
 NOT_REBUILT = ("token", "event_context", "event_id")
 
 
@@ -36,32 +48,8 @@ def slack():
         yield slack
 
 
-def app_of(flavour, slack):
-    bolt = Bolt(flavour, slack)
-    app, listener = bolt.app, bolt.listener
-    app.message()(listener("message"))
-    app.event("app_mention")(listener("mention", lambda args: args.say("Heard you.")))
-    app.event({"type": "message", "subtype": "message_changed"})(listener("edit"))
-    app.event({"type": "message", "subtype": "message_deleted"})(listener("deletion"))
-    app.event("reaction_added")(listener("reaction"))
-    app.event("app_home_opened")(listener("home"))
-    app.command("/order")(listener("command", lambda args: args.ack(args.command["text"])))
-    app.action("more")(listener("button", lambda args: args.ack()))
-    app.view("order")(listener("modal", lambda args: args.ack(**ERRORS)))
-    return bolt
-
-
 def on(relay, cursor=None, **options):
     return {"url": relay.url, "token": relay.token("user"), "cursor": cursor} | options
-
-
-def send(relay, event):
-    relay.slack(envelope := envelope_of(event)).raise_for_status()
-    return envelope
-
-
-def submit(relay, fields):
-    return relay.slack_form(**fields if "command" in fields else {"payload": json.dumps(fields)})
 
 
 def without(names, fields):
@@ -190,6 +178,8 @@ def test_what_was_said_while_the_relay_was_down_is_handled_once(own, slack, tmp_
         return json.loads((tmp_path / "cursor").read_text())["cursor"] or ""
 
     running, restarted = (app_of(flavour, slack) for flavour in FLAVOURS)
+    for channel in ("C0PRIVATE", "C0GROUP", "D0DIRECT"):  # so that the relay knows each kind
+        send(own, slack.say(channel))
     with running.running(**on(own, catch_up_sec=0.5)):
         with restarted.running(**on(own, tmp_path / "cursor")):
             said = [send(own, slack.say("C0ONE"))["event"]]
@@ -205,3 +195,126 @@ def test_what_was_said_while_the_relay_was_down_is_handled_once(own, slack, tmp_
             eventually(lambda: min(len(running.heard), len(restarted.heard)) >= len(said))
     assert handled(running) == said
     assert handled(restarted) == said
+
+
+def test_by_default_an_app_of_mentions_and_direct_messages_gets_no_others(start, slack):
+    relay, bolt = start(), app_of("sync", slack)
+    with bolt.running(**on(relay, catch_up_sec=0.1)):
+        slack.say("C0ONE", "Slack does not send this one")
+        send(relay, mention_of(slack.say("C0ONE", MENTION)))
+        send(relay, direct := slack.say("D0DIRECT"))
+        last = slack.say("D0DIRECT", "Catching up finds this after the channels' messages")
+        eventually(lambda: last in handled(bolt) and bolt.bodies("mention"))
+    assert handled(bolt) == [direct, last]
+
+
+def test_an_event_that_comes_during_a_restart_arrives_by_slacks_retry(own, slack):
+    bolt, joined = app_of("sync", slack), live_event("team_join", user={"id": "U0NEW"})
+    with bolt.running(**on(own, events=[])):
+        pass
+    own.evict()
+    assert own.slack(joined).status_code == 503
+    with bolt.running(**on(own, events=[])):
+        assert own.slack(joined).status_code == 200
+        assert eventually(lambda: bolt.bodies("join")) == [joined]
+
+
+def test_a_notice_reaches_its_listener_without_its_text(own, slack):
+    with (bolt := app_of("sync", slack)).running(**on(own, events=[])):
+        send(own, slack.say("C0ONE", "has joined the channel", subtype="channel_join"))
+        [notice] = eventually(lambda: bolt.bodies("notice"))
+    assert notice["event"]["user"] == PERSON
+    assert "text" not in notice["event"]
+
+
+def test_a_workflow_step_gets_its_inputs_and_is_acked_only_by_the_app(own, slack):
+    bolt, inputs, acked = Bolt("sync", slack), {"message": {"channel_id": "C0ONE"}}, []
+
+    def step(args):
+        time.sleep(0.3)
+        acked.append(args.event["inputs"])
+        args.ack()
+
+    bolt.app.function("note", auto_acknowledge=False)(step)
+    about = {"function": {"callback_id": "note"}, "function_execution_id": "Fx1"}
+    sent = live_event("function_executed", inputs=inputs, **about)
+    with bolt.running(**on(own, events=[])):
+        assert own.slack(sent).status_code == 200
+        assert acked == [inputs]
+
+
+def test_with_handlers_for_two_workspaces_each_command_goes_to_its_own(own, slack):
+    with Slack() as other:
+        other.team = "T0OTHER"
+        apps = {each.team: app_of("sync", each) for each in (slack, other)}
+        with ExitStack() as stack:
+            for bolt in apps.values():
+                stack.enter_context(bolt.running(**on(own, events=[])))
+            answers = [submit(own, COMMAND | {"team_id": t, "text": t}).text for t in apps]
+            eventually(lambda: all(bolt.heard for bolt in apps.values()))
+    assert answers == list(apps)
+    for team, bolt in apps.items():
+        assert [body["team_id"] for body in bolt.bodies("command")] == [team]
+
+
+SLOW_APP = """
+import asyncio, os, signal, sys, time
+from slack_bolt import App
+from slack_sdk import WebClient
+from relay_client.bolt import AsyncRelayHandler, RelayHandler
+
+app = App(client=WebClient("xoxb-test", base_url=os.environ["SLACK_API_URL"]))
+
+@app.message()
+def slow():
+    print("began", file=sys.stderr, flush=True)
+    time.sleep(0.5)
+    print("finished", flush=True)
+
+if "own handler" in sys.argv:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))
+if "async" in sys.argv:
+    asyncio.run(AsyncRelayHandler(app).start_async())
+else:
+    RelayHandler(app).start()
+sys.exit("start() returned")
+"""
+
+
+@pytest.mark.parametrize(("way", "status"), [("sync", 0), ("async", 0), ("own handler", 7)])
+def test_sigterm_lets_a_running_listener_finish(own, slack, tmp_path, way, status):
+    env = environment(own, SLACK_API_URL=slack.base_url)
+    send(own, slack.say("C0ONE"))  # so that catching up, which shows that it is ready, reads this
+    with Background(tmp_path, sys.executable, "-c", SLOW_APP, way, env=env) as app:
+        eventually(lambda: slack.reads() or app.process.poll() is not None)
+        send(own, slack.say("C0ONE"))
+        app.wait_to_say("began")
+        assert app.stop() == status, app.said
+    assert app.lines == ["finished"]
+    assert json.loads((tmp_path / "slack.cursor").read_text())["unfinished"] == []
+
+
+def test_the_oldest_bolt_that_is_allowed_has_its_listeners_followed(tmp_path):
+    """Every other test runs on the newest."""
+    oldest = re.search(r"slack_bolt>=([\d.]+)", (ROOT / "pyproject.toml").read_text())[1]
+    install = ["pip", "install", "--quiet", "--no-deps", "--python", sys.executable]
+    install += ["--target", tmp_path, f"slack_bolt=={oldest}"]
+    subprocess.run([sys.executable, "-m", "uv", *install], check=True)
+    env = os.environ | {"PYTHONPATH": str(tmp_path)}
+    chosen = "reply_that_slack_failed or cursor_moves_only or waited_too_long"
+    pytest_on_it = (
+        "import sys, pytest, slack_bolt; assert slack_bolt.__file__.startswith(sys.argv[1]); "
+        "sys.exit(pytest.main(sys.argv[2:]))"
+    )
+    command = [
+        sys.executable,
+        "-c",
+        pytest_on_it,
+        tmp_path,
+        "tests/unit/test_bolt.py",
+        "-k",
+        chosen,
+    ]
+    command += ["--basetemp", tmp_path / "temporary", "-p", "no:cacheprovider"]
+    done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -2,7 +2,7 @@ import signal
 import sys
 
 from tests.support.callers import eventually
-from tests.support.slack_api import MENTION, Slack, envelope_of
+from tests.support.slack_api import MENTION, Slack, envelope_of, mention_of
 from tests.support.workerd import ROOT, Background, environment
 
 
@@ -13,7 +13,7 @@ def test_the_example_answers_on_a_relay_with_default_settings(relay, tmp_path):
             bot.wait_to_say("for bells")
             slack.fail("chat.postMessage", "internal_error")
             asked = [slack.say("C0ONE", MENTION), slack.say("D0DIRECT")]
-            for said in (slack.say("C0ONE", "not for the bot"), *asked):
+            for said in (slack.say("C0ONE", "not for the bot"), mention_of(asked[0]), *asked):
                 relay.slack(envelope_of(said)).raise_for_status()
             eventually(lambda: len(slack.posted) == 2)
             bot.process.send_signal(signal.SIGINT)

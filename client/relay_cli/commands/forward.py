@@ -2,6 +2,7 @@
 
 import time
 from contextlib import aclosing
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -19,6 +20,7 @@ from relay_cli.options import AsJson, Kinds, Search, Sources, Where, listed, not
 from relay_cli.output import print_line, say, say_connection
 from relay_cli.stopping import until_stopped
 from relay_cli.talking import warn_of_unknown
+from relay_cli.target import from_environment
 from relay_client import Misconfigured
 from relay_client.network import http_url
 
@@ -63,11 +65,63 @@ async def forward(
         bool,
         typer.Option("--insecure", help="Accept any certificate from a server on this machine."),
     ] = False,
+    slack: Annotated[
+        bool,
+        typer.Option(
+            "--slack",
+            help="Post what Slack would have posted to your Slack app, in place of events. "
+            "It needs SLACK_BOT_TOKEN and SLACK_SIGNING_SECRET.",
+        ),
+    ] = False,
+    hear: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="EVENT,…",
+            help="With --slack: the app's events, such as app_mention,message.im, or none. "
+            "By default, those that the relay has seen Slack send.",
+        ),
+    ] = None,
+    channels: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--channel", metavar="C…", help="With --slack: only these channels' messages."
+        ),
+    ] = None,
+    own: Annotated[
+        bool, typer.Option("--own", help="With --slack: also the app's own posts and reactions.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Post each event to your own server, in order. A webhook goes as its sender sent it."""
+    """Post each event to your own server, in order. A webhook goes as its sender sent it.
+
+    With --slack, it runs a Slack app in any language.
+    """
     relay = context.relay
     url = _target_url(destination)
+    if slack:
+        for_events = (sources, kinds, search, where, since, after, event_id, give_up_after)
+        if any(option is not None for option in for_events):
+            raise Misconfigured(
+                "--slack cannot go with a filter of events, --since, --after, --id or "
+                "--give-up-after. It takes --hear, --channel, --own and --cursor."
+            )
+        # Imported here, since slack_sdk takes a while to load and no other command needs it.
+        from relay_cli.forwarding.slack import SlackOptions, forward_slack
+
+        options = SlackOptions(
+            bot_token=_slack_secret(context, "SLACK_BOT_TOKEN", "OAuth & Permissions"),
+            signing_secret=_slack_secret(context, "SLACK_SIGNING_SECRET", "Basic Information"),
+            api_url=from_environment("SLACK_API_URL"),
+            hear=listed("--hear", hear),
+            channels=listed("--channel", channels) or [],
+            own=own,
+            cursor=cursor or own_cursor(relay.url, {"for": ["slack"]}, url),
+        )
+        async with aclosing(LocalServer(url, insecure=insecure)) as server:
+            await forward_slack(relay, server, options, say, partial(_print, as_json))
+        return
+    if hear or channels or own:
+        raise Misconfigured("--hear, --channel and --own go with --slack.")
     source, kind = listed("--source", sources), listed("--kind", kinds)
     filters = {"source": source, "kind": kind, "q": [search] if search else None, "where": where}
     if event_id is not None and (any(filters.values()) or since or cursor or after is not None):
@@ -77,8 +131,7 @@ async def forward(
     if since and after is not None:
         raise Misconfigured("Give either --after or --since.")
     async with aclosing(LocalServer(url, insecure=insecure)) as target:
-        on_answer = _print_as_json if as_json else _print_answer
-        forwarder = Forwarder(relay, target, say, on_answer, give_up_after)
+        forwarder = Forwarder(relay, target, say, partial(_print_event, as_json), give_up_after)
         if event_id is not None:
             await forwarder.send_once(await relay.get_event(event_id))
             return
@@ -105,11 +158,21 @@ def _target_url(text: str) -> httpx.URL:
     return url
 
 
-def _print_as_json(event: Record, answer: ServerAnswer) -> None:
-    outcome = {"status": answer.status, "duration_ms": answer.duration_ms}
-    print_line({"id": event["id"], "kind": event["kind"], **outcome})
+def _slack_secret(context: Context, name: str, page: str) -> str:
+    """Neither secret is sent to the relay, so the environment's counts whichever relay it is."""
+    if not (secret := from_environment(name) or context.target().setting(name)):
+        raise Misconfigured(f"--slack needs {name}, which is on your Slack app's {page} page.")
+    return secret
 
 
-def _print_answer(event: Record, answer: ServerAnswer) -> None:
-    kind, took = plain(event["kind"]), f"{answer.duration_ms} ms"
-    print(f"{time.strftime('%H:%M:%S')}  {kind:<28}  {answer.status}  {took:>7}", flush=True)
+def _print_event(as_json: bool, event: Record, answer: ServerAnswer) -> None:
+    _print(as_json, event["kind"], event["id"], answer)
+
+
+def _print(as_json: bool, kind: str, event_id: int | str | None, answer: ServerAnswer) -> None:
+    if as_json:
+        outcome = {"status": answer.status, "duration_ms": answer.duration_ms}
+        print_line({"id": event_id, "kind": kind, **outcome})
+        return
+    took = f"{answer.duration_ms} ms"
+    print(f"{time.strftime('%H:%M:%S')}  {plain(kind):<28}  {answer.status}  {took:>7}", flush=True)

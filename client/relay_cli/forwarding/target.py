@@ -7,19 +7,27 @@ from typing import NamedTuple
 
 import httpx
 
+from relay.base.limits import MAX_LIVE_ANSWER
 from relay.deliveries.attempts import REFUSALS
 from relay_client import Misconfigured, Unreachable, Webhook
 from relay_client.network import NETWORK_ERRORS, USER_AGENT, is_loopback, transport_for
 
 # Longer than any sender waits, since a local server may be compiling, or at a breakpoint.
 TIMEOUT_SEC = 60
-EXCERPT_BYTES, EXCERPT_SEC = 200, 1
+EXCERPT_BYTES = 200
+# Of an answer's body. One byte more than the relay passes on is enough to tell that it is too long.
+BODY_BYTES, BODY_SEC = MAX_LIVE_ANSWER + 1, 1
+
+
+class NotConnected(Unreachable):
+    """Nothing of the request was sent."""
 
 
 class ServerAnswer(NamedTuple):
     status: int
     duration_ms: int
-    detail: str  # of a failure: where it redirects to, or the start of its body
+    headers: httpx.Headers
+    body: bytes  # as much as came in time
 
     @property
     def accepted(self) -> bool:
@@ -30,7 +38,12 @@ class ServerAnswer(NamedTuple):
         return self.status in REFUSALS
 
     def __str__(self) -> str:
-        return f"{self.status} ({self.detail})" if self.detail else str(self.status)
+        """With where it redirects to, or the start of its body."""
+        if 300 <= self.status < 400 and "location" in self.headers:
+            detail = f"a redirect to {self.headers['location']}, which is not followed"
+        else:
+            detail = " ".join(self.body[:EXCERPT_BYTES].decode(errors="replace").split())
+        return f"{self.status} ({detail})" if detail else str(self.status)
 
 
 class LocalServer:
@@ -64,21 +77,22 @@ class LocalServer:
             cause = str(error).rstrip(".") or type(error).__name__
             is_untrusted = "CERTIFICATE_VERIFY_FAILED" in cause and is_loopback(self.url.host)
             advice = " Add --insecure to skip the check of its certificate." if is_untrusted else ""
-            raise Unreachable(f"Cannot reach {self.name} ({cause}).{advice}") from None
+            failure = NotConnected if isinstance(error, httpx.ConnectError) else Unreachable
+            raise failure(f"Cannot reach {self.name} ({cause}).{advice}") from None
         duration_ms = round((time.monotonic() - began) * 1000)
         try:
-            return ServerAnswer(response.status_code, duration_ms, await _detail(response))
+            return ServerAnswer(
+                response.status_code, duration_ms, response.headers, await _body(response)
+            )
         finally:
             await response.aclose()
 
 
-async def _detail(response: httpx.Response) -> str:
-    if response.has_redirect_location:
-        return f"a redirect to {response.headers['location']}, which is not followed"
+async def _body(response: httpx.Response) -> bytes:
     start = b""
-    # Read after a success too, or a server that is still writing would log a broken pipe.
+    # Read to its end, or a server that is still writing would log a broken pipe.
     with suppress(TimeoutError, *NETWORK_ERRORS):
-        async with asyncio.timeout(EXCERPT_SEC):
+        async with asyncio.timeout(BODY_SEC):
             async for chunk in response.aiter_raw():
-                start += chunk[: EXCERPT_BYTES - len(start)]
-    return " ".join(start.decode(errors="replace").split())
+                start += chunk[: BODY_BYTES - len(start)]
+    return start

@@ -94,6 +94,7 @@ class LiveRequests:
             return await self._try(request, event)
         except AppDown as down:
             if down.may_have_run:
+                log.warning("A live request (%s) got no answer. %s", request.kind, down)
                 return None
             raise Declined(str(down)) from None
 

@@ -152,13 +152,17 @@ class LiveSocket:
 
     async def _answer(self, frame: Frame, connection: ClientConnection) -> None:
         try:
-            reply = await self.respond(await self._admit(frame, connection))
+            request = await self._admit(frame, connection)
+            reply = await self.respond(request)
         except Declined as reason:
             log.warning("A live request (%s) was not run. %s", frame["kind"], reason)
             await _send(connection, {"type": "decline", "id": frame["id"]})
             return
-        if reply is not None:
-            await _send(connection, {"type": "answer", "id": frame["id"], "body": reply.body})
+        if reply is None:
+            return
+        if request.deadline and request.deadline.left() < -TIME_TO_ANSWER_SEC:
+            log.warning("A live request (%s) ran, but its answer may be too late.", request.kind)
+        await _send(connection, {"type": "answer", "id": frame["id"], "body": reply.body})
 
     async def _admit(self, frame: Frame, connection: ClientConnection) -> LiveRequest:
         if self._is_stopping:

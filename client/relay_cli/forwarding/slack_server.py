@@ -1,0 +1,138 @@
+"""A server that takes Slack's Events API, as the last step of `relay forward --slack`."""
+
+import asyncio
+import json
+import time
+from collections.abc import Callable
+from urllib.parse import urlencode
+
+from relay.sources import slack_signature as signature
+from relay.sources.slack import as_object
+from relay.sources.slack_live import COMMAND, EVENT, INTERACTIVE
+from relay_cli.forwarding.retries import Say
+from relay_cli.forwarding.target import LocalServer, NotConnected, ServerAnswer
+from relay_client import Unreachable, Webhook
+from relay_client.slack.serving import AppDown, AppFailed, LiveReply, LiveRequest, TooLate
+from relay_client.types import Json
+
+_JSON, _FORM = "application/json", "application/x-www-form-urlencoded"
+# On a connection that is kept, a server's hanging up would look like its failing on a request.
+_HEADERS = {"connection": "close"}
+# The two requests of Slack's that an app answers without doing anything. Slack signs only one.
+_SSL_CHECK = Webhook(_HEADERS | {"content-type": _FORM}, b"ssl_check=1")
+_URL_VERIFICATION = {"type": "url_verification", "challenge": "relay", "token": ""}
+# Bolt for Python answers an event that none of its listeners wants with a 404 that says so.
+_UNWANTED = (b'"unhandled request"', b'"no next() calls in middleware"')
+_ADVICE = {
+    **dict.fromkeys((401, 403), " Check that it has the same SLACK_SIGNING_SECRET."),
+    **dict.fromkeys((404, 405), " Check the URL's path, which for Bolt is /slack/events."),
+}
+
+# Called with what was sent, such as `app_mention` or `/deploy`, its id if any, and the answer.
+OnAnswer = Callable[[str, str | None, ServerAnswer], object]
+
+
+class SlackServer:
+    def __init__(self, server: LocalServer, secret: str, say: Say, on_answer: OnAnswer) -> None:
+        self._server = server
+        self._secret = secret
+        self._say = say
+        self._on_answer = on_answer
+        self._outage = ""  # as it was last said
+
+    async def handle(self, envelope: Json, repeats: int) -> None:
+        await self._post_event(envelope, repeats)
+
+    async def respond(self, request: LiveRequest, repeats: int) -> LiveReply | None:
+        kind, payload, deadline = request
+        if deadline is None:
+            try:
+                await self._post_event(payload, repeats)
+            except AppFailed as failure:
+                self._say(f"A live event failed, and is left to Slack's retries. {failure}")
+                return None
+            return LiveReply(None)
+        await self._require_awake(deadline.left())
+        if deadline.left() <= 0:
+            raise TooLate
+        answer = await self._post(kind, payload, repeats)
+        self._report(kind, payload, answer)
+        if not answer.accepted:
+            return None
+        text, content_type = (
+            answer.body.decode(errors="replace"),
+            answer.headers.get("content-type"),
+        )
+        return LiveReply.of(text, content_type or "")
+
+    async def _post_event(self, envelope: Json, repeats: int) -> None:
+        try:
+            answer = await self._post(EVENT, envelope, repeats)
+        except AppDown as down:
+            if down.may_have_run and not await self._fault(may_have_run=True):
+                raise AppFailed(str(down)) from None
+            raise self._said(down) from None
+        if not _is_final(answer) and (fault := await self._fault(answer.status >= 500)):
+            raise self._said(fault)
+        self._report(EVENT, envelope, answer)
+        if not _is_final(answer):
+            raise AppFailed(f"{self._server.name} answered {answer.status}.")
+
+    async def _fault(self, may_have_run: bool) -> AppDown | None:
+        """What keeps the server from taking any event at all, so that this one is not to blame."""
+        try:
+            status = (await self._post(EVENT, _URL_VERIFICATION, 0)).status
+        except AppDown as down:
+            return AppDown(str(down), may_have_run=may_have_run)
+        if 200 <= status < 300:
+            return None
+        words = f"{self._server.name} answers even Slack's url_verification with {status}."
+        return AppDown(words + _ADVICE.get(status, ""), may_have_run=may_have_run)
+
+    async def _require_awake(self, within_sec: float) -> None:
+        """A frozen server's system takes a request for it, which would run whenever it woke."""
+        try:
+            async with asyncio.timeout(within_sec):
+                await self._server.post(_SSL_CHECK)
+        except TimeoutError:
+            raise AppDown(f"{self._server.name} is not answering.", may_have_run=False) from None
+        except Unreachable as error:
+            raise AppDown(str(error), may_have_run=False) from None
+
+    async def _post(self, kind: str, payload: Json, repeats: int) -> ServerAnswer:
+        try:
+            return await self._server.post(self._as_slack_sends(kind, payload, repeats))
+        except Unreachable as error:
+            raise AppDown(str(error), may_have_run=not isinstance(error, NotConnected)) from None
+
+    def _as_slack_sends(self, kind: str, payload: Json, repeats: int) -> Webhook:
+        text = json.dumps(payload, separators=(",", ":"))
+        if kind != EVENT:
+            text = urlencode({"payload": text} if kind == INTERACTIVE else payload)
+        body, timestamp = text.encode(), str(int(time.time()))
+        headers = _HEADERS | {
+            "content-type": _JSON if kind == EVENT else _FORM,
+            signature.TIMESTAMP_HEADER: timestamp,
+            signature.SIGNATURE_HEADER: signature.sign(self._secret, timestamp, body),
+        }
+        if repeats:
+            headers |= {"x-slack-retry-num": str(repeats), "x-slack-retry-reason": "unknown_error"}
+        return Webhook(headers, body)
+
+    def _said(self, down: AppDown) -> AppDown:
+        """Only when the cause changes, or a night's outage would fill the terminal."""
+        if str(down) != self._outage:
+            self._outage = str(down)
+            self._say(f"{down} Events wait for it.")
+        return down
+
+    def _report(self, kind: str, payload: Json, answer: ServerAnswer) -> None:
+        self._outage = ""
+        about = as_object(payload.get("event")) if kind == EVENT else payload
+        name = about.get("command") if kind == COMMAND else about.get("subtype", about.get("type"))
+        self._on_answer(str(name), payload.get("event_id"), answer)
+
+
+def _is_final(answer: ServerAnswer) -> bool:
+    is_unwanted = answer.status == 404 and any(words in answer.body for words in _UNWANTED)
+    return answer.accepted or is_unwanted or answer.headers.get("x-slack-no-retry") == "1"
