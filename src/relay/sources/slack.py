@@ -130,8 +130,10 @@ def _edit(outer: Json, event: Json, message: Json, secret: str) -> Bell | None:
     edited_ts, text = as_object(message.get("edited")).get("ts"), str(message.get("text"))
     is_mention = message is event
     event_ts = edited_ts if is_mention else event.get("event_ts", event.get("ts"))
-    if not (_matches(edited_ts, _TS) and (is_mention or "<@" in text)):
+    if not _matches(edited_ts, _TS):
         return _other(EDIT, fields, event_ts, event_ts)
+    if not (is_mention or "<@" in text):
+        return _other(EDIT, fields, event_ts, edited_ts)  # The log compares its `event_ts` too.
     # An edit that mentions the app comes as two events. They share only the text and `edited.ts`,
     # which is in whole seconds. So few digits, and keyed, tell nothing of the text.
     digest = hmac.digest(secret.encode(), b"edit:" + text.encode(errors="replace"), "sha256")

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from relay.base import jsontext
 from relay.base.logs import Entry
-from relay.base.records import Bell
+from relay.base.records import EDIT, Bell
 from relay.store.database import Database
 
 SLICE = 100
@@ -74,6 +74,8 @@ class Slices:
     def arrival(self, bell: Bell, since: int) -> int | None:
         """When this bell last arrived, if it is in a slice that holds anything from `since` on."""
         names = f"\t{bell.channel}\t{bell.kind}\t{bell.key}\t"
+        if bell.kind == EDIT and bell.key.count(" ") == 2:
+            names += bell.json  # Its key gives only the second, which two edits can share.
         rows = self._db.query(
             """SELECT iif(newest < ?1, '', lines) FROM bell_slices
                WHERE newest < ?1 OR instr(lines, ?2) ORDER BY id DESC LIMIT 1""",
