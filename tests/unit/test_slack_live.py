@@ -97,6 +97,13 @@ def test_the_next_listener_is_told_once_since_when_events_were_dropped(world):
     assert listener(world).hello["dropped_since"] is None
 
 
+def test_what_a_connected_listener_declined_to_the_last_is_reported_too(world):
+    listener(world, "decline")
+    post(world, JOINED, retry=3)
+    world.evict()
+    assert listener(world).hello["dropped_since"] is not None
+
+
 def test_a_listener_that_comes_and_goes_writes_two_rows_a_minute(world):
     listener(world).leave()
     listener(world).leave()

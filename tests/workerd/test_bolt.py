@@ -1,5 +1,6 @@
 """Real Bolt apps on a real relay. Only Slack is a stand-in."""
 
+import asyncio
 import json
 import os
 import re
@@ -7,10 +8,12 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, aclosing
 
 import pytest
 
+from relay_client import Relay
+from relay_client.streams import Position, Stream
 from tests.support.bolt_apps import FLAVOURS, Bolt, app_of
 from tests.support.callers import eventually
 from tests.support.slack_api import (
@@ -206,6 +209,24 @@ def test_by_default_an_app_of_mentions_and_direct_messages_gets_no_others(start,
         last = slack.say("D0DIRECT", "Catching up finds this after the channels' messages")
         eventually(lambda: last in handled(bolt) and bolt.bodies("mention"))
     assert handled(bolt) == [direct, last]
+
+
+def test_a_stream_over_sse_is_told_which_kinds_slack_sends(own, slack):
+    told = []
+
+    async def listen():
+        async with Relay(own.url, own.token("user")) as relay:
+            stream = Stream(
+                relay.session, "bell", transport="sse", on_heard=lambda *a: told.append(a)
+            )
+            async with aclosing(stream.steps(Position())) as steps:
+                await anext(steps)
+                await asyncio.to_thread(send, own, slack.say("D0DIRECT"))
+                await anext(steps)
+
+    own.probe("erase")
+    asyncio.run(listen())
+    assert [heard for heard, _ in told] == [[], ["message.im"]]
 
 
 def test_an_event_that_comes_during_a_restart_arrives_by_slacks_retry(own, slack):

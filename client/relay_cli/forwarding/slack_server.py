@@ -59,11 +59,8 @@ class SlackServer:
         self._report(kind, payload, answer)
         if not answer.accepted:
             return None
-        text, content_type = (
-            answer.body.decode(errors="replace"),
-            answer.headers.get("content-type"),
-        )
-        return LiveReply.of(text, content_type or "")
+        text = answer.body.decode(errors="replace")
+        return LiveReply.of(text, answer.headers.get("content-type", ""))
 
     async def _post_event(self, envelope: Json, repeats: int) -> None:
         try:
@@ -72,13 +69,14 @@ class SlackServer:
             if down.may_have_run and not await self._fault(may_have_run=True):
                 raise AppFailed(str(down)) from None
             raise self._said(down) from None
-        if not _is_final(answer) and (fault := await self._fault(answer.status >= 500)):
+        if _is_final(answer):
+            return self._report(EVENT, envelope, answer)
+        if fault := await self._fault(may_have_run=answer.status >= 500):
             raise self._said(fault)
         self._report(EVENT, envelope, answer)
-        if not _is_final(answer):
-            raise AppFailed(f"{self._server.name} answered {answer.status}.")
+        raise AppFailed(f"{self._server.name} answered {answer.status}.")
 
-    async def _fault(self, may_have_run: bool) -> AppDown | None:
+    async def _fault(self, *, may_have_run: bool) -> AppDown | None:
         """What keeps the server from taking any event at all, so that this one is not to blame."""
         try:
             status = (await self._post(EVENT, _URL_VERIFICATION, 0)).status

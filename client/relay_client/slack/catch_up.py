@@ -105,9 +105,8 @@ class CatchUp:
                 behind[name] = since
                 continue
             for where in listed:  # Two of an organisation's workspaces can share one.
-                places.setdefault(
-                    where.id, (where, min(since, progress.behind.get(where.id, since)))
-                )
+                own_since = min(since, progress.behind.get(where.id, since))
+                places.setdefault(where.id, (where, own_since))
         return dict(places.values())
 
     async def _conversation(self, where: Conversation, since: Decimal) -> None:

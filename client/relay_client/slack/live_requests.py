@@ -120,19 +120,18 @@ class LiveRequests:
 
 
 def _require_own(payload: Json, app: Installation) -> None:
-    """In a Slack Connect channel a request names other workspaces too, so only one place counts."""
+    """In a Slack Connect channel a request names other workspaces too, so only the first counts."""
     authorization = as_object(next(iter(payload.get("authorizations") or ()), None))
     view, user = as_object(payload.get("view")), as_object(payload.get("user"))
     team, enterprise = as_object(payload.get("team")), as_object(payload.get("enterprise"))
-    if app.is_enterprise_install:
-        own = app.enterprise_id
-        places = [authorization.get("enterprise_id"), enterprise.get("id")]
-        places += [payload.get("enterprise_id"), team.get("enterprise_id")]
+    organisations = [authorization.get("enterprise_id"), enterprise.get("id")]
+    organisations += [payload.get("enterprise_id"), team.get("enterprise_id")]
+    workspaces = [view.get("app_installed_team_id"), authorization.get("team_id"), team.get("id")]
+    workspaces += [payload.get("team_id"), user.get("team_id"), view.get("team_id")]
+    if app.is_enterprise_install:  # A workspace that is in no organisation is then refused too.
+        own, named = app.enterprise_id, organisations + workspaces
     else:
-        own, places = app.team_id, []
-    # A workspace's id never equals an organisation's, so one outside any is refused too.
-    teams = [view.get("app_installed_team_id"), authorization.get("team_id"), team.get("id")]
-    teams += [payload.get("team_id"), user.get("team_id"), view.get("team_id")]
-    meant = next(filter(None, places + teams), own)
+        own, named = app.team_id, workspaces
+    meant = next(filter(None, named), own)
     if own and meant != own:
         raise Declined(f"It is meant for {meant}, and this app's token is for {own}.")

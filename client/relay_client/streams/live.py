@@ -111,7 +111,9 @@ class LiveSocket:
                 self._is_off, self._can_check = False, bool(hello.get("acks"))
                 self.on_connection(True, "websocket")
                 if since := hello.get("dropped_since"):
-                    log.warning("Events that ring no bell were lost, the first at %s.", since)
+                    log.warning(
+                        "The relay dropped live events that no app took, from %s on.", since
+                    )
 
     def _report_loss(self, error: RelayError) -> None:
         was_off, self._is_off = self._is_off, isinstance(error, _TurnedOff)

@@ -132,7 +132,7 @@ def _admit_live(hub: Hub, who: Caller, transport: Transport, acks: bool) -> Admi
         raise NotConfigured("Listening live needs RELAY_SLACK_LIVE to be true.")
     framing = Framing(hub.bells.name, LIVE, transport, cursors=False, acks=acks)
     stream, hello = hub.streams.admit(stream_for(who, framing), None)
-    dropped_at = hub.slack_notes.dropped_at()
+    dropped_at = hub.slack_notes.take_dropped_at()
     about = {"acks": acks, "dropped_since": format_time(dropped_at) if dropped_at else None}
     return Admission(stream, hello | about)
 

@@ -1,7 +1,8 @@
 """What relay must remember of the Slack app through an eviction. It is one column of `meta`.
 
 A post from Slack seldom writes it. Each kind of message event does so once a day, and listeners,
-however often they come and go, twice a minute.
+however often they come and go, twice a minute. So does the first live event that is dropped after
+a listener has connected.
 """
 
 import json
@@ -49,8 +50,8 @@ class SlackNotes:
     def note_listening(self, has_listener: bool) -> None:
         """A listener that leaves twice in a minute counts as there until this is next called."""
         notes, now = self._read(), self._clock.now
-        if has_listener and (not notes.has_listener or notes.dropped_at):
-            self._write(has_listener=True, dropped_at=0)
+        if has_listener and not notes.has_listener:
+            self._write(has_listener=True)
         elif notes.has_listener and not has_listener and now - notes.left_at >= LEAVING_NOTED_EVERY:
             self._write(has_listener=False, left_at=now)
 
@@ -62,8 +63,11 @@ class SlackNotes:
         if not self._read().dropped_at:
             self._write(dropped_at=self._clock.now)
 
-    def dropped_at(self) -> int | None:
-        return self._read().dropped_at or None
+    def take_dropped_at(self) -> int | None:
+        """For a listener that connects, which is the only one to be told."""
+        if dropped_at := self._read().dropped_at:
+            self._write(dropped_at=0)
+        return dropped_at or None
 
     def _read(self) -> _Notes:
         return _parse(self._columns["slack_notes"])
