@@ -504,10 +504,11 @@ class Outage:
     async def __call__(self, event):
         if self.scene.clock() < self.ends_at:
             raise AppDown("It is down.", may_have_run=False)
+        await sleep(2)  # Longer than its head start, so that others queue behind it.
 
 
 def say_in_turns(scene, slack):
-    channels = ("C0TWO", "D0DIRECT", "C0ONE", "C0TWO", "C0ONE")
+    channels = ("D0DIRECT", "C0GROUP", "C0PRIVATE", "C0TWO", "C0ONE")
     return [scene.ring(slack.say(channel)) for channel in channels]
 
 
@@ -561,7 +562,7 @@ async def test_run_gives_a_plain_function_each_envelope(scene, slack):
 
 @played
 async def test_live_events_wait_in_order_for_an_app_that_is_down_and_run_once(scene):
-    outage, got = Outage(scene, HOUR), []
+    outage, got = Outage(scene, 9 * MINUTE), []
 
     class App:
         async def respond(self, request, repeats):
@@ -572,7 +573,7 @@ async def test_live_events_wait_in_order_for_an_app_that_is_down_and_run_once(sc
     sent = [LiveRequest("event", live_event("team_join"), None) for _ in range(3)]
     requests = LiveRequests(App(), None)
     assert [await requests.respond(each) for each in sent + sent] == [None] * 6
-    await sleep(HOUR)
+    await sleep(10 * MINUTE)
     assert await requests.respond(sent[0]) == LiveReply(None)
     assert got == [each.payload for each in sent]
 

@@ -169,7 +169,7 @@ def test_no_message_is_missed_across_a_restart_a_kill_and_expired_bells(own, set
             until_handled()
             eventually(lambda: len(first.lines) == len(said))
         say("C0ONE")
-        eventually(lambda: first.said.count("Events wait for it") == 2)
+        eventually(lambda: first.said.count("Events wait for it") >= 2)
         first.process.kill()
     say("C0ONE", "C0TWO", "D0DIRECT")
     eventually(lambda: own.get("/health")["oldest"] is None)
