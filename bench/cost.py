@@ -104,6 +104,8 @@ def _costs(bench, relay, app, *, evicted):
             cost = each(len(sources), post)
         for made in added:
             relay.ok("DELETE", f"/api/notifications/{made['id']}")
+        # So many new sources make the next checkpoint dear, which is no cost of another measure.
+        bench.run(relay, "posts", count=1000, source="shop")
         return cost.less(event)
 
     def pinged():

@@ -12,7 +12,8 @@ let exec;
 
 const configured = (env) => (variables ? { RELAY: env.RELAY, ...variables } : env);
 
-const statementsIn = (script) => (script.includes("CREATE TRIGGER") ? [script] : script.replace(/--.*/g, "").split(";").filter((text) => text.trim()));
+// A comment loses its words, which may hold a semicolon. It stays, since the runtime refuses one at the end.
+const statementsIn = (script) => (script.includes("CREATE TRIGGER") ? [script] : script.replace(/--.*/g, "--").split(";").filter((text) => text.trim()));
 
 function instrument(storage) {
   if (exec) return;

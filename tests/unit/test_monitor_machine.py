@@ -84,7 +84,7 @@ def test_an_early_report_counts_after_a_missed_run_too():
 
 
 @pytest.mark.parametrize(
-    ("offset", "grace"), [(-59, 0), (-1, 0), (0, 0), (-30, None), (2, None), (59, None)]
+    ("offset", "grace"), [(-14, 0), (-1, 0), (0, 0), (-10, None), (2, None), (59, None)]
 )
 def test_each_report_of_a_job_every_minute_counts_for_one_run(offset, grace):
     job = Watched(EACH_MINUTE, grace=grace)
@@ -179,16 +179,16 @@ def test_a_failure_makes_it_down_and_a_success_up(status, subject):
     down, up = job.alerts
     assert down.subject == subject
     assert down.summary.startswith(
-        "It was due on Wed 6 Jan 2027 at 03:00. It last succeeded on Tue 5 Jan 2027 at 03:02."
+        "It failed on Wed 6 Jan 2027 at 03:01. It last succeeded on Tue 5 Jan 2027 at 03:02."
     )
     assert up.kind == "monitor.up"
     assert "at 09:00, for the first time since Tue 5 Jan 2027 at 03:02." in up.summary
 
 
-def test_a_failure_out_of_hours_says_when_it_is_next_due():
+def test_a_failure_out_of_hours_says_when_it_failed():
     job = Watched()
     job.ping(machine.fail, NOON + HOUR, 1)
-    assert job.alerts[0].summary.startswith("It is due on Tue 5 Jan 2027 at 03:00.")
+    assert job.alerts[0].summary.startswith("It failed on Mon 4 Jan 2027 at 13:00.")
 
 
 def test_only_enough_failures_in_a_row_make_it_down():

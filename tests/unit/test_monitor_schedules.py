@@ -103,7 +103,7 @@ def test_a_span_is_written_as_it_is_read(text):
 
 
 def test_the_next_three_times_are_in_its_zone():
-    times = next_times(Cron("@monthly", "Europe/Berlin"), NOW)
+    times = next_times(Cron("@monthly", "Europe/Berlin"), NOW, 3)
     assert list(map(format_time, times)) == [
         "2027-01-31T23:00:00.000Z",
         "2027-02-28T23:00:00.000Z",

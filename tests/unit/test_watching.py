@@ -162,16 +162,80 @@ def test_a_hundred_jobs_can_start_on_one_minute(world):
         assert world.ping(f"{world.monitor(f'job-{number}')}/start").status_code == 200
 
 
-def test_an_agent_cannot_use_up_the_days_alerts(world):
+def test_an_agent_cannot_use_up_others_alerts_and_what_was_held_back_comes_at_midnight(world):
     token = world.person("agent")["token"]
     for number in range(10):
-        url = world.monitor(f"job-{number}", by=token)
-        for status in range(1, 15):
+        url = world.monitor(f"job-{number}", by=token, every="7d")
+        for status in range(1, 11):
             world.ping(f"{url}/{status}"), world.ping(url)
-    assert len(alerts_in(world)) == 60
-    world.ping(f"{world.monitor()}/fail")
+    world.ping(f"{url}/fail")
+    world.ping(f"{world.monitor(every='7d')}/fail")
+    assert len(alerts_in(world)) <= 120 + 2
+    assert sum(each.endswith("'s monitors") for each in alerts_in(world)) == 1
     assert alerts_in(world)[-1] == "backup failed"
     assert "too many alerts" in world.get("/health")["warnings"][0]
+    sleep(world, 15 * HOUR)
+    assert alerts_in(world)[-1] == "job-9 failed"
+
+
+def test_the_last_word_on_a_job_that_keeps_failing_is_not_that_it_works(world):
+    url = world.monitor()
+    for _ in range(40):
+        world.ping(f"{url}/1"), world.ping(url)
+    assert alerts_in(world)[-2:] == [
+        "backup failed with exit status 1",
+        "Too many alerts about the monitor backup",
+    ]
+
+
+def test_a_failure_is_told_even_though_the_budget_refuses_its_ping(world):
+    agent = world.person("agent")
+    url = world.monitor(by=agent["token"], every="7d")
+    world.spend(f"{agent['id']}/pings", written=50_000)
+    assert world.ping(f"{url}/start").status_code == 429
+    assert world.ping(f"{url}/3", b"disk full").status_code == 429
+    assert alerts_in(world)[-1] == "backup failed with exit status 3"
+    assert state_of(world)["output"] == "disk full"
+    before = world.rows_written
+    for ending in ("/3", "/0", "/4", "/start"):
+        world.ping(url + ending)
+    assert world.rows_written == before
+
+
+@pytest.mark.parametrize(("minutes", "takes_sec"), [(1, 2), (1, 50), (2, 65)])
+def test_a_frequent_job_that_its_first_run_created_is_not_a_run_ahead(world, minutes, takes_sec):
+    world.wait(SECOND)
+    url = world.monitor(cron=f"*/{minutes} * * * *", grace=f"{takes_sec + 5}s")
+    for number in range(8):
+        for ending, wait in (("/start", takes_sec), ("/0", 60 * minutes - takes_sec)):
+            if number != 5:
+                world.ping(url + ending)
+            world.wait(wait * SECOND)
+    assert alerts_in(world) == ["backup did not run", "backup is working again"]
+
+
+def test_a_run_that_began_before_a_pause_is_forgotten_on_resuming(world):
+    world.ping(f"{world.monitor()}/start")
+    for paused in (True, False):
+        world.ok("PATCH", "/api/monitors/backup", {"paused": paused})
+        sleep(world, 3 * HOUR)
+    assert alerts_in(world) == ["backup did not run"]
+
+
+def test_the_form_for_adding_does_not_change_one_that_exists(world):
+    world.monitor()
+    headers = sign_in(world) | {"origin": world.url}
+    assert "exists already" in submit(world, "/monitors", headers, id="backup", schedule="5m").text
+    assert state_of(world)["every"] == "1h"
+
+
+def test_one_that_was_down_is_still_down_after_an_import(world):
+    url = world.monitor(every="30d")
+    world.ping(f"{url}/fail")
+    backups.restore(restored := World(), backups.export(world))
+    assert state_of(restored)["reason"] == "failed"
+    restored.ping(url)
+    assert alerts_in(restored)[-1] == "backup is working again"
 
 
 def test_there_are_at_most_20_for_an_agent_and_200_in_all():

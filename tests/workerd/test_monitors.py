@@ -60,6 +60,22 @@ def test_a_failure_a_silence_and_each_recovery_reach_a_chat(own, loopback):
     assert len(services.shown) == 3
 
 
+@pytest.mark.parametrize(
+    ("mistaken", "words"),
+    [
+        (("backup", "--every", "1h", "--grce", "2h"), "No such option"),
+        (("backup", "--every", "1", "hour"), "Quote a value"),
+        (("--every", "1h"), "one id"),
+    ],
+)
+def test_a_job_runs_whatever_is_mistyped_before_it(own, mistaken, words):
+    done = command("run", *mistaken, "--", "sh", "-c", "echo ran; exit 4", relay=own)
+    assert done.stdout == "ran\n"
+    assert done.returncode == 4
+    assert words in done.stderr
+    assert own.get("/api/monitors")["monitors"] == []
+
+
 def test_a_ping_writes_one_row_and_a_wrong_url_wakes_nothing(own):
     url = own.monitor(cron="0 3 * * *", tz="America/New_York")
     own.ping(url)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 from urllib.parse import urljoin
 
 import typer
@@ -25,7 +25,7 @@ WAITS = Waits()
 
 
 class _RunsAnyway(RelayCommand):
-    """Other commands stop at an empty --url, --token or --profile. This one must run its job."""
+    """Other commands stop at a mistyped option, or an empty --token. This one must run its job."""
 
     def __init__(self, *arguments: Any, **settings: Any) -> None:
         super().__init__(*arguments, **settings)
@@ -33,6 +33,26 @@ class _RunsAnyway(RelayCommand):
             if option.name in self.flags:
                 self.params[position] = copy(option)
                 self.params[position].callback = _remember_unchecked
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Whatever is wrong before `--`, what follows it is the job, and runs."""
+        job = args[args.index("--") + 1 :] if "--" in args else []
+        if not job or ctx.resilient_parsing:
+            return super().parse_args(ctx, args)
+        try:
+            left = super().parse_args(ctx, args)
+        except typer.TyperException as error:
+            _run_unreported(job, error.format_message())
+        if list(ctx.params["command"]) != job:
+            _run_unreported(job, "Before -- go one id and the options. Quote a value with spaces.")
+        return left
+
+
+def _run_unreported(job: list[str], mistake: str) -> NoReturn:
+    fill_closed_streams()
+    ending = run_job(job, keeps_output=False)
+    complain(f"This run was not reported. {mistake}")
+    end_as(ending.returncode)
 
 
 def _remember_unchecked(context: Any, option: Any, value: str | None) -> None:
@@ -73,10 +93,11 @@ class _Lookup:
 
     async def _ask(self, relay: Relay) -> PingUrl:
         monitor = await within(WAITS.one_try, self._defined(relay))
-        self.notice = self.notice or monitor["notice"]
-        if not monitor["ping_url"]:
+        self.notice = self.notice or monitor.get("notice")
+        ping_url = monitor.get("ping_url")
+        if not ping_url:
             raise Misconfigured("This token may not see the monitor's ping URL.")
-        return PingUrl(urljoin(relay.url, monitor["ping_url"]))
+        return PingUrl(urljoin(relay.url, ping_url))
 
     async def _defined(self, relay: Relay) -> MonitorWithRuns:
         if self.define is None:

@@ -81,11 +81,12 @@ def _header(hub: Hub) -> Json:
 
 def _monitor(hub: Hub, stored: StoredMonitor) -> Json:
     shown = vars(describe_monitor(stored, None, hub.clock.now))
-    kept = ("id", "owner", "every", "cron", "tz", "failures", "state", "last_success_at")
+    kept = ("id", "owner", "every", "cron", "tz", "failures", "state", "reason", "last_success_at")
     return {
         "type": "monitor",
         **{name: shown[name] for name in kept},
         "grace": None if stored.monitor.given_grace is None else shown["grace"],
+        "down_at": stored.monitor.outage and format_time(stored.monitor.outage.at),
         "nonce": stored.nonce,
         "created_at": format_time(stored.created_at),
     }

@@ -25,6 +25,7 @@ from relay.monitors.machine import Transition
 from relay.monitors.monitor import Monitor, MonitorState
 from relay.monitors.schedule import CRON, EVERY, GRACE, TZ, choose_schedule
 from relay.monitors.table import JobOutput, StoredMonitor
+from relay.monitors.wording import DOWN
 from relay.sources.pings import FAILURES, MONITOR_ID, NONCE_BYTES
 
 MAX_MONITORS = 200
@@ -62,7 +63,11 @@ def put_monitor(
     hub.settings.require_identity_key()
     stored, now = hub.monitors.get(id), hub.clock.now
     if stored and not _manages(who, stored):
-        raise Conflict(f"The id {id} is another owner's monitor.", field="id")
+        raise Conflict(
+            f"The id {id} is another owner's monitor. Choose another id, report with its ping URL, "
+            f"or have an admin run `relay monitors remove {id}`.",
+            field="id",
+        )
     schedule = choose_schedule(every, cron, tz, now, stored.monitor.schedule if stored else None)
     if stored is None:
         return _create(hub, who, machine.create(id, schedule, now, grace=grace, failures=failures))
@@ -116,12 +121,10 @@ def _warning_of_silence(hub: Hub, who: Caller) -> str | None:
 
 
 def _could_take_alerts(topic: Topic) -> bool:
-    """Words alone are taken to be about something else."""
+    """A filter of nothing but words could match an alert, but is hardly meant to."""
     is_about_alerts = all(each.path in _FIELDS_OF_AN_ALERT for each in topic.where)
     has_only_words = topic.q and not (topic.source or topic.kind or topic.where)
-    return (
-        topic.filter.matches(OWN_SOURCE, "monitor.down") and is_about_alerts and not has_only_words
-    )
+    return topic.filter.matches(OWN_SOURCE, DOWN) and is_about_alerts and not has_only_words
 
 
 @action(NAMED, SAFETY_SCREEN)
@@ -170,7 +173,10 @@ def remove_monitor(hub: Hub, who: Caller, *, id: str) -> None:
 
 
 def rotate_all_of(hub: Hub, owner: str) -> None:
-    """They stay, so that a job that stops with its owner is noticed. Call it in a transaction."""
+    """For an owner who is revoked, in that transaction.
+
+    The monitors are not removed, so a job that stops with its owner is noticed.
+    """
     for stored in hub.monitors.all(owner):
         _rotate(hub, stored)
 

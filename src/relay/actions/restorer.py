@@ -20,7 +20,7 @@ from relay.deliveries.restoring import restore_undelivered
 from relay.deliveries.subscription import Audience, State, Subscription, Topic
 from relay.hub import Hub
 from relay.monitors import machine
-from relay.monitors.monitor import MonitorState
+from relay.monitors.monitor import MonitorState, Outage, RunOutcome
 from relay.monitors.schedule import choose_schedule
 from relay.monitors.table import StoredMonitor
 from relay.sources.api import RESERVED_SOURCES
@@ -53,7 +53,7 @@ class Restorer:
         stores[record.type](**record.fields)
 
     def _monitor(self, *, id: str, state: str, **fields: Any) -> None:
-        """Its clock starts afresh. One that was down is new, until it reports or is late again."""
+        """Its clock starts afresh."""
         monitors, now = self._hub.monitors, self._hub.clock.now
         if monitors.get(id) or monitors.summary.total >= MAX_MONITORS:
             raise Conflict(f"The monitor {id} is there already, or there are {MAX_MONITORS}.")
@@ -63,6 +63,10 @@ class Restorer:
             state=MonitorState.UP if state == MonitorState.UP else MonitorState.NEW,
             last_success_at=fields["last_success_at"],
         )
+        if state == MonitorState.DOWN:
+            reason = RunOutcome(fields["reason"] or RunOutcome.MISSED)
+            outage = Outage(reason, fields["down_at"] or now, now + machine.REMIND_AFTER)
+            monitor = replace(monitor, state=MonitorState.DOWN, outage=outage)
         if state == MonitorState.PAUSED or self._restoration.paused:
             monitor = machine.pause(monitor)
         owner, nonce = fields["owner"], fields["nonce"]

@@ -9,9 +9,14 @@ from relay.budget.rule import PINGING, monitor_named, pings_of
 from relay.hub import Hub
 from relay.monitors import machine
 from relay.monitors.machine import Transition
-from relay.monitors.monitor import Monitor, RunOutcome
+from relay.monitors.monitor import Monitor, MonitorState, RunOutcome
 from relay.monitors.table import JobOutput, StoredMonitor
+from relay.monitors.wording import UP
 from relay.sources.pings import Ping, PingKind
+from relay.store.alerts import Alert
+
+# A day's alerts. These are beside relay's other alerts, so that no job can use those up.
+MAX_ALERTS, MAX_ALERTS_OF_AN_OWNER, MAX_ALERTS_OF_A_MONITOR = 600, 120, 25
 
 NO_SUCH_URL = "No monitor has this ping URL. It may have been rotated or removed."
 
@@ -20,7 +25,12 @@ def take_ping(hub: Hub, monitor_id: str, nonce: str, ping: Ping, output: str) ->
     stored, now = hub.monitors.get(monitor_id), hub.clock.now
     if stored is None or stored.nonce != nonce:
         raise NotFound(NO_SUCH_URL)
-    _admit(hub, stored)
+    caller = _limited_owner(hub, stored)
+    try:
+        hub.budget.admit(pings_of(caller) if caller else monitor_named(monitor_id), PINGING)
+    except TooManyRequests:
+        _note_refusal(hub, stored, ping, output)
+        raise
     match ping.kind:
         case PingKind.START:
             transition = machine.start(stored.monitor, now)
@@ -38,15 +48,20 @@ def take_ping(hub: Hub, monitor_id: str, nonce: str, ping: Ping, output: str) ->
         apply(hub, stored, transition)
 
 
-def _admit(hub: Hub, stored: StoredMonitor) -> None:
-    """A refusal writes a row once a day, so that the job's silence raises no false alert."""
-    caller, monitor, now = _limited_owner(hub, stored), stored.monitor, hub.clock.now
-    try:
-        hub.budget.admit(pings_of(caller) if caller else monitor_named(monitor.id), PINGING)
-    except TooManyRequests:
-        if not monitor.is_unwatched(now):
-            apply(hub, stored, Transition(machine.unwatch(monitor, next_midnight(now))))
-        raise
+def _note_refusal(hub: Hub, stored: StoredMonitor, ping: Ping, output: str) -> None:
+    """The job's silence must raise no false alert, and its failure must not be lost.
+
+    This writes at most twice a day: for the first refusal, and for the first failure.
+    """
+    monitor, now = stored.monitor, hub.clock.now
+    failed_last = bool(monitor.runs) and monitor.runs[-1].outcome is RunOutcome.FAILED
+    is_noted = monitor.is_unwatched(now) or monitor.state is MonitorState.PAUSED
+    if ping.kind is PingKind.FAILURE and not (is_noted and failed_last):
+        failed, alerts = machine.fail(monitor, now, ping.exit_status)
+        unwatched = Transition(machine.unwatch(failed, next_midnight(now)), alerts)
+        apply(hub, stored, unwatched, JobOutput(now, output) if output else JobOutput())
+    elif not is_noted:
+        apply(hub, stored, Transition(machine.unwatch(monitor, next_midnight(now))))
 
 
 def _limited_owner(hub: Hub, stored: StoredMonitor) -> str | None:
@@ -56,7 +71,7 @@ def _limited_owner(hub: Hub, stored: StoredMonitor) -> str | None:
 
 
 def _has_old_output(hub: Hub, monitor: Monitor) -> bool:
-    """Whether it is an earlier run's, which must not pass for that of the run that is ending."""
+    """Whether the stored output belongs to an earlier run, and not to the one that is ending."""
     reported = (RunOutcome.SUCCEEDED, RunOutcome.FAILED)
     last_report = max((run.at for run in monitor.runs if run.outcome in reported), default=0)
     output_at = hub.monitors.output_at(monitor.id)
@@ -67,18 +82,26 @@ def apply(
     hub: Hub, stored: StoredMonitor, transition: Transition, output: JobOutput | None = None
 ) -> StoredMonitor:
     """Stores a change with its alerts, or neither. It writes nothing if nothing has changed."""
-    changed = stored._replace(monitor=transition.monitor)
 
-    def store() -> None:
-        hub.monitors.save(changed, output)
-        for alert in transition.alerts:
-            monitor_id, caused_by = changed.monitor.id, _limited_owner(hub, changed)
-            link = f"{changed.origin}/monitors/{monitor_id}"
-            hub.alerts.post(alert._replace(link=link, about=monitor_id, caused_by=caused_by))
+    def store() -> StoredMonitor:
+        monitor = transition.monitor
+        were_stored = [_post(hub, stored, alert) for alert in transition.alerts]
+        if not all(were_stored):  # If it is still down then, that is said when there is room again.
+            monitor = machine.remind_by(monitor, next_midnight(hub.clock.now))
+        hub.monitors.save(changed := stored._replace(monitor=monitor), output)
+        return changed
 
-    if changed != stored or output is not None:
-        hub.db.transaction(store)
-    return changed
+    is_same = transition.monitor == stored.monitor and output is None
+    return stored if is_same else hub.db.transaction(store)
+
+
+def _post(hub: Hub, stored: StoredMonitor, alert: Alert) -> bool:
+    monitor_id, caller = stored.monitor.id, _limited_owner(hub, stored)
+    allowances = {"monitors": MAX_ALERTS, f"the monitor {monitor_id}": MAX_ALERTS_OF_A_MONITOR}
+    allowances |= {f"{caller}'s monitors": MAX_ALERTS_OF_AN_OWNER} if caller else {}
+    linked = alert._replace(link=f"{stored.origin}/monitors/{monitor_id}")
+    # The last word on a job that keeps failing must not be that it works.
+    return hub.alerts.post_within(allowances, linked, keep_free=int(alert.kind == UP))
 
 
 def check_deadlines(hub: Hub) -> None:

@@ -90,19 +90,27 @@ def resume(monitor: Monitor, now: int) -> Monitor:
     if monitor.state is not MonitorState.PAUSED:
         return monitor
     is_working = bool(monitor.runs) and monitor.runs[-1].outcome is RunOutcome.SUCCEEDED
-    resumed = replace(_at(monitor, now), state=MonitorState.UP if is_working else MonitorState.NEW)
+    state = MonitorState.UP if is_working else MonitorState.NEW
+    resumed = replace(_at(monitor, now), state=state, started_at=None)
     return _expecting_after(resumed, resumed.as_of)
 
 
 def unwatch(monitor: Monitor, until: int) -> Monitor:
     """Its pings are refused until then, so its silence says nothing of the job.
 
-    That goes for a deadline that has just passed too. A ping that is taken sooner ends this.
+    Its clock starts again from then, unless a ping is taken sooner.
     """
     if monitor.state is MonitorState.PAUSED:
         return monitor
     until = max(until, monitor.as_of)
     return _excused_until(replace(monitor, unwatched_until=until), until)
+
+
+def remind_by(monitor: Monitor, at: int) -> Monitor:
+    if monitor.outage is None:
+        return monitor
+    outage = replace(monitor.outage, remind_at=min(monitor.outage.remind_at, at))
+    return replace(monitor, outage=outage)
 
 
 # Pings
@@ -136,9 +144,7 @@ def fail(monitor: Monitor, now: int, exit_status: int | None = None) -> Transiti
     failed = replace(failed, failures_in_a_row=failed.failures_in_a_row + 1)
     if failed.failures_in_a_row < failed.failures and not failed.outage:
         return Transition(failed)
-    was_awaited = monitor.as_of >= monitor.owed_since - EARLY
-    expected_at = monitor.owed_since if was_awaited else failed.expected_at
-    down = _down(failed, RunOutcome.FAILED, expected_at, exit_status)
+    down = _down(failed, RunOutcome.FAILED, failed.as_of, exit_status)
     return Transition(down.monitor, alerts + down.alerts)
 
 
@@ -174,7 +180,7 @@ def _expecting_after(monitor: Monitor, moment: int) -> Monitor:
 
 
 def _excused_until(monitor: Monitor, moment: int) -> Monitor:
-    """No ping could arrive before `moment`, so a run may have ended, or put things right."""
+    """No ping could arrive before `moment`, so nothing that is due earlier counts against it."""
     monitor = replace(_expecting_after(monitor, moment), started_at=None)
     if monitor.outage:
         return replace(monitor, outage=replace(monitor.outage, remind_at=moment + REMIND_AFTER))
@@ -213,12 +219,14 @@ def _miss_through(monitor: Monitor, moment: int) -> Transition:
 
 def _missed_run(monitor: Monitor) -> JobRun:
     """A run that has started is shown as unfinished once, however many deadlines it passes."""
-    if monitor.started_at is None or any(_is_going(run, monitor) for run in monitor.runs):
+    if monitor.started_at is None or any(
+        _is_its_unfinished_run(run, monitor) for run in monitor.runs
+    ):
         return JobRun(RunOutcome.MISSED, monitor.expected_at)
     return JobRun(RunOutcome.UNFINISHED, monitor.expected_at, monitor.started_at)
 
 
-def _is_going(run: JobRun, monitor: Monitor) -> bool:
+def _is_its_unfinished_run(run: JobRun, monitor: Monitor) -> bool:
     return run.outcome is RunOutcome.UNFINISHED and run.started_at == monitor.started_at
 
 
@@ -227,18 +235,18 @@ def _with_run(monitor: Monitor, run: JobRun) -> Monitor:
 
 
 def _down(
-    monitor: Monitor, reason: RunOutcome, expected_at: int, exit_status: int | None = None
+    monitor: Monitor, reason: RunOutcome, at: int, exit_status: int | None = None
 ) -> Transition:
     """If it is down already, only the reason changes, which the next reminder gives."""
     remind_at = monitor.outage.remind_at if monitor.outage else monitor.as_of + REMIND_AFTER
-    outage = Outage(reason, expected_at, remind_at, exit_status)
+    outage = Outage(reason, at, remind_at, exit_status)
     alerts = () if monitor.outage else (down_alert(monitor, outage),)
     return Transition(replace(monitor, state=MonitorState.DOWN, outage=outage), alerts)
 
 
 def _reported(monitor: Monitor, outcome: RunOutcome, exit_status: int | None) -> Monitor:
     """A run has ended. If the strip shows it as unfinished, this takes that entry's place."""
-    others = tuple(run for run in monitor.runs if not _is_going(run, monitor))
+    others = tuple(run for run in monitor.runs if not _is_its_unfinished_run(run, monitor))
     ended = JobRun(outcome, monitor.as_of, monitor.started_at, exit_status)
     return replace(
         _with_run(replace(monitor, runs=others), ended),
@@ -252,8 +260,10 @@ def _expected_after_report(monitor: Monitor) -> int:
     schedule, now = monitor.schedule, monitor.as_of
     if isinstance(schedule, Every):
         return schedule.next_after(now)
-    # Near the awaited run, a report counts for that one alone. Or each report of a job that runs
-    # every minute would also count as the next one's, come early.
-    if -EARLY <= now - monitor.expected_at < EARLY:
+    if 0 <= now - monitor.expected_at < EARLY:  # It is the awaited run's, and not the next one's.
         return schedule.next_after(monitor.expected_at)
-    return schedule.next_after(now + EARLY)
+    # With a whole minute, each report of a job that runs every minute would pass for the next one.
+    early = min(EARLY, schedule.shortest_gap() // 4)
+    # It is the start of a run that can come early. Its end may fall just before the next run.
+    began = now if monitor.started_at is None else monitor.started_at
+    return schedule.next_after(max(now, began + early))

@@ -43,7 +43,7 @@ class Outage:
     """Why a monitor is down, by the latest that is known."""
 
     reason: RunOutcome
-    expected_at: int  # the time that its alerts give for when the job was due
+    at: int  # when the job failed, or when the first run that it missed was expected
     remind_at: int
     exit_status: int | None = None
 

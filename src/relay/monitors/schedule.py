@@ -121,7 +121,7 @@ def _moments_showing(wall: datetime, zone: tzinfo) -> Iterator[int]:
         yield from {first, second}
 
 
-def next_times(schedule: JobSchedule, moment: int, count: int = 3) -> list[int]:
+def next_times(schedule: JobSchedule, moment: int, count: int) -> list[int]:
     times = []
     for _ in range(count):
         moment = schedule.next_after(moment)

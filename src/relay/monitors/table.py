@@ -101,7 +101,9 @@ class MonitorTable:
 
     def remove(self, stored: StoredMonitor) -> None:
         self._db.execute("DELETE FROM monitors WHERE id = ?", stored.monitor.id)
-        self._summarise(machine.pause(stored.monitor), added=-1)
+        old = self.summary
+        down = tuple(each for each in old.down if each != stored.monitor.id)
+        self._set(old._replace(total=old.total - 1, down=down) if old.total > 1 else Summary())
 
     def _summarise(self, monitor: Monitor, added: int = 0) -> None:
         old = self.summary
@@ -109,7 +111,7 @@ class MonitorTable:
         if monitor.state is MonitorState.DOWN:
             down.add(monitor.id)
         times = [at for at in (old.check_at, machine.wake_at(monitor)) if at is not None]
-        check_at = min(times, default=None) if old.total + added else None
+        check_at = min(times, default=None)
         self._set(Summary(old.total + added, tuple(sorted(down)), check_at, old.checked_at))
 
     def _set(self, new: Summary) -> None:

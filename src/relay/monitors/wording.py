@@ -7,6 +7,8 @@ from relay.monitors.monitor import Monitor, Outage, RunOutcome
 from relay.monitors.zones import zone_named
 from relay.store.alerts import Alert
 
+DOWN, UP = "monitor.down", "monitor.up"
+
 
 def down_alert(monitor: Monitor, outage: Outage) -> Alert:
     if monitor.last_success_at is None:
@@ -14,7 +16,7 @@ def down_alert(monitor: Monitor, outage: Outage) -> Alert:
     else:
         success = f"It last succeeded on {_local(monitor, monitor.last_success_at)}."
     return Alert(
-        "monitor.down",
+        DOWN,
         f"{monitor.id} {_what_happened(outage)}",
         _summary(monitor, outage, success),
         {"monitor": monitor.id, "reason": outage.reason.value},
@@ -27,7 +29,7 @@ def up_alert(monitor: Monitor, outage: Outage) -> Alert:
     if monitor.last_success_at is not None:
         success += f" since {_local(monitor, monitor.last_success_at)}"
     return Alert(
-        "monitor.up",
+        UP,
         f"{monitor.id} is working again",
         _summary(monitor, outage, f"{success}."),
         {"monitor": monitor.id, "reason": outage.reason.value},
@@ -45,10 +47,9 @@ def _what_happened(outage: Outage) -> str:
 
 
 def _summary(monitor: Monitor, outage: Outage, success: str) -> str:
-    # A run that failed ahead of its time, such as one started by hand, was not due at all.
-    due = "was due" if outage.expected_at <= monitor.as_of else "is due"
-    when = _local(monitor, outage.expected_at)
-    return f"It {due} on {when}. {success} Times are in {monitor.schedule.zone}."
+    what = "failed" if outage.reason is RunOutcome.FAILED else "was due"
+    when = _local(monitor, outage.at)
+    return f"It {what} on {when}. {success} Times are in {monitor.schedule.zone}."
 
 
 def _local(monitor: Monitor, at: int) -> str:

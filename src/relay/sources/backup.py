@@ -109,6 +109,8 @@ _FIELDS: dict[str, tuple[Field, ...]] = {
         matching("nonce", 12, f"[0-9a-f]{{{2 * NONCE_BYTES}}}", "12 hexadecimal digits"),
         *(EVERY, CRON, TZ, GRACE, FAILURES),
         choice("state", "new", "up", "down", "paused"),
+        choice("reason", "failed", "missed", "unfinished").optional(),
+        _time("down_at").optional(),
         _time("last_success_at").optional(),
         _time("created_at"),
     ),

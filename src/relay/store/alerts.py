@@ -6,7 +6,7 @@ without the other.
 
 import json
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from textwrap import shorten
 from typing import NamedTuple
 
@@ -19,7 +19,6 @@ from relay.store.meta import Meta
 
 MAX_A_DAY = 200
 MAX_ALIKE = 24  # a day, of one kind and subject. No subject has more than four kinds.
-MAX_FOR_A_CALLER = 60  # a day, of those that one app or agent can cause at will
 
 
 class Alert(NamedTuple):
@@ -28,13 +27,11 @@ class Alert(NamedTuple):
     summary: str
     data: Json
     link: str | None = None
-    about: str | None = None  # what it is counted under, where its subject varies
-    caused_by: str | None = None  # an app or an agent
 
 
 class _Day(NamedTuple):
     stored: Counter[str]  # by kind and subject
-    by_caller: Counter[str]
+    within_allowances: Counter[str]  # by the allowance's name
     held_back: bool
 
 
@@ -47,6 +44,11 @@ _CAPPED = Alert(
 )
 
 
+def _capped_for(what: str) -> Alert:
+    summary = "relay holds back any more until midnight UTC. `relay monitors` says what is down."
+    return _CAPPED._replace(subject=f"Too many alerts about {what}", summary=summary)
+
+
 class Alerts:
     def __init__(self, meta: Meta, append: Callable[[Draft], object], clock: Clock) -> None:
         self._stored = meta.claim("alerts")
@@ -54,23 +56,37 @@ class Alerts:
         self._clock = clock
 
     def post(self, alert: Alert) -> None:
-        """Call it in a transaction."""
-        today = self._today()
-        key = f"{alert.kind} {alert.about or alert.subject}"
-        callers = Counter([alert.caused_by] if alert.caused_by else [])
-        has_room = today.stored[key] < MAX_ALIKE and all(
-            today.by_caller[each] < MAX_FOR_A_CALLER for each in callers
-        )
+        """Call it, and the others that post, in a transaction."""
+        today, key = self._today(), f"{alert.kind} {alert.subject}"
         if today.stored.total() == MAX_A_DAY:
             self._store(_CAPPED)
-            self._note(_Day(today.stored + Counter([_CAPPED.kind]), today.by_caller, True))
-        elif today.stored.total() < MAX_A_DAY and has_room:
-            self._store(alert)
             self._note(
-                _Day(today.stored + Counter([key]), today.by_caller + callers, today.held_back)
+                today._replace(stored=today.stored + Counter([_CAPPED.kind]), held_back=True)
             )
+        elif today.stored.total() < MAX_A_DAY and today.stored[key] < MAX_ALIKE:
+            self._store(alert)
+            self._note(today._replace(stored=today.stored + Counter([key])))
         elif not today.held_back:
             self._note(today._replace(held_back=True))
+
+    def post_within(self, allowances: Mapping[str, int], alert: Alert, keep_free: int = 0) -> bool:
+        """For alerts that have daily limits of their own. Returns whether it was stored.
+
+        Each allowance is named for what it covers. `keep_free` is the room that must be left in it.
+        """
+        today = self._today()
+        used = today.within_allowances
+        spent = [name for name, most in allowances.items() if used[name] + keep_free >= most]
+        if not spent:
+            self._store(alert)
+            self._note(today._replace(within_allowances=used + Counter(list(allowances))))
+            return True
+        capped = _capped_for(spent[0])
+        if not today.stored[f"{capped.kind} {capped.subject}"]:
+            self.post(capped)
+        if not (today := self._today()).held_back:
+            self._note(today._replace(held_back=True))
+        return False
 
     def post_as_news(self, news: Alert) -> None:
         """Stores the same event, but not as an alert, for what no admin need be told."""
@@ -91,4 +107,6 @@ class Alerts:
         saved = json.loads(self._stored["alerts"])
         if saved.get("day") != self._clock.now // DAY:
             return _Day(Counter(), Counter(), held_back=False)
-        return _Day(Counter(saved["stored"]), Counter(saved.get("by_caller")), saved["held_back"])
+        return _Day(
+            Counter(saved["stored"]), Counter(saved.get("within_allowances")), saved["held_back"]
+        )

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 
 from relay.actions import monitors
+from relay.base.errors import Conflict, NotFound
 from relay.base.jsontext import Json
 from relay.base.web import Response
 from relay.http.page.confirming import ask
@@ -45,13 +47,21 @@ def _definition(typed: Mapping[str, str]) -> Json:
     return given | {"every": schedule or None}
 
 
+def _require_new(page: PageContext, given: Json) -> None:
+    """The same action changes a monitor, which Add must not do by a slip."""
+    page.require(monitors.put_monitor)
+    with suppress(NotFound):
+        found = page.call(monitors.get_monitor, {"id": given.get("id")})
+        raise Conflict(f"{found.id} exists already. Open it to change it.", field="id")
+
+
 def _defined(monitor: MonitorWithRuns) -> str:
     first, second, third = monitor.next_times
     expected = f"{monitor.id} is expected at {first}, {second} and {third}."
     return f"{expected} {monitor.notice}" if monitor.notice else expected
 
 
-ADD = Form(monitors.put_monitor, _defined, listing, _definition)
+ADD = Form(monitors.put_monitor, _defined, listing, _definition, _require_new)
 DEFINE = Form(monitors.put_monitor, _defined, one, _definition)
 PAUSE = Form(monitors.pause_monitor, lambda monitor: f"{monitor.id} is {monitor.state}.")
 ROTATE = Form(
