@@ -27,9 +27,9 @@ BREAKAGES = {
     ),
     "a cursor is saved before its batch is sent": (
         "relay/deliveries/sender.py",
-        "self._requests_left -= max(1, len(batch.items))\n",
-        "self._requests_left -= max(1, len(batch.items))\n"
-        "        last = max((item.entry.seq for item in batch.items), default=0)\n"
+        "self._requests_left -= max(1, batch.planned)\n",
+        "self._requests_left -= max(1, batch.planned)\n"
+        "        last = max((item.entry.seq for item in batch._items), default=0)\n"
         "        self._queue.change(stored.id, lambda ledger: ledger.move_cursor(last))\n",
         "neither came nor died",
     ),
