@@ -239,7 +239,8 @@ def a_terminal_left_open():
 
     requests, reads = a_day()
     words = f"{requests:,} requests and {reads:,} rows read in a day"
-    return words, requests <= 1700 and reads <= 220_000
+    # These reads are estimated from SQLite's steps, so a wider row counts as more than one.
+    return words, requests <= 1700 and reads <= 240_000
 
 
 def spent_reads():

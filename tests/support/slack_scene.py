@@ -35,6 +35,7 @@ class Scene:
         self.bells, self.expired, self.envelopes = [], 0, []
         self.tries = []  # the id of each event that was handed over, and its count of repeats
         self.heard = None  # what the relay says that Slack sends. With None, it is too old to say.
+        self.down_for_sec = 0  # before the relay's hello
         self._rang, self._on_heard = asyncio.Event(), None
 
     def clock(self):
@@ -54,6 +55,7 @@ class Scene:
         self.expired = len(self.bells)
 
     async def steps(self, start, on_heard):
+        await asyncio.sleep(self.down_for_sec)
         self._on_heard = on_heard or (lambda heard, bell: None)
         self._on_heard(self.heard, None)
         seq = int(start.after.split(".")[0]) if start.after else len(self.bells)

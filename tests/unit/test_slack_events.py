@@ -12,7 +12,7 @@ from relay_client import Misconfigured
 from relay_client.slack import catch_up, dispatcher, progress
 from relay_client.slack.apps import AppDown
 from relay_client.slack.events import SlackEvents
-from relay_client.slack.live_requests import LiveRequests
+from relay_client.slack.live_requests import LiveDispatcher
 from relay_client.streams.live import LiveReply, LiveRequest
 from relay_client.streams.stream import Stream
 from tests.support.slack_api import BOT, MENTION, TEAM, envelope_of, live_event, mention_of
@@ -223,6 +223,28 @@ async def test_by_default_an_app_gets_only_the_kinds_that_slack_sends_it(scene, 
         direct = slack.say("D0DIRECT")
         await sleep(20 * MINUTE)
     assert scene.events == [mention_of(mention), direct]
+
+
+@played
+async def test_a_first_mention_that_is_edited_in_comes_after_its_edit_was_handled(scene, slack):
+    scene.heard, said = ["message.channels"], slack.say("C0ONE")
+    await sleep(1.5)
+    async with scene.running():
+        edit = scene.ring(slack.edit(said, MENTION))
+        await sleep(1)
+        scene.hear("app_mention", edit | {"event_ts": edit["message"]["edited"]["ts"]})
+        await sleep(1)
+    assert kinds(scene) == ["message_changed", "app_mention"]
+
+
+@played
+async def test_a_first_mention_comes_though_catching_up_ran_before_the_relays_hello(scene, slack):
+    scene.heard = ["message.channels"]
+    await scene.run_for(1)
+    scene.ring(slack.say("C0ONE", MENTION))
+    scene.heard, scene.down_for_sec = ["app_mention", "message.channels"], MINUTE
+    await scene.run_for(2 * MINUTE)
+    assert kinds(scene) == ["message", "app_mention"]
 
 
 @pytest.mark.parametrize("apart_sec", [0, 0.5, MINUTE])
@@ -571,7 +593,7 @@ async def test_live_events_wait_in_order_for_an_app_that_is_down_and_run_once(sc
             return LiveReply(None)
 
     sent = [LiveRequest("event", live_event("team_join"), None) for _ in range(3)]
-    requests = LiveRequests(App(), None)
+    requests = LiveDispatcher(App(), None)
     assert [await requests.respond(each) for each in sent + sent] == [None] * 6
     await sleep(10 * MINUTE)
     assert await requests.respond(sent[0]) == LiveReply(None)
@@ -791,7 +813,7 @@ async def test_a_file_that_is_not_its_own_is_refused(scene, changed, words):
     ("option", "words"),
     [
         ({"events": ["message"]}, "cannot have message. It takes app_mention, message.channels"),
-        ({"channels": ["general"]}, "cannot have general. Each must be a channel's id"),
+        ({"channels": ["general"]}, "general cannot be used. A channel must be a channel's id"),
         ({"concurrency": 0}, "concurrency must be"),
         ({"catch_up_sec": 0}, "catch_up_sec must be"),
     ],

@@ -202,7 +202,7 @@ def test_a_notice_passes_live_without_its_text(world, subtype):
     plain = envelope(subtype=subtype, channel_type="channel", inviter="U0HOST")
     written = {"text": "private", "topic": "private", "attachments": [{"text": "private"}]}
     post(world, plain | {"event": plain["event"] | written})
-    assert connection.frames[0]["payload"] == plain
+    assert connection.frames[0]["payload"] == plain | {"event": plain["event"] | {"text": ""}}
 
 
 @pytest.mark.parametrize(

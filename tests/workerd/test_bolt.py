@@ -245,7 +245,7 @@ def test_a_notice_reaches_its_listener_without_its_text(own, slack):
         send(own, slack.say("C0ONE", "has joined the channel", subtype="channel_join"))
         [notice] = eventually(lambda: bolt.bodies("notice"))
     assert notice["event"]["user"] == PERSON
-    assert "text" not in notice["event"]
+    assert notice["event"]["text"] == ""
 
 
 def test_a_workflow_step_gets_its_inputs_and_is_acked_only_by_the_app(own, slack):

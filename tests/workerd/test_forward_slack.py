@@ -58,8 +58,8 @@ class Setup:
         self._heard = []  # for each run of the app, a function that lists what it heard
 
     @contextmanager
-    def forwarder(self):
-        command = (*RELAY, "forward", f"127.0.0.1:{self.port}/slack/events", "--slack", "--json")
+    def forwarder(self, path="/slack/events"):
+        command = (*RELAY, "forward", f"127.0.0.1:{self.port}{path}", "--slack", "--json")
         with Background(self.folder, *command, env=self.env) as forwarder:
             forwarder.wait_to_say("for bells")
             forwarder.wait_to_say("for live requests")
@@ -199,3 +199,14 @@ def test_commands_that_were_reported_as_failed_do_not_run_later(own, setup, froz
         assert submit(own, COMMAND | {"text": "in time"}).text == "in time"
     assert [body["text"] for body in setup.bodies("command")] == ["in time"]
     assert setup.bodies("join") == [joined]
+
+
+def test_what_waited_behind_a_wrong_path_arrives_once_that_is_mended(own, tmp_path):
+    with Slack() as slack:
+        setup = Setup(own, slack, tmp_path)
+        with setup.python():
+            with setup.forwarder(path="") as forwarder:
+                send(own, said := slack.say("C0ONE"))
+                forwarder.wait_to_say("Check the URL's path")
+            with setup.forwarder():
+                assert eventually(lambda: setup.events("message")) == [said]

@@ -115,7 +115,8 @@ async def forward(
             hear=listed("--hear", hear),
             channels=listed("--channel", channels) or [],
             own=own,
-            cursor=cursor or own_cursor(relay.url, {"for": ["slack"]}, url),
+            # Not one for each URL, or mending a wrong path would pass over what has waited.
+            cursor=cursor or own_cursor(relay.url, {"for": ["slack"]}, httpx.URL()),
         )
         async with aclosing(LocalServer(url, insecure=insecure)) as server:
             await forward_slack(relay, server, options, say, partial(_print, as_json))

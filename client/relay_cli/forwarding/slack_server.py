@@ -12,7 +12,7 @@ from relay.sources.slack_live import COMMAND, EVENT, INTERACTIVE
 from relay_cli.forwarding.retries import Say
 from relay_cli.forwarding.target import LocalServer, NotConnected, ServerAnswer
 from relay_client import Unreachable, Webhook
-from relay_client.slack.serving import AppDown, AppFailed, LiveReply, LiveRequest, TooLate
+from relay_client.slack.serving import AppDown, AppFailed, Declined, LiveReply, LiveRequest, TooLate
 from relay_client.types import Json
 
 _JSON, _FORM = "application/json", "application/x-www-form-urlencoded"
@@ -23,8 +23,9 @@ _SSL_CHECK = Webhook(_HEADERS | {"content-type": _FORM}, b"ssl_check=1")
 _URL_VERIFICATION = {"type": "url_verification", "challenge": "relay", "token": ""}
 # Bolt for Python answers an event that none of its listeners wants with a 404 that says so.
 _UNWANTED = (b'"unhandled request"', b'"no next() calls in middleware"')
+_NOT_LET_IN = (401, 403)
 _ADVICE = {
-    **dict.fromkeys((401, 403), " Check that it has the same SLACK_SIGNING_SECRET."),
+    **dict.fromkeys(_NOT_LET_IN, " Check that it has the same SLACK_SIGNING_SECRET."),
     **dict.fromkeys((404, 405), " Check the URL's path, which for Bolt is /slack/events."),
 }
 
@@ -57,7 +58,10 @@ class SlackServer:
             raise TooLate
         answer = await self._post(kind, payload, repeats)
         self._report(kind, payload, answer)
+        if answer.status in _NOT_LET_IN:
+            raise Declined(f"{self._server.name} answered {answer.status}.{_ADVICE[answer.status]}")
         if not answer.accepted:
+            self._say("Slack is told that this failed, though the app may still be running it.")
             return None
         text = answer.body.decode(errors="replace")
         return LiveReply.of(text, answer.headers.get("content-type", ""))

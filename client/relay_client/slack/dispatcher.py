@@ -24,6 +24,7 @@ from relay_client.streams.tasks import wait_until_set
 from relay_client.types import Bell, Json
 
 Envelopes = dict[str, Json]
+_About = tuple[str, str, str]
 
 # The next bell waits this long for the last one: quick handlers run in order, and a slow one
 # does not hold up everyone else.
@@ -59,7 +60,7 @@ class Dispatcher:
         self._running: dict[str, tuple[asyncio.Task[None], Position]] = {}
         self._fault: Exception | None = None
         self._recent: deque[Job] = deque(maxlen=MOST_RECENT)
-        self._to_reopen: set[str] = set()
+        self._to_reopen: set[_About] = set()
         self._waits_for_app = 0
         self._stopping = asyncio.Event()
         self._is_closed = False
@@ -84,7 +85,11 @@ class Dispatcher:
 
     def reopen(self, bell: Bell) -> None:
         """It has one more event than was thought. Those that were handled are not repeated."""
-        self._to_reopen.add(key_of(bell))
+        self._to_reopen.add(_about(bell))
+
+    def reopen_caught_up(self) -> None:
+        """For when catching up has run with too short a list of the app's events."""
+        self._to_reopen |= {_about(job.bell) for job in self._recent if not job.bell.seq}
 
     async def wait_for_turn(self, turn: asyncio.Event) -> None:
         """For up to TURN_SEC, or for as long as the app is down."""
@@ -124,10 +129,11 @@ class Dispatcher:
         return self._progress.begin(job)
 
     def _reopen_finished(self) -> None:
-        for key in self._to_reopen - self._progress.unfinished.keys():
-            if job := next((each for each in self._recent if key_of(each.bell) == key), None):
-                self._to_reopen.remove(key)
-                self._progress.begin(job)
+        latest = {_about(job.bell): job for job in self._recent}
+        for about in self._to_reopen & latest.keys():
+            if key_of(latest[about].bell) not in self._progress.unfinished:
+                self._to_reopen.remove(about)
+                self._progress.begin(latest[about])
 
     async def _retry(self, job: Job) -> None:
         try:
@@ -211,6 +217,11 @@ class Dispatcher:
         """Slack's outage is not the handler's failure, so it uses up no try."""
         job.due = self._clock() + UNAVAILABLE_WAIT_SEC
         log.warning("%s Coming back to %s later.", outage, _describe(job.bell))
+
+
+def _about(bell: Bell) -> _About:
+    """Not its key, since the two events of an edit give it different times."""
+    return bell.channel, bell.ts, bell.kind
 
 
 def _describe(bell: Bell) -> str:

@@ -87,8 +87,9 @@ def _events(
 
 
 def _may_mention(bell: Bell, message: Json) -> bool:
-    """Of changes, only a person's edit does. The text is that of the last, so that one stands for
-    any before it.
+    """An edit gives a mention only if a person made it, and it is the message's last.
+
+    Slack shows only the last text, so earlier edits would each repeat that mention.
     """
     if bell.kind != "edit":
         return True

@@ -104,10 +104,14 @@ class SlackEvents:
             catch_up = CatchUp(reader, dispatcher, progress, self._clock)
 
             def hear(events: Iterable[str] | None, bell: Bell | None = None) -> None:
-                progress.hear(names.BELL_EVENTS if events is None else events, self._clock())
+                heard, now = names.BELL_EVENTS if events is None else tuple(events), self._clock()
+                is_news = not all(progress.was_heard(each, now) for each in heard)
+                progress.hear(heard, now)
                 catch_up.may_begin.set()
                 if bell:  # The other half of a mention may have been handled already.
                     dispatcher.reopen(bell)
+                elif is_news:
+                    dispatcher.reopen_caught_up()
 
             if wanted.events is not None:
                 hear(wanted.events)
@@ -153,4 +157,4 @@ def _channel_id(given: str) -> str:
     try:
         return str(CHANNEL.read(given))
     except ValueError as reason:
-        raise Misconfigured(f"channels cannot have {given}. Each {reason}.") from None
+        raise Misconfigured(f"{given} cannot be used. A channel {reason}.") from None

@@ -33,7 +33,7 @@ class _Event:
     is_answered: bool = False
 
 
-class LiveRequests:
+class LiveDispatcher:
     def __init__(self, app: SlackApp, installation: Installation | None) -> None:
         """Without an `installation`, the app serves every one."""
         self._app = app

@@ -63,7 +63,10 @@ class Progress:
             yield progress
 
     def hear(self, events: Iterable[str], now: float) -> None:
-        """Any other kind still counts for what was said until now, as a new relay knows of none."""
+        """A kind that is no longer named ends now, and still counts for earlier messages.
+
+        A relay that is new or was restored names no kinds, and those messages must not be lost.
+        """
         ended = {name: until or now for name, until in (self.heard_until or {}).items()}
         self.heard_until = ended | dict.fromkeys(events)
         self.save()

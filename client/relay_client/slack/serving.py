@@ -12,16 +12,17 @@ from relay_client.api import Relay
 from relay_client.slack.apps import AppDown, AppFailed, SlackApp
 from relay_client.slack.dispatcher import STOP_SEC
 from relay_client.slack.events import SlackEvents
-from relay_client.slack.live_requests import LiveRequests
+from relay_client.slack.live_requests import LiveDispatcher
 from relay_client.slack.reader import identify
 from relay_client.slack.web_api import Client
-from relay_client.streams.live import LiveReply, LiveRequest, LiveSocket, TooLate
+from relay_client.streams.live import Declined, LiveReply, LiveRequest, LiveSocket, TooLate
 from relay_client.streams.tasks import side_by_side
 
 __all__ = [
     "STOP_SEC",
     "AppDown",
     "AppFailed",
+    "Declined",
     "LiveReply",
     "LiveRequest",
     "SlackApp",
@@ -60,7 +61,7 @@ async def serve(
 
     async def answer_live() -> None:
         installation = await identify(client) if client else None
-        async with aclosing(LiveRequests(app, installation)) as requests:
+        async with aclosing(LiveDispatcher(app, installation)) as requests:
             await LiveSocket(relay.session, requests.respond, partial(report, _LIVE)).run()
 
     feeding = [events.feed(app.handle, partial(report, _BELLS))] if events else []

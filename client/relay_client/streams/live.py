@@ -112,7 +112,8 @@ class LiveSocket:
                 self.on_connection(True, "websocket")
                 if since := hello.get("dropped_since"):
                     log.warning(
-                        "The relay dropped live events that no app took, from %s on.", since
+                        "The relay dropped live events from %s on, which may be lost.",
+                        since,
                     )
 
     def _report_loss(self, error: RelayError) -> None:

@@ -22,7 +22,7 @@ class Bell(NamedTuple):
     channel: str
     key: str  # A message's ts. For another kind: that kind, a space, and what tells it from others.
     json: str
-    subscription: str = ""  # the app's that Slack sent it for, such as `message.im`. Not stored.
+    subscription: str = ""  # Slack's name for its kind of event, such as `message.im`. Not stored.
 
     @property
     def kind(self) -> str:

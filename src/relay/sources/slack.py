@@ -135,7 +135,7 @@ def _edit(outer: Json, event: Json, message: Json, secret: str) -> Bell | None:
     if not (is_mention or "<@" in text):
         return _other(EDIT, fields, event_ts, edited_ts)  # The log compares its `event_ts` too.
     # An edit that mentions the app comes as two events. They share only the text and `edited.ts`,
-    # which is in whole seconds. So few digits, and keyed, tell nothing of the text.
+    # which is in whole seconds. The digest is keyed and short, so it does not reveal the text.
     digest = hmac.digest(secret.encode(), b"edit:" + text.encode(errors="replace"), "sha256")
     return _other(EDIT, fields, event_ts, edited_ts, digest.hex()[:6])
 

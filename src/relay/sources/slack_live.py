@@ -66,7 +66,8 @@ def without_text(envelope: Json) -> object:
     """The text of a message must reach no one by relay."""
     event = as_object(envelope.get("event"))
     if is_notice(event):
-        return envelope | {"event": {name: event[name] for name in _OF_A_NOTICE if name in event}}
+        kept = {name: event[name] for name in _OF_A_NOTICE if name in event}
+        return envelope | {"event": kept | {"text": ""}}  # Listeners count on there being a text.
     return _without_messages(envelope)
 
 

@@ -35,20 +35,23 @@ class SlackNotes:
     # Which of the app's event subscriptions bring messages
 
     def heard(self) -> list[str]:
-        return sorted(self._read().heard_at)
+        return sorted(self._recent())
+
+    def _recent(self) -> dict[str, int]:
+        heard_at, now = self._read().heard_at, self._clock.now
+        return {name: at for name, at in heard_at.items() if now - at < FORGET_AFTER}
 
     def note_heard(self, subscription: str) -> bool:
         """True if that one is new."""
-        now, before = self._clock.now, self._read().heard_at
+        now, before = self._clock.now, self._recent()
         if now - before.get(subscription, 0) >= DAY:
-            recent = {name: at for name, at in before.items() if now - at < FORGET_AFTER}
-            self._write(heard_at=recent | {subscription: now})
+            self._write(heard_at=before | {subscription: now})
         return subscription not in before
 
     # Listeners
 
     def note_listening(self, has_listener: bool) -> None:
-        """A listener that leaves twice in a minute counts as there until this is next called."""
+        """A leaving is written at most once a minute. A sooner one waits for a later call."""
         notes, now = self._read(), self._clock.now
         if has_listener and not notes.has_listener:
             self._write(has_listener=True)
