@@ -68,6 +68,17 @@ def test_a_paused_or_removed_monitor_lets_the_relay_sleep(world):
     assert alerts_in(world) == ["backup did not run"]
 
 
+def test_a_check_that_finds_nothing_does_not_delay_the_next_deadline(world):
+    url = world.monitor(every="1m", grace="5s")
+    world.wait(SECOND)
+    world.ping(url)
+    world.monitor("other", every="1m", grace="10s")
+    sleep(world, 65 * SECOND)
+    assert alerts_in(world) == ["backup did not run"]
+    sleep(world, 5 * SECOND)
+    assert alerts_in(world)[-1] == "other did not run"
+
+
 def test_a_shorter_schedule_brings_the_alarm_forward(world):
     world.monitor(every="7d")
     changed = world.ok("PUT", "/api/monitors/backup", {"every": "5m", "grace": "0s"})
@@ -111,7 +122,7 @@ def test_deadlines_that_crowd_are_checked_once_a_minute_and_none_is_missed(world
             if minute < 8 or url != urls[4]:
                 world.ping(url)
             world.wait(6 * SECOND)
-    assert world.alarms_run <= 11
+    assert world.alarms_run <= 10 + 11
     assert alerts_in(world) == ["job-4 did not run"]
 
 

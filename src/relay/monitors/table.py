@@ -18,8 +18,8 @@ from relay.monitors.stored import from_json, to_json
 from relay.store.database import Database, Value
 from relay.store.meta import Meta
 
-# A check reads every row and writes two, so this bounds what all monitors cost without a ping.
-CHECKED_AT_MOST_EVERY = MINUTE
+# A check reads every row and writes two. So checks come out of a bucket, which gains one a minute.
+CHECKS_AT_ONCE, REFILLED_EVERY = 10, MINUTE
 
 _COLUMNS = "owner, nonce, origin, created_at, machine"
 
@@ -41,7 +41,7 @@ class Summary(NamedTuple):
     total: int = 0
     down: tuple[str, ...] = ()
     check_at: int | None = None
-    checked_at: int = 0
+    bucket_full_at: int = 0
 
 
 class MonitorTable:
@@ -103,7 +103,8 @@ class MonitorTable:
         self._db.execute("DELETE FROM monitors WHERE id = ?", stored.monitor.id)
         old = self.summary
         down = tuple(each for each in old.down if each != stored.monitor.id)
-        self._set(old._replace(total=old.total - 1, down=down) if old.total > 1 else Summary())
+        check_at = old.check_at if old.total > 1 else None
+        self._set(Summary(old.total - 1, down, check_at, old.bucket_full_at))
 
     def _summarise(self, monitor: Monitor, added: int = 0) -> None:
         old = self.summary
@@ -112,7 +113,7 @@ class MonitorTable:
             down.add(monitor.id)
         times = [at for at in (old.check_at, machine.wake_at(monitor)) if at is not None]
         check_at = min(times, default=None)
-        self._set(Summary(old.total + added, tuple(sorted(down)), check_at, old.checked_at))
+        self._set(Summary(old.total + added, tuple(sorted(down)), check_at, old.bucket_full_at))
 
     def _set(self, new: Summary) -> None:
         if new != self.summary:
@@ -122,8 +123,9 @@ class MonitorTable:
     # The alarm's part
 
     def due(self) -> int | None:
-        _, _, check_at, checked_at = self.summary
-        return None if check_at is None else max(check_at, checked_at + CHECKED_AT_MOST_EVERY)
+        summary = self.summary
+        allowed_at = summary.bucket_full_at - (CHECKS_AT_ONCE - 1) * REFILLED_EVERY
+        return None if summary.check_at is None else max(summary.check_at, allowed_at)
 
     def _set_alarm(self) -> None:
         if (at := self.due()) is not None:
@@ -134,7 +136,8 @@ class MonitorTable:
         return {row[0]: row[1] for row in rows}
 
     def note_checked(self, check_at: int | None) -> None:
-        self._set(self.summary._replace(check_at=check_at, checked_at=self._clock.now))
+        full_at = max(self.summary.bucket_full_at, self._clock.now) + REFILLED_EVERY
+        self._set(self.summary._replace(check_at=check_at, bucket_full_at=full_at))
 
 
 def _changeable(stored: StoredMonitor) -> dict[str, Value]:
