@@ -11,7 +11,7 @@ from rich.progress import MofNCompleteColumn, Progress, ProgressColumn
 from rich.prompt import Confirm
 from rich.table import Column, Table
 
-from relay_cli.display import Columns, Record, cell, plain, safe_json
+from relay_cli.display import ATTEMPTS, Columns, Record, cell, plain, safe_json
 from relay_client import RelayError
 
 SAID_EVERY = 5000  # items, where progress goes to a log and not to a terminal
@@ -19,6 +19,11 @@ SAID_EVERY = 5000  # items, where progress goes to a log and not to a terminal
 
 def say(message: str) -> None:
     print("\n".join(map(plain, message.split("\n"))), file=sys.stderr, flush=True)
+
+
+def say_notice(answer: Record) -> None:
+    if answer["notice"]:
+        say(answer["notice"])
 
 
 def say_connection(connected: bool, detail: str) -> None:
@@ -117,3 +122,12 @@ def print_list(answer: Record, name: str, columns: Columns, *, as_json: bool) ->
         table.add_row(*(cell(read(row)) for read in columns.values()))
     stdout_console().print(table)
     return None
+
+
+def print_with_attempts(answer: Record, fields: Columns, *, as_json: bool) -> None:
+    """For a subscription or a notification."""
+    if not as_json:
+        print_record(answer, fields)
+        print(flush=True)
+    print_list(answer, "attempts", ATTEMPTS, as_json=as_json)
+    say_notice(answer)

@@ -17,6 +17,7 @@ from relay_cli.output import (
     print_list,
     print_record,
     say,
+    say_notice,
 )
 from relay_cli.schedules import Cron, Every, Failures, Grace, Zone, read_definition
 from relay_cli.target import host_of
@@ -50,8 +51,7 @@ async def list_monitors(context: Context, as_json: AsJson = False) -> None:
     """List the monitors, those that are down first."""
     found = await context.relay.list_monitors()
     print_list(found, "monitors", display.MONITORS, as_json=as_json)
-    if found["notice"]:
-        say(found["notice"])
+    say_notice(found)
 
 
 @connected(monitors, admin=True, signs="first")
@@ -73,8 +73,7 @@ async def add(
     say(f"{monitor_id} is expected at {display.next_times(monitor)}.{zone}")
     if monitor["state"] == "paused":
         say(f"It is paused, until `relay monitors resume {monitor_id}`.")
-    if monitor["notice"]:
-        say(monitor["notice"])
+    say_notice(monitor)
 
 
 @connected(monitors, admin=True, signs="first", read_only=True)

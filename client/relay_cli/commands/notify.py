@@ -28,8 +28,9 @@ from relay_cli.output import (
     print_done,
     print_json,
     print_list,
-    print_record,
+    print_with_attempts,
     say,
+    say_notice,
 )
 from relay_cli.talking import warn_of_unknown
 from relay_cli.target import host_of
@@ -69,16 +70,11 @@ def _url_in(typed: str) -> str:
     return read_secret("URL") if typed.strip() == "-" else typed
 
 
-def _say_notice(notification: Notification) -> None:
-    if notification["notice"]:
-        say(notification["notice"])
-
-
 def _print_state(notification: Notification, *, as_json: bool) -> None:
     which = f"Notification {notification['id']} to {display.recipient(notification)}"
     state = f"{which} is {notification['state']}, with {display.totals(notification)}."
     print_done(notification, state, as_json=as_json)
-    _say_notice(notification)
+    say_notice(notification)
 
 
 def _report_test(notification: Notification, attempt: Attempt, advice: str = "") -> None:
@@ -135,7 +131,7 @@ async def add(
         where=where,
     )
     print_json(added) if as_json else print(added["id"], flush=True)
-    _say_notice(added)
+    say_notice(added)
     await warn_of_unknown(relay, source)
     advice = (
         "\nThe notification is kept. `relay notify edit {id} URL` gives it another URL, and "
@@ -148,11 +144,7 @@ async def add(
 async def get(context: Context, notification_id: Id, as_json: AsJson = False) -> None:
     """Print a notification, and its latest attempts."""
     notification = await context.relay.get_notification(notification_id)
-    if not as_json:
-        print_record(notification, display.NOTIFICATION)
-        print(flush=True)
-    print_list(notification, "attempts", display.ATTEMPTS, as_json=as_json)
-    _say_notice(notification)
+    print_with_attempts(notification, display.NOTIFICATION, as_json=as_json)
 
 
 @connected(notify, admin=True)

@@ -27,7 +27,9 @@ from relay_cli.output import (
     print_json,
     print_list,
     print_record,
+    print_with_attempts,
     say,
+    say_notice,
 )
 from relay_cli.talking import find_subscription, warn_of_unknown
 from relay_cli.target import host_of
@@ -57,12 +59,7 @@ def _print_state(subscription: Subscription, *, as_json: bool) -> None:
     state = f"{which} is {display.subscription_state(subscription)}"
     pending, dead = (display.at_least(subscription, count) for count in ("pending", "dead"))
     print_done(subscription, f"{state}, with {pending} pending and {dead} dead.", as_json=as_json)
-    _say_notice(subscription)
-
-
-def _say_notice(subscription: Subscription) -> None:
-    if subscription["notice"]:
-        say(subscription["notice"])
+    say_notice(subscription)
 
 
 @connected(subscriptions, "list", admin=True, read_only=True)
@@ -120,7 +117,7 @@ async def add(
         headers=headers_given(headers),
     )
     print_json(made) if as_json else print(made["id"])
-    _say_notice(made)
+    say_notice(made)
     await warn_of_unknown(context.relay, source)
 
 
@@ -129,11 +126,7 @@ async def get(context: Context, sid: Sid, as_json: AsJson = False) -> None:
     """Print a subscription, and its latest attempts."""
     relay = context.relay
     subscription = await relay.get_subscription(await _app_of(relay, sid), sid)
-    if not as_json:
-        print_record(subscription, display.SUBSCRIPTION)
-        print(flush=True)
-    print_list(subscription, "attempts", display.ATTEMPTS, as_json=as_json)
-    _say_notice(subscription)
+    print_with_attempts(subscription, display.SUBSCRIPTION, as_json=as_json)
 
 
 @connected(subscriptions, admin=True)

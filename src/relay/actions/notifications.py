@@ -34,7 +34,6 @@ MAX_DEVICES = 200  # The dispatcher keeps every filter in one row.
 ALERTS = Topic(OWN_SOURCE, None, where=(parse_condition("alert=true"),))
 
 _ID = whole("id").about("The notification's id.")
-_HEADERS = HEADERS.optional().about("Up to five to send too. Their values are never shown again.")
 _KEYS = KEYS.optional().about("For push, as the browser's subscription gives them.")
 
 
@@ -65,7 +64,7 @@ def get_push_key(hub: Hub, who: Caller) -> PushKey:
     SECRET_URL,
     choice("format", *chats.CHATS, PUSH).optional().about("Known services' hosts need none."),
     NAME,
-    _HEADERS,
+    HEADERS,
     _KEYS,
     SOURCE_FILTER,
     KIND_FILTER,
@@ -184,7 +183,7 @@ def _as_existing(
     saved = _save(hub, existing, existing.destination, wanted, paused=None)
     notices = [f"Notification {saved.id} exists already."]
     if saved.is_stopped:
-        notices.append(f"It is {saved.state}: `relay notify resume {saved.id}` starts it again.")
+        notices.append(_how_to_resume(saved))
     if (asked.headers and asked != saved.destination) or recipient.name not in (None, wanted.name):
         notices.append(f"To change its name or headers, use `relay notify edit {saved.id}`.")
     return _describe(hub, saved, *notices)
@@ -211,7 +210,7 @@ def get_notification(hub: Hub, who: Caller, *, id: int) -> NotificationWithAttem
     _ID,
     SECRET_URL.optional().about("What waits goes to the new one. Another host drops its headers."),
     NAME,
-    _HEADERS.about("They replace those that it has."),
+    HEADERS.about("They replace those that it has."),
     _KEYS,
     flag("paused").optional().about("false also resumes one that is disabled."),
 )
@@ -244,7 +243,7 @@ def edit_notification(
     if headers is None and stored.destination.headers and not destination.headers:
         notices.append("Its headers were dropped, since the new URL is on another host.")
     if saved.is_stopped and paused is None:
-        notices.append(f"It is {saved.state}: `relay notify resume {id}` starts it again.")
+        notices.append(_how_to_resume(saved))
     return _describe(hub, saved, *notices)
 
 
@@ -272,7 +271,7 @@ def _save(
     recipient: Recipient,
     paused: bool | None,
 ) -> Subscription:
-    """It writes nothing if nothing changes, since each page load sends its device again."""
+    """It writes nothing if nothing changes, as when the same one is added again."""
 
     def changed(notification: Subscription) -> Subscription:
         notification = notification._replace(recipient=recipient)
@@ -347,6 +346,10 @@ def _announce(hub: Hub, who: Caller, verb: str, notification: Subscription) -> N
         subject, data = f"Notification {notification.id}", {"notification_id": notification.id}
         summary = f"{who.name} {verb} notification {notification.id}"
         announce(hub, Draft(OWN_SOURCE, f"notification.{verb}", subject, summary, data=data))
+
+
+def _how_to_resume(stopped: Subscription) -> str:
+    return f"It is {stopped.state}: `relay notify resume {stopped.id}` starts it again."
 
 
 def _describe(hub: Hub, stored: Subscription, *notices: str) -> NotificationView:

@@ -50,7 +50,6 @@ MAX_SUBSCRIPTIONS = 20  # for each app
 
 _SID = whole("sid").about("The subscription's id.")
 _URL = text("url", MAX_URL).about("Where to post them: https, on a public host.")
-_HEADERS = HEADERS.optional().about("Up to five to send too. Their values are never shown again.")
 _FROM = (
     whole("after").optional().about("Start after this event's id, or this bell's seq."),
     moment("since").optional().about("Start at this time, date or age, such as 2d."),
@@ -82,7 +81,7 @@ class SubscriptionWithAttempts(SubscriptionView):
     WHERE,
     choice("format", *FORMATS).optional("relay").about("`original` sends a hook's own requests."),
     _URL,
-    _HEADERS,
+    HEADERS,
     *_FROM,
 )
 def subscribe(
@@ -187,7 +186,7 @@ def get_subscription(hub: Hub, who: Caller, *, id: str, sid: int) -> Subscriptio
     APP_ID,
     _SID,
     _URL.optional().about("Its backlog goes to the new one too. Another host drops its headers."),
-    _HEADERS.about("They replace those that it has."),
+    HEADERS.about("They replace those that it has."),
     flag("paused").optional().about("false also resumes one that is disabled."),
 )
 def edit_subscription(

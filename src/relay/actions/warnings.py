@@ -6,6 +6,7 @@ from itertools import islice
 from relay.actions.announcing import last_rate_limit
 from relay.actions.hooks import current_refusal
 from relay.auth.callers import Caller
+from relay.base.logs import Count
 from relay.base.times import DAY, format_time
 from relay.budget.rule import READING, Resource
 from relay.deliveries.dispatcher import Registration
@@ -95,7 +96,7 @@ def _about_one(hub: Hub, stored: Subscription) -> Iterator[str]:
         why = f": {history.last_error}" if history.last_error else ""
         more = stored.tally.uncounted or (stored.is_stopped and _is_expiring(ledger))
         noun = "delivery" if stored.tally.dead == 1 and not more else "deliveries"
-        yield f"{which} has {stored.tally.dead:,}{'+' if more else ''} dead {noun}{why}."
+        yield f"{which} has {Count(stored.tally.dead, bool(more))} dead {noun}{why}."
 
 
 def _is_expiring(ledger: Ledger) -> bool:

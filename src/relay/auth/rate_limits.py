@@ -1,8 +1,9 @@
-"""Token buckets, in memory. One is a single number: the time at which it will be full again."""
+"""Each caller's token buckets, in memory."""
 
 import math
 
 from relay.auth.callers import Caller
+from relay.base.buckets import TokenBucket
 from relay.base.errors import TooManyRequests
 from relay.base.settings import Settings
 
@@ -26,10 +27,12 @@ class RateLimits:
     def _take(self, pool: dict[tuple[str, bool], int], name: str, write: bool, now: int) -> None:
         rate = self._settings.write_rate if write else self._settings.read_rate
         # Whole microseconds, so that the wait that is named is exactly enough.
-        now_us, each_us = now * 1000, math.ceil(1_000_000 / rate.per_second)
-        full_at = max(pool.pop((name, write), 0), now_us)
-        short_us = full_at + each_us - now_us - rate.held * each_us
-        pool[name, write] = full_at if short_us > 0 else full_at + each_us
+        now_us, bucket = now * 1000, TokenBucket(rate.held, math.ceil(1_000_000 / rate.per_second))
+        full_at = pool.pop((name, write), now_us)
+        short_us = bucket.next_token_at(full_at) - now_us
+        pool[name, write] = (
+            full_at if short_us > 0 else bucket.full_at_after_taking(full_at, now_us)
+        )
         if len(pool) > MAX_BUCKETS:
             del pool[next(iter(pool))]
         if short_us > 0:

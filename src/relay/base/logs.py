@@ -152,6 +152,10 @@ class Count(NamedTuple):
     def __bool__(self) -> bool:
         return bool(self.matches or self.more)
 
+    def __str__(self) -> str:
+        """With a plus where counting stopped."""
+        return f"{self.matches:,}{'+' if self.more else ''}"
+
 
 class Log(Protocol):
     @property

@@ -61,4 +61,6 @@ def name_of(account: str) -> str:
     thing, _, name = part.partition("-")
     if owner == ITSELF and name:
         return f"{thing} {name}"
-    return f"{owner}'s {'replays of bells' if part == 'bells' else part}" if part else account
+    if part == "bells":
+        return f"{owner}'s replays of bells"
+    return f"{owner}'s {part}" if part else account

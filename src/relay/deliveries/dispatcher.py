@@ -149,17 +149,16 @@ class Dispatcher:
         if (source, kind) not in state.listeners:
             if len(state.listeners) >= MAX_REMEMBERED:
                 state.listeners.clear()
-            state.listeners[source, kind] = {
+            # Scopes come second, since they may have to read which sources are hooks'.
+            wanted = {
                 each.id: self._wanted(state, each)
                 for each in state.registrations.values()
-                if each.listens and self._matches(state, each, source, kind)
+                if each.listens and each.asked.matches(source, kind)
+            }
+            state.listeners[source, kind] = {
+                key: each for key, each in wanted.items() if each.has_source(source)
             }
         return state.listeners[source, kind]
-
-    def _matches(self, state: _State, registration: Registration, source: str, kind: str) -> bool:
-        asked = registration.asked
-        # Scopes come second, since they may have to read which sources are hooks'.
-        return asked.matches(source, kind) and self._wanted(state, registration).has_source(source)
 
     def _wanted(self, state: _State, registration: Registration) -> Filter:
         scope = state.scopes.get(registration.app)
@@ -224,8 +223,8 @@ class Dispatcher:
     def _confirm(self, state: _State, key: int) -> None:
         registration = state.registrations[key]
         is_paced = Topic.parse(registration.topic).is_for_people
-        if stored := self._table.get(key) if registration.backlog or is_paced else None:
-            backlog = registration.backlog
+        backlog = registration.backlog
+        if (backlog or is_paced) and (stored := self._table.get(key)):
             if backlog and stored.cursor >= backlog.first:
                 backlog = self._backlog_after(stored.cursor, backlog.last)
                 state.served.add(key)

@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple, cast
 
 from relay.base import jsontext
+from relay.base.buckets import TokenBucket
 from relay.base.schedule import Schedule
 from relay.base.times import MINUTE, Clock
 from relay.monitors import machine
@@ -19,7 +20,7 @@ from relay.store.database import Database, Value
 from relay.store.meta import Meta
 
 # A check reads every row and writes two. So checks come out of a bucket, which gains one a minute.
-CHECKS_AT_ONCE, REFILLED_EVERY = 10, MINUTE
+CHECKS = TokenBucket(held=10, refilled_every=MINUTE)
 
 _COLUMNS = "owner, nonce, origin, created_at, machine"
 
@@ -124,7 +125,7 @@ class MonitorTable:
 
     def due(self) -> int | None:
         summary = self.summary
-        allowed_at = summary.bucket_full_at - (CHECKS_AT_ONCE - 1) * REFILLED_EVERY
+        allowed_at = CHECKS.next_token_at(summary.bucket_full_at)
         return None if summary.check_at is None else max(summary.check_at, allowed_at)
 
     def _set_alarm(self) -> None:
@@ -136,7 +137,7 @@ class MonitorTable:
         return {row[0]: row[1] for row in rows}
 
     def note_checked(self, check_at: int | None) -> None:
-        full_at = max(self.summary.bucket_full_at, self._clock.now) + REFILLED_EVERY
+        full_at = CHECKS.full_at_after_taking(self.summary.bucket_full_at, self._clock.now)
         self._set(self.summary._replace(check_at=check_at, bucket_full_at=full_at))
 
 

@@ -54,10 +54,15 @@ def _read_value(name: str, given: object) -> str:
     return value
 
 
-HEADERS = Field(
-    "headers",
-    {"type": "object", "additionalProperties": {"type": "string"}, "maxProperties": MAX_HEADERS},
-    _read_headers,
+_SCHEMA = {
+    "type": "object",
+    "additionalProperties": {"type": "string"},
+    "maxProperties": MAX_HEADERS,
+}
+HEADERS = (
+    Field("headers", _SCHEMA, _read_headers)
+    .optional()
+    .about("Up to five to send too. Their values are never shown again.")
 )
 
 

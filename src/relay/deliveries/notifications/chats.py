@@ -15,8 +15,6 @@ from relay.base.times import SECOND
 from relay.deliveries.attempts import LONGEST_RETRY_AFTER, Webhook
 from relay.deliveries.notifications.message import MessageText
 
-SHORT_LINE = 40  # characters. A message that is too long has each of its lines cut to this.
-
 _JSON = {"content-type": "application/json"}
 _GOOGLE_CHAT = "chat.googleapis.com"
 _TELEGRAM_FIELDS = ("chat_id", "message_thread_id", "disable_notification")
@@ -90,7 +88,7 @@ class Chat(NamedTuple):
         whole = self.write(message, url)
         if len(str(whole.body).encode()) <= self.longest:
             return whole
-        return self.write(message.shortened(SHORT_LINE), url)
+        return self.write(message.shortened(), url)
 
 
 CHATS = {

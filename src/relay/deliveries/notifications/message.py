@@ -12,6 +12,7 @@ from relay.deliveries.subscription import Topic
 MAX_LISTED = 5  # events in one message
 MAX_COUNTED = 1000  # of the events beyond those
 LONGEST_ITEM = 140  # characters, for one event in a list
+SHORT_LINE = 40  # characters. A message that is too long has each of its lines cut to this.
 LONGEST_LINK = 600  # bytes, so that a link leaves room for the text in every service's limit
 
 # These would end a link early in a chat's markup, or begin an entity or a mention within it.
@@ -28,9 +29,9 @@ class MessageText(NamedTuple):
     link: str  # the event's own, or else `page`
     page: str  # on this relay
 
-    def shortened(self, longest: int) -> "MessageText":
-        lines = [_clipped(line, longest) for line in self.lines]
-        return self._replace(title=_clipped(self.title, longest), lines=lines)
+    def shortened(self) -> "MessageText":
+        lines = [_clipped(line, SHORT_LINE) for line in self.lines]
+        return self._replace(title=_clipped(self.title, SHORT_LINE), lines=lines)
 
 
 def about_events(events: Sequence[Event], more: Count, topic: Topic, origin: str) -> MessageText:
@@ -39,11 +40,9 @@ def about_events(events: Sequence[Event], more: Count, topic: Topic, origin: str
         return _about_one(events[0], origin)
     lines = [_clipped(f"• {each.source}: {_headline(each)}", LONGEST_ITEM) for each in events]
     if more:
-        lines.append(f"and {_at_least(more)} more")
+        lines.append(f"and {more} more")
     timeline = _timeline_from(events[0].id, topic, origin)
-    return MessageText(
-        f"{_at_least(more.plus(Count(len(events))))} events", lines, timeline, timeline
-    )
+    return MessageText(f"{more.plus(Count(len(events)))} events", lines, timeline, timeline)
 
 
 def about_a_test(origin: str) -> MessageText:
@@ -82,10 +81,6 @@ def _timeline_from(first: int, topic: Topic, origin: str) -> str:
 
 def _fits(link: str) -> bool:
     return len(link.encode()) <= LONGEST_LINK
-
-
-def _at_least(count: Count) -> str:
-    return f"{count.matches:,}{'+' if count.more else ''}"
 
 
 def _clipped(text: str, longest: int) -> str:

@@ -1,9 +1,10 @@
 """When a notification may send its next message, and what an answer does to it. This does no I/O.
 
-It has a bucket of five messages, which gains one a minute. That is stored as one time: when the
-bucket will be full again. Only a message that a service has taken or refused draws on it.
+It has a bucket of five messages, which gains one a minute. Only a message that a service has taken
+or refused draws on it.
 """
 
+from relay.base.buckets import TokenBucket
 from relay.base.times import MINUTE, SECOND
 from relay.deliveries.attempts import GONE, NOT_FOUND, REFUSALS, TOO_MANY, Attempt
 from relay.deliveries.subscription import (
@@ -16,7 +17,7 @@ from relay.deliveries.subscription import (
     after_attempt,
 )
 
-BUCKET, REFILLED_EVERY = 5, MINUTE
+BUCKET = TokenBucket(held=5, refilled_every=MINUTE)
 SHORTEST_GAP = SECOND  # Slack, Google Chat and Telegram each allow one message a second.
 
 
@@ -35,7 +36,7 @@ def after_message(notification: Subscription, attempt: Attempt) -> Subscription:
         after = after._replace(state=State.DISABLED)
     if not is_settled(attempt):
         return after.noting(not_before=max(now + SHORTEST_PROBE_WAIT, attempt.retry_at))
-    full_at = max(now, after.history.bucket_full_at) + REFILLED_EVERY
+    full_at = BUCKET.full_at_after_taking(after.history.bucket_full_at, now)
     return after.noting(bucket_full_at=full_at, not_before=_next_message_at(full_at, now))
 
 
@@ -58,4 +59,4 @@ def afresh(notification: Subscription, now: int) -> Subscription:
 
 
 def _next_message_at(full_at: int, now: int) -> int:
-    return max(now + SHORTEST_GAP, full_at - (BUCKET - 1) * REFILLED_EVERY)
+    return max(now + SHORTEST_GAP, BUCKET.next_token_at(full_at))

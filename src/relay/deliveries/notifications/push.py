@@ -17,7 +17,6 @@ from relay.base.times import DAY, HOUR, SECOND
 from relay.deliveries.attempts import Webhook
 from relay.deliveries.destination import PushKeys
 from relay.deliveries.notifications import curve
-from relay.deliveries.notifications.chats import SHORT_LINE
 from relay.deliveries.notifications.message import MessageText
 
 PUSH_HOSTS = (
@@ -104,7 +103,7 @@ class WebPush:
     ) -> Webhook:
         plaintext = _plaintext(message)
         if len(plaintext) > LONGEST_PLAINTEXT:
-            plaintext = _plaintext(message.shortened(SHORT_LINE))
+            plaintext = _plaintext(message.shortened())
         body = await encrypt(self._crypto, plaintext, keys, self._random.randbytes(_SALT_BYTES))
         headers = {
             "authorization": f"vapid t={await self._token(url, origin, now)}, k={self.public_key}",

@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 from jinja2 import DictLoader, Environment, StrictUndefined
 
 from relay import __version__
-from relay.base.logs import kinds_above
+from relay.base.logs import Count, kinds_above
 from relay.base.times import format_duration
 from relay.store.directory import KindCount
 
@@ -27,8 +27,7 @@ def url(path: str, /, **parameters: object) -> str:
 
 
 def at_least(number: int, more: bool = False) -> str:
-    """With a plus where counting stopped."""
-    return f"{number:,}{'+' if more else ''}"
+    return str(Count(number, more))
 
 
 def counted(number: int, noun: str, more: bool = False) -> str:
