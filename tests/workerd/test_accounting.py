@@ -1,10 +1,11 @@
 """A subscription accounts for every entry, and the budget says whom it refuses, on workerd."""
 
 import json
+import time
 
 import pytest
 
-from relay.base.times import DAY
+from relay.base.times import DAY, MINUTE
 from tests.support import backups, seeding, senders
 from tests.support.callers import BUDGETED, an_event, eventually
 from tests.support.receivers import HOOKS
@@ -158,6 +159,17 @@ def test_500_subscriptions_with_backlogs_leave_listings_posts_and_wakes_bounded(
         assert reads(lambda path=path: own.call("GET", path).raise_for_status()) < 14_000
     assert own.get("/api/deliveries")["pending_more"]
     assert reads(lambda: own.post(kind="never.seen")) < 60
+
+    # The seeded bells have expired. The next gives 250 subscriptions a backlog again, which the
+    # alarm notes at once. Only the simulated world can count that bell apart from the alarm.
+    world.wait(DAY)
+    world.evict()
+    before = world.db.rows_read
+    world.ring_many(1)
+    assert world.db.rows_read - before < 60
+    own.ring()
+    eventually(lambda: (own.probe("alarm") or 0) > time.time() * 1000 + MINUTE)
+    eventually(lambda: not own.probe("counts")["alarmsRunning"])
     assert reads(own.ring) < 60
 
 
