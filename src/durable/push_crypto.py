@@ -6,8 +6,9 @@ import js
 from pyodide.ffi import to_js
 
 from durable.bridge import js_value
+from relay.base import base64url
 from relay.deliveries.notifications.curve import SIZE, KeyPair
-from relay.deliveries.notifications.push import Agreement, encoded
+from relay.deliveries.notifications.push import Agreement
 
 _ECDH = {"name": "ECDH", "namedCurve": "P-256"}
 _ECDSA = {"name": "ECDSA", "namedCurve": "P-256", "hash": "SHA-256"}
@@ -33,7 +34,9 @@ class WebCrypto:
 
     async def sign(self, pair: KeyPair, message: bytes) -> bytes:
         parts = {"d": pair.private, "x": pair.public[1:-SIZE], "y": pair.public[-SIZE:]}
-        jwk = {"kty": "EC", "crv": "P-256"} | {name: encoded(raw) for name, raw in parts.items()}
+        jwk = {"kty": "EC", "crv": "P-256"} | {
+            name: base64url.encode(raw) for name, raw in parts.items()
+        }
         imported = await _imported("jwk", js_value(jwk), _ECDSA, ["sign"])
         signature = await js.crypto.subtle.sign(js_value(_ECDSA), imported, to_js(message))
         return bytes(signature.to_py())

@@ -10,10 +10,9 @@ import js
 from pyodide.ffi import JsException
 from workers import DurableObject
 
-from durable import bridge, outbound
+from durable import bridge, fetching, outbound, rs256
 from durable.connections import SocketConnection, SseConnection
 from durable.js_body import JsBody
-from durable.jwks import WebCryptoJwks
 from durable.push_crypto import WebCrypto
 from durable.sql import ObjectSqlite
 from relay.base.limits import PING, PONG
@@ -31,7 +30,8 @@ _services: dict[str, Service] = {}
 
 class ObjectRuntime:
     post = staticmethod(outbound.post)
-    jwks = WebCryptoJwks()
+    fetch = staticmethod(fetching.fetch)
+    verify_rs256 = staticmethod(rs256.verify)
     crypto = WebCrypto()
     read_clock = staticmethod(bridge.read_clock)
 

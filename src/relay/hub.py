@@ -5,13 +5,14 @@ from contextlib import suppress
 from random import Random
 from typing import Protocol
 
-from relay.auth.access import AccessTokens, Jwks
+from relay.auth.access import AccessTokens, VerifyRs256
 from relay.auth.hook_sources import HookSources
 from relay.auth.rate_limits import RateLimits
 from relay.auth.registry import Registry
 from relay.auth.scopes import Scopes
 from relay.auth.sessions import Sessions
 from relay.base.errors import Failure
+from relay.base.fetching import Fetch
 from relay.base.logs import Entry, Head, Log, LogName
 from relay.base.records import Bell, Draft
 from relay.base.schedule import Schedule
@@ -64,7 +65,10 @@ class Runtime(Protocol):
     def post(self) -> Post: ...
 
     @property
-    def jwks(self) -> Jwks: ...
+    def fetch(self) -> Fetch: ...
+
+    @property
+    def verify_rs256(self) -> VerifyRs256: ...
 
     @property
     def crypto(self) -> Crypto: ...
@@ -115,7 +119,7 @@ class Hub:
 
         self.registry = Registry(db, settings, self.epochs)
         self.sessions = Sessions(db, settings, self.registry, clock, random)
-        self.access_tokens = AccessTokens(runtime.jwks, clock)
+        self.access_tokens = AccessTokens(runtime.fetch, runtime.verify_rs256, clock)
         self.hook_sources: HookSources = HookSources(db, settings, self.registry, self.events)
         self.scopes = Scopes(settings, self.registry, self.hook_sources)
         self.rate_limits = RateLimits(settings)

@@ -6,7 +6,6 @@ import time
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import httpx
 import jwt
 from cryptography.hazmat.primitives.asymmetric import rsa
 from jwt.algorithms import RSAAlgorithm
@@ -66,13 +65,6 @@ def _jwk(name):
     return {"kid": name, "kty": "RSA", "alg": "RS256", "use": "sig"} | {x: public[x] for x in "ne"}
 
 
-class Jwks:
-    """What the runtime offers, for the simulated world."""
-
-    async def fetch(self, url):
-        return httpx.Client(trust_env=False, verify=False).get(url).content
-
-    async def verify_rs256(self, key, signed, signature):
-        return RSAAlgorithm(RSAAlgorithm.SHA256).verify(
-            signed, RSAAlgorithm.from_jwk(key), signature
-        )
+async def verify_rs256(key, signed, signature):
+    """What Web Crypto does in the Worker."""
+    return RSAAlgorithm(RSAAlgorithm.SHA256).verify(signed, RSAAlgorithm.from_jwk(key), signature)

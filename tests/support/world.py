@@ -14,6 +14,7 @@ from relay.actions.events import post_event
 from relay.auth import callers
 from relay.base.bodies import SmallBody
 from relay.base.errors import TooLarge
+from relay.base.fetching import NotFetched
 from relay.base.records import Bell
 from relay.base.settings import Settings
 from relay.base.web import Request
@@ -26,7 +27,7 @@ from relay.store.epochs import new_epoch
 from relay.store.schema import open_storage
 from relay.store.tabs import current_tab
 from relay.streams.wire import Transport
-from tests.support.access import Jwks
+from tests.support.access import verify_rs256
 from tests.support.browsers import Crypto
 from tests.support.callers import SECRETS, UNLIMITED, Caller, an_event
 from tests.support.sqlite import Sqlite, stored_bells
@@ -107,7 +108,8 @@ class Runtime:
     def __init__(self, world):
         self.world = world
         self.sqlite, self.random, self.version = world.db, world.random, world.version
-        self.settings, self.jwks, self.crypto = Settings(world.settings), world.jwks, Crypto()
+        self.settings, self.crypto = Settings(world.settings), Crypto()
+        self.verify_rs256 = verify_rs256
 
     def read_clock(self):
         """Like Cloudflare's, it gains with each reading while no time passes, then steps back."""
@@ -130,6 +132,17 @@ class Runtime:
     async def post(self, webhook):
         self.world.sent.append((self.world.ms, webhook))
         return await self.world.destination(webhook)
+
+    async def fetch(self, url, limit):
+        """For real, from a stand-in that a test has started."""
+        assert httpx.URL(url).host == "127.0.0.1"
+        with httpx.Client(trust_env=False, verify=False) as http:
+            response = http.get(url)
+        if response.status_code != 200:
+            raise NotFetched(f"was answered with HTTP {response.status_code}")
+        if len(response.content) > limit:
+            raise NotFetched(f"is over {limit // 1024} KiB")
+        return response.content
 
 
 class Exchange:
@@ -180,7 +193,7 @@ class World(Caller):
         self._ms, self.drift, self.restless = START, 0, restless
         self.random = Random(seed)
         self.db = db or _empty_storage(new_epoch(self.random))
-        self.version, self.jwks = version, Jwks()
+        self.version = version
         self.alarm = None
         self.alarms_set = self.alarms_run = 0
         self.serial = itertools.count()

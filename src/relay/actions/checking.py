@@ -4,7 +4,6 @@ All that a check has found so far travels in its `next`, so it survives eviction
 compared by a checksum: the sum of a hash of each event's topic.
 """
 
-import base64
 import json
 import zlib
 from collections import Counter, defaultdict
@@ -12,7 +11,7 @@ from dataclasses import asdict, dataclass, field
 
 from relay.actions.action import action
 from relay.auth.callers import ADMINS, Caller, Tier
-from relay.base import jsontext
+from relay.base import base64url, jsontext
 from relay.base.fields import text
 from relay.budget.rule import BULK_READING
 from relay.deliveries.delivery import Tally
@@ -58,12 +57,12 @@ class _Check:
 
 def _token(check: _Check) -> str:
     packed = zlib.compress(jsontext.dump(asdict(check)).encode())  # which has a checksum too
-    return base64.urlsafe_b64encode(packed).decode().rstrip("=")
+    return base64url.encode(packed)
 
 
 def _resume(token: str) -> _Check:
     try:
-        packed = base64.urlsafe_b64decode(f"{token}==")
+        packed = base64url.decode(token)
         return _Check(**json.loads(zlib.decompressobj().decompress(packed, 16_000)))
     except (ValueError, TypeError, zlib.error):
         raise ValueError("must be the `next` of an earlier step") from None

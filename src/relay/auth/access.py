@@ -1,29 +1,26 @@
 """Verifies the JWT with which Cloudflare Access says who signed in."""
 
 import asyncio
-import base64
 from collections import deque
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
 
-from relay.base import jsontext
+from relay.base import base64url, jsontext
 from relay.base.errors import Invalid, Unauthorized, Unavailable
+from relay.base.fetching import Fetch, NotFetched
 from relay.base.jsontext import Json
 from relay.base.setting_values import Access
 from relay.base.times import HOUR, MINUTE, SECOND, Clock
 
 MAX_TOKEN = 16_384  # characters
+MAX_KEYS_BYTES = 64 * 1024
 KEYS_KEPT_FOR = HOUR
 FETCHES_A_MINUTE = 5  # Anyone can make up a key id.
 CLOCK_SKEW = MINUTE
 
 
-class Jwks(Protocol):
-    """What the runtime does with JSON Web Keys."""
-
-    async def fetch(self, url: str) -> bytes | None:
-        """None unless it answered 200 in time."""
-
-    async def verify_rs256(self, key: Json, signed: bytes, signature: bytes) -> bool: ...
+# Given a JSON Web Key, what was signed and the signature.
+VerifyRs256 = Callable[[Json, bytes, bytes], Awaitable[bool]]
 
 
 class Admitted(NamedTuple):
@@ -32,8 +29,9 @@ class Admitted(NamedTuple):
 
 
 class AccessTokens:
-    def __init__(self, jwks: Jwks, clock: Clock) -> None:
-        self._jwks = jwks
+    def __init__(self, fetch: Fetch, verify_rs256: VerifyRs256, clock: Clock) -> None:
+        self._fetch = fetch
+        self._verify_rs256 = verify_rs256
         self._clock = clock
         self._keys: list[Json] = []
         self._fresh_until = 0
@@ -46,7 +44,7 @@ class AccessTokens:
             raise _refused("is not signed with RS256")
         key = await self._key(header.get("kid"), access)
         signed = token.rpartition(".")[0].encode()
-        if not (key and await self._jwks.verify_rs256(key, signed, signature)):
+        if not (key and await self._verify_rs256(key, signed, signature)):
             raise _refused("is not signed by a key of RELAY_ACCESS_ISSUER")
         return _admitted(claims, access, self._clock.tick())
 
@@ -58,7 +56,7 @@ class AccessTokens:
                 now = self._clock.now
                 if not self._known(key_id) and now - self._fetched_at[0] >= MINUTE:
                     self._fetched_at.append(now)
-                    self._keys = await self._fetch(f"{access.issuer}/cdn-cgi/access/certs")
+                    self._keys = await self._keys_at(f"{access.issuer}/cdn-cgi/access/certs")
                     self._fresh_until = now + KEYS_KEPT_FOR
         if not self._keys:
             raise Unavailable("relay could not get the keys of RELAY_ACCESS_ISSUER. Try again.")
@@ -67,11 +65,11 @@ class AccessTokens:
     def _known(self, key_id: object) -> Json | None:
         return next((key for key in self._keys if key.get("kid") == key_id), None)
 
-    async def _fetch(self, url: str) -> list[Json]:
+    async def _keys_at(self, url: str) -> list[Json]:
         try:
-            document: Any = jsontext.load(await self._jwks.fetch(url) or b"")
+            document: Any = jsontext.load(await self._fetch(url, MAX_KEYS_BYTES))
             return [dict(key) for key in document["keys"]]
-        except (Invalid, KeyError, TypeError, ValueError):
+        except (NotFetched, Invalid, KeyError, TypeError, ValueError):
             raise Unavailable(f"relay could not get Access's keys from {url}.") from None
 
 
@@ -80,12 +78,10 @@ def _parts(token: str) -> tuple[Json, Json, bytes]:
         raise Unauthorized(
             "This request did not come through Cloudflare Access, which must guard /signin/access."
         )
+    if len(token) > MAX_TOKEN:
+        raise _refused("is not a JWT")
     try:
-        head, body, signature = (
-            base64.b64decode(part + "=" * (-len(part) % 4), "-_", validate=True)
-            for part in token.split(".")
-            if len(token) <= MAX_TOKEN
-        )
+        head, body, signature = map(base64url.decode, token.split("."))
         header, claims = jsontext.load(head), jsontext.load(body)
     except (ValueError, Invalid):
         raise _refused("is not a JWT") from None

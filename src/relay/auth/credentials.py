@@ -1,10 +1,10 @@
 """Finds the credential in a request, and checks all of it that needs no storage."""
 
-import base64
 from enum import Enum, IntEnum
 
 from relay.auth import keys, signing
 from relay.auth.keys import Grant
+from relay.base import base64url
 from relay.base.errors import Forbidden, Unauthorized
 from relay.base.settings import Settings
 from relay.base.web import Request
@@ -82,7 +82,7 @@ def _token(request: Request, subprotocol: str) -> str | None:
 
 def _decoded(unpadded: str) -> str:
     try:
-        return base64.b64decode(unpadded + "=" * (-len(unpadded) % 4), "-_", validate=True).decode()
+        return base64url.decode(unpadded).decode()
     except ValueError:
         raise Unauthorized(
             "The token in the subprotocol is not base64url.", field="token"

@@ -2,14 +2,13 @@
 service who sends it (VAPID, RFC 8292).
 """
 
-import base64
 import hmac
 from random import Random
 from typing import NamedTuple, Protocol
 from urllib.parse import urlsplit
 
 from relay.auth.keys import push_seed
-from relay.base import jsontext
+from relay.base import base64url, jsontext
 from relay.base.bodies import SmallBody
 from relay.base.fields import Field
 from relay.base.settings import Settings
@@ -54,25 +53,17 @@ class Crypto(Protocol):
         """ECDSA on P-256 with SHA-256, as r and then s."""
 
 
-def encoded(raw: bytes) -> str:
-    return base64.urlsafe_b64encode(raw).decode().rstrip("=")
-
-
-def _decoded(text: str) -> bytes:
-    return base64.urlsafe_b64decode(f"{text}==")
-
-
 def _read_keys(given: object) -> PushKeys:
     keys = given if isinstance(given, dict) else {}
     try:
-        public, auth = _decoded(keys["p256dh"]), _decoded(keys["auth"])
+        public, auth = base64url.decode(keys["p256dh"]), base64url.decode(keys["auth"])
     except (KeyError, ValueError):
         raise ValueError(
             "must have p256dh and auth in base64url, as a browser gives them"
         ) from None
     if not curve.is_public_key(public) or len(auth) != _AUTH_BYTES:
         raise ValueError(f"must have a P-256 public key as p256dh, and {_AUTH_BYTES} bytes as auth")
-    return PushKeys(encoded(public), encoded(auth))
+    return PushKeys(base64url.encode(public), base64url.encode(auth))
 
 
 KEYS = Field(
@@ -96,7 +87,7 @@ class WebPush:
 
     @property
     def public_key(self) -> str:
-        return encoded(self._pair.public)
+        return base64url.encode(self._pair.public)
 
     async def request(
         self, message: MessageText, url: str, keys: PushKeys, origin: str, now: int
@@ -121,9 +112,9 @@ class WebPush:
         if (service, origin) not in self._tokens:
             claims = {"aud": service, "exp": (period + TOKEN_LASTS) // SECOND, "sub": origin}
             parts = ({"typ": "JWT", "alg": "ES256"}, claims)
-            signed = ".".join(encoded(jsontext.dump(part).encode()) for part in parts)
+            signed = ".".join(base64url.encode(jsontext.dump(part).encode()) for part in parts)
             signature = await self._crypto.sign(self._pair, signed.encode())
-            self._tokens[service, origin] = f"{signed}.{encoded(signature)}"
+            self._tokens[service, origin] = f"{signed}.{base64url.encode(signature)}"
         return self._tokens[service, origin]
 
 
@@ -135,9 +126,11 @@ def _plaintext(message: MessageText) -> bytes:
 
 async def encrypt(crypto: Crypto, plaintext: bytes, keys: PushKeys, salt: bytes) -> bytes:
     """RFC 8291, section 3.4, in the one record of RFC 8188."""
-    their_public = _decoded(keys.p256dh)
+    their_public = base64url.decode(keys.p256dh)
     public, secret = await crypto.agree(their_public)
-    material = _hkdf(_decoded(keys.auth), secret, b"WebPush: info\0" + their_public + public)
+    material = _hkdf(
+        base64url.decode(keys.auth), secret, b"WebPush: info\0" + their_public + public
+    )
     key = _hkdf(salt, material, b"Content-Encoding: aes128gcm\0")[:_KEY_BYTES]
     nonce = _hkdf(salt, material, b"Content-Encoding: nonce\0")[:_NONCE_BYTES]
     header = salt + _RECORD_SIZE.to_bytes(4) + len(public).to_bytes(1) + public
