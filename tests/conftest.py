@@ -38,7 +38,7 @@ TEST_URL = os.environ.get("RELAY_TEST_URL", "").rstrip("/")
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     for item in items:
-        needs_ours = "receiver" in item.fixturenames or "test_hooks.py" in item.nodeid
+        needs_ours = {"receiver", "site"} & set(item.fixturenames) or "test_hooks.py" in item.nodeid
         if needs_ours and item.get_closest_marker("workerd"):
             item.add_marker(pytest.mark.local)
         if "tests/workerd/" in item.nodeid:

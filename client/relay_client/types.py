@@ -240,10 +240,20 @@ class AppList(TypedDict):
     apps: list[App]
 
 
+class ApprovedClient(TypedDict):
+    """The OAuth client for which a person was registered. Its name is its own claim."""
+
+    client_name: str
+    redirect_host: str
+    refreshed_at: str | None
+    expires_at: str
+
+
 class Person(Principal):
     """A person or an agent with a token of their own."""
 
     tier: PersonTier
+    oauth: ApprovedClient | None
 
 
 class PersonWithToken(Person):

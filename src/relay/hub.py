@@ -98,6 +98,7 @@ class Hub:
             current_tab().written += 1  # as Cloudflare bills it
 
         self.db, self.settings, self.clock, self.random = db, settings, clock, random
+        self.fetch = runtime.fetch
         self.schedule = Schedule(set_alarm, runtime.call_later, clock)
 
         open_storage(db, random)

@@ -14,6 +14,7 @@ from relay.http.api import ApiCall
 from relay.http.page.handler import Page
 from relay.http.streams import StreamCall
 from tests.support.callers import an_event, eventually, unique
+from tests.support.oauth import CALLBACK, OAuthClient
 from tests.support.senders import HOOKS, take
 from tests.support.world import World
 
@@ -134,6 +135,13 @@ ACCESS = {
     "GET /service-worker.js": ANYONE,
     "GET /manifest.webmanifest": ANYONE,
     "POST /mcp": READERS,
+    "GET /.well-known/oauth-protected-resource": ANYONE,
+    "GET /.well-known/oauth-protected-resource/mcp": ANYONE,
+    "GET /.well-known/oauth-authorization-server": ANYONE,
+    "POST /oauth/register": ANYONE,
+    "POST /oauth/token": ANYONE,
+    "GET /oauth/authorize": ADMIN,
+    "POST /oauth/authorize": ADMIN,
     "GET /openapi.json": ANYONE,
     "GET /adopting": ANYONE,
     "GET /client/relay_app.py": ANYONE,
@@ -237,6 +245,8 @@ class Stage:
         if "/monitors/" in path or "/ping/" in path:
             key = relay.monitor(app.id).split("/")[2]
             return app, path.format(id=app.id, key=key, signal="start")
+        if path == "/oauth/authorize":
+            return app, OAuthClient(relay).target()
         kinds = {
             "/hooks/": lambda: "token",
             "/payload": lambda: take(relay, "token")["id"],
@@ -276,6 +286,7 @@ class Stage:
             "{id}": {"name": "New"} if "notifications" in path else {"unscoped": True},
             "preview": {"sources": []},
             "mcp": {"jsonrpc": "2.0", "id": 1, "method": "ping"},
+            "register": {"redirect_uris": [CALLBACK]},
             "signin": {"token": self.relay.token("user")},
         }.get(path.rpartition("/")[2], {})
 
@@ -348,6 +359,8 @@ def test_each_tier_gets_what_it_should_and_no_more(stage, route):
         status = stage.status(route, target, tier, app)
         if route.path == "/signin/access":
             assert status == 503, "it is not set up"
+        elif route.path == "/oauth/token":
+            assert status == 400, "no tier's credential stands in for a code"
         elif tier in allowed and route.path.startswith("/api/import"):
             assert status == 409, "this relay is in use"
         elif tier in allowed:

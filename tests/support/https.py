@@ -1,4 +1,4 @@
-"""An https proxy on loopback, in front of a local relay."""
+"""An https proxy on loopback, in front of a local server. Its certificate is in proxy.pem."""
 
 import datetime
 import re
@@ -7,6 +7,7 @@ import socket
 import ssl
 import threading
 from contextlib import contextmanager, suppress
+from ipaddress import ip_address
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 
 from cryptography import x509
@@ -47,6 +48,8 @@ def _self_signed(path):
     name = x509.Name.from_rfc4514_string("CN=127.0.0.1")
     until, pem = now + datetime.timedelta(days=1), serialization.Encoding.PEM
     builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now, until)
+    names = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
+    builder = builder.add_extension(names, critical=False)
     secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     path.write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(pem) + secret)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

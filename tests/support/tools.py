@@ -18,7 +18,7 @@ QUIET = [
 
 def node_module(path):
     manifest = Path(__file__).with_name("package.json")
-    return runtime.installed(manifest, "axe, Bolt and Bun") / "node_modules" / path
+    return runtime.installed(manifest, "axe, Bolt, Bun and MCP's client") / "node_modules" / path
 
 
 @contextmanager

@@ -134,15 +134,19 @@ class Runtime:
         return await self.world.destination(webhook)
 
     async def fetch(self, url, limit):
-        """For real, from a stand-in that a test has started."""
-        assert httpx.URL(url).host == "127.0.0.1"
-        with httpx.Client(trust_env=False, verify=False) as http:
-            response = http.get(url)
-        if response.status_code != 200:
-            raise NotFetched(f"was answered with HTTP {response.status_code}")
-        if len(response.content) > limit:
-            raise NotFetched(f"is over {limit // 1024} KiB")
-        return response.content
+        return _fetch_from_loopback(url, limit)
+
+
+def _fetch_from_loopback(url, limit):
+    """It blocks, since the simulated loop has no sockets."""
+    assert httpx.URL(url).host == "127.0.0.1"
+    with httpx.Client(trust_env=False, verify=False) as http:
+        response = http.get(url)
+    if response.status_code != 200:
+        raise NotFetched(f"was answered with HTTP {response.status_code}")
+    if len(response.content) > limit:
+        raise NotFetched(f"is over {limit // 1024} KiB")
+    return response.content
 
 
 class Exchange:

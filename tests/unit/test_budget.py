@@ -15,6 +15,7 @@ from relay.store.payloads import ERASED_AT_ONCE
 from tests.support import senders
 from tests.support.callers import BUDGETED, DEFAULT_LIMITS, an_event, envelope
 from tests.support.forms import sign_in
+from tests.support.oauth import OAuthClient
 from tests.support.receivers import HOOKS, ByPath
 from tests.support.senders import HOOK_SECRETS, take
 from tests.support.world import World
@@ -405,6 +406,8 @@ def filled_in(path):
     ],
 )
 def test_once_the_reads_are_spent_a_call_reads_next_to_nothing(spent_reads, target):
+    if target == "/oauth/authorize":
+        target = OAuthClient(spent_reads).target()
     spent_reads.evict()
     assert spent_reads.hub
     before = spent_reads.db.rows_read

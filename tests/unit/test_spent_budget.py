@@ -1,6 +1,7 @@
 """Walks every route and form with a budget that is spent. None may go on writing."""
 
 import re
+from copy import copy
 from itertools import count
 from urllib.parse import urlencode
 
@@ -18,6 +19,7 @@ from relay.http.page.handler import Page
 from tests.support import senders
 from tests.support.callers import BUDGETED, an_event
 from tests.support.forms import sign_in
+from tests.support.oauth import OAuthClient
 from tests.support.receivers import HOOKS, ByPath
 from tests.support.sqlite import Sqlite
 from tests.support.world import World
@@ -61,6 +63,8 @@ def used():
     world.post_many(20)
     world.wait(SECOND)
     world.cookie = sign_in(world)
+    world.client = OAuthClient(world)
+    world.tokens = world.client.connect()
     return world
 
 
@@ -70,6 +74,13 @@ def knock(world, route, number, cookie):
     if route.path.startswith("/ping/"):
         world.ms += 1  # so that each is another run
         return world.call(route.method, world.monitor() + "/start" * ("signal" in route.path))
+    if route.path == "/oauth/token":
+        refreshed = world.client.refresh(world.tokens)
+        world.tokens = refreshed.json() if refreshed.is_success else world.tokens
+        return refreshed
+    if route.path == "/oauth/authorize":
+        client = world.client
+        return client.consent(id=f"new-{number}") if route.method == "POST" else client.screen()
     ids = {"apps": "app", "people": "person", "hooks": "token", "sources": "shop"}
     ids |= {"events": 5 + number, "deliveries": 1, "notifications": 2, "monitors": "backup"}
     path = re.sub(r"(\w+)/{id}", lambda found: f"{found[1]}/{ids[found[1]]}", route.path)
@@ -97,6 +108,8 @@ def rows_written_by(route, used, *, spent):
     used.db.connection.backup(world.db.connection)
     world.ms, numbers = used.ms, count()
     ByPath(world)
+    world.client, world.tokens = copy(used.client), used.tokens
+    world.client.api = world
     if spent:
         world.spend("admin", written=70_000, read=2_000_000)
         world.spend("token", written=5000)
@@ -126,7 +139,7 @@ def test_the_walk_does_write_while_the_budget_has_room(used):
         if rows_written_by(route, used, spent=False) < REPEATS
     }
     # These can be done only once here, only read, or need Slack's signature.
-    assert idle == {"revoke", "remove", "subscriptions", "prune", "events"}
+    assert idle == {"revoke", "remove", "subscriptions", "prune", "events", "register"}
 
 
 def test_the_walk_fails_for_a_new_route_that_writes_and_claims_to_be_free(used, monkeypatch):

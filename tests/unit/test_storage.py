@@ -38,7 +38,7 @@ def test_the_current_format_has_a_sample_and_was_not_edited(world):
     assert layout(world.db) == layout(stored(len(schema.MIGRATIONS)))
 
 
-@pytest.mark.parametrize("number", [1, 3, 4, 5, 6])
+@pytest.mark.parametrize("number", [1, 3, 4, 5, 6, 7])
 def test_stored_bells_open_whole_in_the_current_format(number):
     world, fresh = World(stored(number)), World()
     client = world.connect("/ws?after=0&epoch=cd072cd8be6f9f6209c2")
@@ -48,7 +48,7 @@ def test_stored_bells_open_whole_in_the_current_format(number):
     assert layout(world.db) == layout(fresh.db)
 
 
-@pytest.mark.parametrize("number", [3, 4, 5, 6])
+@pytest.mark.parametrize("number", [3, 4, 5, 6, 7])
 def test_stored_events_keys_and_deliveries_open_whole(number):
     world, expected = World(stored(number)), issued(3)
     listed = world.get("/api/events?before=4", by=App("shop", expected["key"]))["events"]
@@ -59,6 +59,16 @@ def test_stored_events_keys_and_deliveries_open_whole(number):
     world.wait(HOUR)
     assert [json.loads(webhook.body)["event"]["dedupe"] for _, webhook in world.sent] == ["1042"]
     assert world.check()["ok"]
+
+
+def test_format_7s_people_monitors_and_notifications_open_whole():
+    world, was = World(stored("7-in-use")), issued("7-in-use")
+    world.ms = was["written_at"]
+    assert world.get("/api/people")["people"] == [each | {"oauth": None} for each in was["people"]]
+    for name in ("monitors", "notifications"):
+        assert world.get(f"/api/{name}")[name] == was[name]
+    assert world.get("/api/me", by=was["token"])["name"] == "nightly"
+    assert world.ping(was["ping"]).status_code == 200
 
 
 @pytest.fixture

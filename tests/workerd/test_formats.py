@@ -143,3 +143,11 @@ def test_format_5_opens_whole_with_its_subscriptions_counts(start):
             new = shown[old["app"]]
             assert new["pending"] + new["dead"] == old["pending"] + old["dead"], old["app"]
     assert relay.check()["integrity"] == "ok"
+
+
+def test_format_7_opens_whole_with_its_people_and_monitors(start):
+    relay, was = start(), json.loads(sample("7-in-use.json"))
+    seeding.move_in(relay, sample("7-in-use.sql"))
+    assert relay.get("/api/people")["people"] == [each | {"oauth": None} for each in was["people"]]
+    assert relay.get("/api/me", by=was["token"])["name"] == "nightly"
+    assert relay.ping(was["ping"]).status_code == 200

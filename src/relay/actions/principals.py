@@ -8,6 +8,7 @@ from relay.actions import monitors
 from relay.actions.action import Created, action
 from relay.actions.announcing import announce
 from relay.auth.callers import ADMINS, READERS, Caller, Scope, Tier
+from relay.auth.oauth_tokens import OAuthGrant
 from relay.auth.registry import Principal
 from relay.base.errors import Conflict, Invalid, NotFound
 from relay.base.fields import choice, flag, line, several
@@ -61,8 +62,17 @@ class App(_Registered):
 
 
 @dataclass(frozen=True)
+class ApprovedClient:
+    client_name: str  # as the client itself gave it
+    redirect_host: str
+    refreshed_at: Time | None  # None until it has fetched its first tokens
+    expires_at: Time  # unless it refreshes before then
+
+
+@dataclass(frozen=True)
 class Person(_Registered):
     tier: Literal[Tier.USER, Tier.ADMIN, Tier.AGENT]
+    oauth: ApprovedClient | None
 
 
 @dataclass(frozen=True)
@@ -109,7 +119,7 @@ def register_app(
 ) -> Created[AppWithKey]:
     """Register an app. Its key is shown only in this answer. With one list, the other is empty."""
     app = Principal(id, Tier.APP, name or id, generation=1, created_at=hub.clock.now)
-    return Created(_with_key(hub, _register(hub, who, _scoped(app, **lists))))
+    return Created(_with_key(hub, register(hub, who, _scoped(app, **lists))))
 
 
 @action(
@@ -124,7 +134,7 @@ def register_person(
 ) -> Created[PersonWithToken]:
     """Register a person or an agent. Their token is shown only in this answer."""
     person = Principal(id, Tier(tier), id, generation=1, created_at=hub.clock.now)
-    return Created(_with_token(hub, _register(hub, who, _scoped(person, **lists))))
+    return Created(_with_token(hub, register(hub, who, _scoped(person, **lists))))
 
 
 @action(ADMINS, SAFETY, APP_ID, *_SCOPE, _UNSCOPED)
@@ -148,7 +158,7 @@ def preview_scope(
 @action(ADMINS, SAFETY, _PERSON_ID, *_SCOPE, _UNSCOPED)
 def scope_person(hub: Hub, who: Caller, *, id: str, unscoped: bool, **lists: Names) -> Person:
     """Change what a person or an agent may read. Their streams end."""
-    return _person(_rescope(hub, who, _require_person(hub, id), unscoped, **lists))
+    return describe_person(_rescope(hub, who, _require_person(hub, id), unscoped, **lists))
 
 
 @action(ADMINS, SAFETY_SCREEN)
@@ -161,7 +171,7 @@ def list_apps(hub: Hub, who: Caller) -> Apps:
 def list_people(hub: Hub, who: Caller) -> People:
     """List the people and agents, newest first, without their tokens."""
     return People(
-        [_person(each) for each in hub.registry.newest_first() if each.tier is not Tier.APP]
+        [describe_person(each) for each in hub.registry.newest_first() if each.tier is not Tier.APP]
     )
 
 
@@ -174,7 +184,7 @@ def get_app(hub: Hub, who: Caller, *, id: str) -> App:
 @action(ADMINS, FREE, _PERSON_ID)
 def get_person(hub: Hub, who: Caller, *, id: str) -> Person:
     """Get a person or an agent, without their token."""
-    return _person(_require_person(hub, id))
+    return describe_person(_require_person(hub, id))
 
 
 @action(ADMINS, SAFETY, APP_ID)
@@ -192,13 +202,13 @@ def rotate_person(hub: Hub, who: Caller, *, id: str) -> PersonWithToken:
 @action(ADMINS, FREE, APP_ID)
 def revoke_app(hub: Hub, who: Caller, *, id: str) -> App:
     """Shut an app out for good. Its waiting deliveries die, and its id stays taken."""
-    return _app(_revoke(hub, who, require_app(hub, id)))
+    return _app(revoke(hub, who, require_app(hub, id)))
 
 
 @action(ADMINS, FREE, _PERSON_ID)
 def revoke_person(hub: Hub, who: Caller, *, id: str) -> Person:
     """Shut a person out for good. Their id stays taken."""
-    return _person(_revoke(hub, who, _require_person(hub, id)))
+    return describe_person(revoke(hub, who, _require_person(hub, id)))
 
 
 def require_app(hub: Hub, app_id: str, field: str = "id") -> Principal:
@@ -255,7 +265,7 @@ def _rescope(
     return changed
 
 
-def _register(hub: Hub, who: Caller, principal: Principal) -> Principal:
+def register(hub: Hub, who: Caller, principal: Principal) -> Principal:
     hub.settings.require_identity_key()
     principal_id = principal.id
     if principal_id in RESERVED_SOURCES:
@@ -285,7 +295,7 @@ def _rotate(hub: Hub, who: Caller, principal: Principal) -> Principal:
     return principal
 
 
-def _revoke(hub: Hub, who: Caller, principal: Principal) -> Principal:
+def revoke(hub: Hub, who: Caller, principal: Principal) -> Principal:
     if principal.revoked_at is not None:
         return principal
     revoked = replace(principal, revoked_at=hub.clock.now)
@@ -295,9 +305,9 @@ def _revoke(hub: Hub, who: Caller, principal: Principal) -> Principal:
         upkeep.revoke(hub.queue, hub.jobs, revoked.id)
         upkeep.end_devices(hub.queue, hub.jobs, revoked.id)
         monitors.rotate_all_of(hub, revoked.id)
+        hub.db.after_commit(lambda: hub.streams.dismiss(revoked.id))
 
     hub.db.transaction(store)
-    hub.streams.dismiss(revoked.id)
     _announce(hub, who, "revoked", revoked)
     return revoked
 
@@ -329,9 +339,17 @@ def _app(principal: Principal) -> App:
     return App(**vars(_registered(principal)), name=principal.name)
 
 
-def _person(principal: Principal) -> Person:
+def describe_person(principal: Principal) -> Person:
     assert principal.tier is not Tier.APP and principal.tier is not Tier.ANON
-    return Person(**vars(_registered(principal)), tier=principal.tier)
+    client = _approved_client(principal.oauth) if principal.oauth else None
+    return Person(**vars(_registered(principal)), tier=principal.tier, oauth=client)
+
+
+def _approved_client(grant: OAuthGrant) -> ApprovedClient:
+    refreshed_at = format_time(grant.issued_at) if grant.serial else None
+    return ApprovedClient(
+        grant.client_name, grant.redirect_host, refreshed_at, format_time(grant.expires_at)
+    )
 
 
 def with_secret(hub: Hub, principal: Principal) -> AppWithKey | PersonWithToken:
@@ -343,4 +361,6 @@ def _with_key(hub: Hub, principal: Principal) -> AppWithKey:
 
 
 def _with_token(hub: Hub, principal: Principal) -> PersonWithToken:
-    return PersonWithToken(**vars(_person(principal)), token=hub.registry.secret_of(principal))
+    return PersonWithToken(
+        **vars(describe_person(principal)), token=hub.registry.secret_of(principal)
+    )

@@ -2,7 +2,7 @@
 
 from enum import Enum, IntEnum
 
-from relay.auth import keys, signing
+from relay.auth import keys, oauth_tokens, signing
 from relay.auth.keys import Grant
 from relay.base import base64url
 from relay.base.errors import Forbidden, Unauthorized
@@ -33,6 +33,8 @@ def presented(
 ) -> Grant | Presented:
     """A wrong token or signature raises: it never passes for none."""
     if (token := _token(request, subprotocol)) is not None:
+        if token.startswith(oauth_tokens.TokenKind.ACCESS.prefix):
+            return oauth_tokens.grant_in_access_token(token, request, settings, now)
         return grant_for(token, settings)
     if accepts >= Accepts.SIGNATURES and signing.is_signed(request):
         settings.require_identity_key()

@@ -8,9 +8,12 @@ how they are derived is a change of stored format.
 import base64
 import hashlib
 import hmac
+import json
 import re
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
+from relay.base import base64url, jsontext
 from relay.base.records import SHARED_NAMES
 from relay.base.settings import Settings
 
@@ -95,3 +98,22 @@ def nonce_in_ping_key(key: str, monitor_id: str, settings: Settings) -> str | No
 def push_seed(settings: Settings) -> bytes:
     """Of the key that browsers know this relay's pushes by. It outlives a reset of storage."""
     return hmac.digest(settings.require_identity_key().encode(), b"push key\n", "sha512")
+
+
+def sign_claims(claims: Sequence[object], purpose: str, settings: Settings) -> str:
+    """Text that carries the claims, so that nothing need be stored. Anyone can read them."""
+    body = base64url.encode(jsontext.dump(claims).encode())
+    return f"{body}.{_mac_of_claims(body, purpose, settings)}"
+
+
+def verified_claims(signed: str, purpose: str, settings: Settings) -> list[Any] | None:
+    """None unless this relay signed them, and for that purpose."""
+    body, _, mac = signed.partition(".")
+    if not (body.isascii() and same(mac, _mac_of_claims(body, purpose, settings))):
+        return None
+    claims: list[Any] = json.loads(base64url.decode(body))
+    return claims
+
+
+def _mac_of_claims(body: str, purpose: str, settings: Settings) -> str:
+    return base64url.encode(_mac(settings.require_identity_key(), f"claims for {purpose}", body))

@@ -7,6 +7,7 @@ from relay.auth import keys, signing
 from relay.auth.callers import Caller, Scope, Tier
 from relay.auth.credentials import Presented
 from relay.auth.keys import Grant
+from relay.auth.oauth_tokens import OAuthGrant
 from relay.base.errors import Unauthorized
 from relay.base.records import SHARED_NAMES
 from relay.base.settings import Settings
@@ -20,7 +21,7 @@ KEY_OVERLAP = DAY
 # More than one, because someone who loses a new key rotates again.
 MAX_RETIRED_KEYS = 4
 
-_COLUMNS = "id, tier, name, generation, created_at, rotations, revoked_at, scope"
+_COLUMNS = "id, tier, name, generation, created_at, rotations, revoked_at, scope, oauth"
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,12 @@ class Principal:
     rotations: tuple[int, ...] = ()
     revoked_at: int | None = None
     scope: Scope | None = None
+    oauth: OAuthGrant | None = None
 
     def rotated(self, now: int) -> "Principal":
+        """That also ends its OAuth grant, whose tokens name the old generation."""
         rotations = (now, *self.rotations)[:MAX_RETIRED_KEYS]
-        return replace(self, generation=self.generation + 1, rotations=rotations)
+        return replace(self, generation=self.generation + 1, rotations=rotations, oauth=None)
 
 
 class Registry:
@@ -84,31 +87,39 @@ class Registry:
                 tuple(json.loads(rotated)),
                 revoked,
                 _scope_in(scope),
+                OAuthGrant(**json.loads(oauth)) if oauth else None,
             )
-            for id, tier, name, generation, created, rotated, revoked, scope in rows
+            for id, tier, name, generation, created, rotated, revoked, scope, oauth in rows
         ]
 
     def save(self, principal: Principal) -> None:
         scope = principal.scope
         lists = scope and {"sources": sorted(scope.sources), "channels": sorted(scope.channels)}
         self._db.execute(
-            f"""INSERT INTO holders ({_COLUMNS}) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
+            f"""INSERT INTO holders ({_COLUMNS}) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
                 ON CONFLICT DO UPDATE
-                SET generation = ?4, rotations = ?6, revoked_at = ?7, scope = ?8""",
+                SET generation = ?4, rotations = ?6, revoked_at = ?7, scope = ?8, oauth = ?9""",
             *(principal.id, principal.tier.value, principal.name),
             *(principal.generation, principal.created_at, json.dumps(principal.rotations)),
             *(principal.revoked_at, json.dumps(lists) if lists else None),
+            json.dumps(principal.oauth._asdict()) if principal.oauth else None,
         )
         self._scopes.pop(principal.id, None)
 
+    def save_oauth(self, person_id: str, grant: OAuthGrant) -> None:
+        """It writes one row, where `save` also writes an index's."""
+        text = json.dumps(grant._asdict())
+        self._db.execute("UPDATE holders SET oauth = ? WHERE id = ?", text, person_id)
+
     # Secrets
+
+    def grant_of(self, principal: Principal) -> Grant:
+        return Grant(principal.id, principal.generation, self._epochs.of_keys)
 
     def secret_of(self, principal: Principal) -> str:
         """An app's key, or a person's token."""
         derive = keys.app_key if principal.tier is Tier.APP else keys.token_for
-        return derive(
-            Grant(principal.id, principal.generation, self._epochs.of_keys), self._settings
-        )
+        return derive(self.grant_of(principal), self._settings)
 
     def delivery_keys(self, app: Principal, now: int) -> list[str]:
         retired = sum(now < at + KEY_OVERLAP for at in app.rotations)

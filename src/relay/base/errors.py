@@ -2,6 +2,7 @@
 
 Failure
 ├── Invalid            400
+│   └── OAuthRefusal   400, or 401 for an unknown client
 ├── Unauthorized       401
 ├── Forbidden          403
 ├── NotFound           404
@@ -20,6 +21,7 @@ import logging
 import math
 import traceback
 from collections.abc import Iterable
+from enum import StrEnum
 from typing import ClassVar
 
 log = logging.getLogger("relay")
@@ -27,7 +29,7 @@ log = logging.getLogger("relay")
 
 class Failure(Exception):
     code: ClassVar[str]
-    status: ClassVar[int]
+    status: int
 
     def __init__(self, message: str, *, field: str | None = None) -> None:
         super().__init__(message)
@@ -48,11 +50,35 @@ class Invalid(Failure):
     code, status = "invalid", 400
 
 
+class OAuthError(StrEnum):
+    """The codes of RFC 6749, 7591 and 8707 that relay gives."""
+
+    REQUEST = "invalid_request"
+    CLIENT = "invalid_client"
+    GRANT = "invalid_grant"
+    GRANT_TYPE = "unsupported_grant_type"
+    TARGET = "invalid_target"
+    REDIRECT_URI = "invalid_redirect_uri"
+    CLIENT_METADATA = "invalid_client_metadata"
+
+
+class OAuthRefusal(Invalid):
+    def __init__(self, error: OAuthError, message: str) -> None:
+        super().__init__(message)
+        self.error = error
+        if error is OAuthError.CLIENT:
+            self.status = 401
+
+    def describe(self) -> dict[str, object]:
+        return {"error": self.error.value, "error_description": self.message}
+
+
 class Unauthorized(Failure):
     code, status = "unauthorized", 401
+    challenge = "Bearer"
 
     def headers(self) -> dict[str, str]:
-        return {"www-authenticate": "Bearer"}
+        return {"www-authenticate": self.challenge}
 
 
 class Forbidden(Failure):

@@ -157,6 +157,12 @@ class Settings:
             raise NotConfigured("Apps and people need the secret RELAY_IDENTITY_KEY to be set.")
         return self.identity_key
 
+    @property
+    def offers_oauth(self) -> bool:
+        """Its tokens are derived from the identity key, and only an admin can approve a client."""
+        has_admin = self.admin_token or (self.working_access and self.working_access.admins)
+        return bool(self.identity_key and has_admin)
+
     def hook(self, hook_id: str) -> Hook | None:
         if hook_id in self.hook_ids and hook_id not in self.hooks:
             raise NotConfigured(self.problems[hook_variable(hook_id)])

@@ -3,8 +3,8 @@
 from relay.base.messages import HEADER_RULES
 from relay.base.web import Request, Response
 
-_SHARED = ("/api/", "/client/", "/openapi.json")
-_HEADERS = ("authorization", "content-type", "last-event-id", *HEADER_RULES)
+_SHARED = ("/api/", "/client/", "/openapi.json", "/.well-known/", "/oauth/register", "/oauth/token")
+_HEADERS = ("authorization", "content-type", "last-event-id", "mcp-protocol-version", *HEADER_RULES)
 
 
 def _is_shared(request: Request) -> bool:

@@ -25,7 +25,8 @@ from relay.base.records import to_json, to_json_bytes
 from relay.base.times import HOUR
 from relay.base.web import Request, Response, json_response, text_response
 from relay.http import schemas
-from relay.http.handler import Handler, InObject
+from relay.http.handler import Handler, InObject, InWorker
+from relay.http.oauth import inviting_to_authorize
 
 CURRENT = "2026-07-28"  # has no `initialize`: each request names its version
 OLDER = ("2025-11-25", "2025-06-18", "2025-03-26")
@@ -109,9 +110,14 @@ class Mcp(Handler):
         """Every message pays a read, and a tool that writes pays a write too."""
         return False
 
+    def screen(self, call: InWorker) -> None:
+        with inviting_to_authorize(call.request, call.settings):
+            super().screen(call)
+
     async def serve(self, call: InObject) -> Response:
         request = call.request
-        authorise(self.identify(call), READERS, call.hub.settings)
+        with inviting_to_authorize(request, call.hub.settings):
+            authorise(self.identify(call), READERS, call.hub.settings)
         if request.header("origin") not in ("", request.origin):
             raise Forbidden("A page on another origin may not call /mcp.", field="origin")
         try:

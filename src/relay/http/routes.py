@@ -24,7 +24,7 @@ from relay.actions import (
 )
 from relay.base.errors import NotFound
 from relay.base.web import Request
-from relay.http import openapi
+from relay.http import oauth, openapi
 from relay.http.api import ApiCall, DefiningCall, HealthCall, ImportCall, TextCall
 from relay.http.files import EXAMPLE_ORIGIN, ICON, MANIFEST, File, served
 from relay.http.handler import Handler, Route
@@ -124,6 +124,7 @@ ROUTES = (
     *_API,
     Route("GET", "/metrics", Metrics()),
     Route("POST", "/mcp", Mcp()),
+    *oauth.ROUTES,
     Route("GET", "/openapi.json", File(openapi.document(_API, EXAMPLE_ORIGIN), "application/json")),
     Route("GET", "/adopting", served("adopting.html", "text/html")),
     Route("GET", "/client/relay_app.py", served("relay_app.py", "text/plain")),

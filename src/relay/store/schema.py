@@ -12,7 +12,7 @@ MIGRATIONS = tuple(
     (Path(__file__).parent / "migrations" / f"{name}.sql").read_text(encoding="utf-8")
     for name in (
         *("1_bells", "2_events", "3_deliveries", "4_cursors", "5_slices", "6_ranges"),
-        "7_telling",
+        *("7_telling", "8_oauth"),
     )
 )
 

@@ -57,7 +57,7 @@ def _read_keys(given: object) -> PushKeys:
     keys = given if isinstance(given, dict) else {}
     try:
         public, auth = base64url.decode(keys["p256dh"]), base64url.decode(keys["auth"])
-    except (KeyError, ValueError):
+    except (KeyError, TypeError, ValueError):
         raise ValueError(
             "must have p256dh and auth in base64url, as a browser gives them"
         ) from None

@@ -20,10 +20,12 @@ from relay.hub import Hub
 
 T = TypeVar("T")
 
+CONTENT_POLICY = (
+    "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
+    "manifest-src 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
 PAGE_HEADERS = {
-    "content-security-policy": "default-src 'none'; style-src 'self'; script-src 'self'; "
-    "img-src 'self'; connect-src 'self'; manifest-src 'self'; form-action 'self'; "
-    "base-uri 'none'; frame-ancestors 'none'",
+    "content-security-policy": f"{CONTENT_POLICY}; form-action 'self'",
     "x-frame-options": "DENY",
     # Not no-referrer, under which a form's Origin is null.
     "referrer-policy": "same-origin",

@@ -1,7 +1,17 @@
 """Every path of the page."""
 
 from relay.http.handler import Route
-from relay.http.page import forms, managing, monitoring, notifying, reading, signing_in, timeline
+from relay.http.oauth import AUTHORIZE_PATH
+from relay.http.page import (
+    consenting,
+    forms,
+    managing,
+    monitoring,
+    notifying,
+    reading,
+    signing_in,
+    timeline,
+)
 from relay.http.page.context import View
 from relay.http.page.handler import Page
 from relay.http.page.submitting import Form, Submission
@@ -67,6 +77,7 @@ ROUTES = (
     *(Route("GET", path, Page(view)) for path, view in _SCREENS.items()),
     *(Route("GET", path, Page(form.screen)) for path, form in _CONFIRMED.items() if form.screen),
     *(Route("POST", path, Submission(form)) for path, form in (_FORMS | _CONFIRMED).items()),
+    *(Route(method, AUTHORIZE_PATH, Page(consenting.authorize)) for method in ("GET", "POST")),
     Route("POST", "/signin", Page(signing_in.by_token)),
     Route("POST", "/signout", Page(signing_in.sign_out, rate_limited=False)),
 )

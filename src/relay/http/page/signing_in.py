@@ -21,6 +21,15 @@ def required(page: PageContext, status: int = 401, *, then: str | None = None) -
     return _form(page, status, then or page.here, problem)
 
 
+def as_an_admin(page: PageContext, *, then: str) -> Response:
+    """Someone who is signed in with a lower tier can change to an admin's token, and go on."""
+    if not page.who.name:
+        return required(page, then=then)
+    return _form(
+        page, 403, then, f"Only an admin can approve a client, and {page.who.name} is not."
+    )
+
+
 def by_token(page: PageContext) -> Response:
     credentials.require_same_origin(page.request)
     try:

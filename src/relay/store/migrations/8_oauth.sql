@@ -1,0 +1,2 @@
+-- For a person who was registered by approving an OAuth client: an OAuthGrant, as JSON.
+ALTER TABLE holders ADD COLUMN oauth TEXT;
