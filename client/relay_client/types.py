@@ -247,6 +247,7 @@ class ApprovedClient(TypedDict):
     redirect_host: str
     refreshed_at: str | None
     expires_at: str
+    expired: bool
 
 
 class Person(Principal):

@@ -90,6 +90,7 @@ def test_a_client_that_asks_for_a_secret_is_registered_as_a_public_one(api):
         "https://assistant.example/#fragment",
         "https://assistant.example/\r\nset-cookie: a=b",
         "/callback",
+        "claude.ai:443/callback",
         f"https://assistant.example/{'a' * 512}",
     ],
     ids=lambda uri: ascii(uri[:40]),
@@ -131,7 +132,7 @@ def test_the_screen_shows_the_name_as_text_and_the_real_host(api):
     [
         ("http://localhost/callback", "http://localhost:51234/callback", "localhost"),
         ("http://127.0.0.1:8000/callback", "http://127.0.0.1:9000/callback", "127.0.0.1"),
-        ("http://[::1]:8000", "http://[::1]", "::1"),
+        ("http://[::1]:8000", "http://[::1]/", "::1"),
         ("editor://claude.ai/callback", "editor://claude.ai/callback", "editor:"),
         ("com.example.app:/done?tab=1", "com.example.app:/done?tab=1", "com.example.app:"),
     ],
@@ -171,7 +172,7 @@ def test_denying_tells_the_client_and_registers_no_one(api, client):
         ({"redirect_uri": f"{CALLBACK}/"}, "not one of that client's"),
         ({"redirect_uri": f"{CALLBACK}?next=1"}, "not one of that client's"),
         ({"redirect_uri": CALLBACK.replace("/api", ":8443/api")}, "not one of that client's"),
-        ({"redirect_uri": "javascript:alert(1)"}, "must not start with javascript:"),
+        ({"redirect_uri": "javascript://a/%0aalert(1)"}, "must not start with javascript:"),
         ({"response_type": "token"}, "response_type must be code"),
         ({"code_challenge_method": "plain"}, "must be S256"),
         ({"code_challenge": None}, "code_challenge is required"),
@@ -214,7 +215,7 @@ def test_consent_cannot_be_posted_from_another_site(client, sent_from):
     ("choices", "words"),
     [
         ({"reads": "named"}, "Name at least one source"),
-        ({"sources": "ci"}, "Choose the named sources"),
+        ({"sources": "ci"}, "or empty that list"),
         ({"id": "admin"}, "id admin is taken"),
         ({"id": "token"}, "belongs to a hook"),
         ({"replaces": "no-one"}, "no-one is not connected to this client"),
@@ -233,7 +234,17 @@ def test_a_double_click_on_approve_registers_one_person(client):
     assert first == second
     assert client.consent(posts="true").status_code == 409, "that is another choice"
     assert client.redeem(second).status_code == 200
-    assert client.consent().status_code == 409
+    assert f"connected already, as {client.person}" in client.consent().text
+
+
+def test_a_source_that_has_never_posted_is_queried_once(api, client):
+    source = api.post(source=unique("nightly"))["source"]
+    choices = {"reads": "named", "sources": source.replace("ght", "gth")}
+    queried = client.consent(**choices)
+    assert f"Did you mean {source}?" in queried.text
+    assert person_of(client) is None
+    warned_of = re.search('name="warned_of" value="(.*?)"', queried.text)[1]
+    assert client.code(warned_of=warned_of, **choices)
 
 
 def test_connecting_again_offers_to_replace_the_earlier_person_and_no_other(api):
@@ -273,6 +284,7 @@ def test_by_default_it_reads_every_event_but_no_payload_and_cannot_post(api, cli
 
 
 def test_with_named_sources_it_reads_only_those_with_their_payloads_and_may_post(api, client):
+    api.post(source="ci")
     token = client.connect(reads="named", sources=" Token, ci", posts="true")["access_token"]
     assert not failure_in(mcp(api, token, "get_payload", id=take(api, "token")["id"]))
     assert failure_in(mcp(api, token, "get_event", id=api.post()["id"])) == "not_found"

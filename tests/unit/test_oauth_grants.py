@@ -30,6 +30,11 @@ def test_a_code_lasts_a_minute(world):
     assert prompt.redeem(codes[0]).status_code == 200
     world.wait(1)
     assert why(late.redeem(codes[1])) == "That code has expired."
+    assert [each["oauth"]["expired"] for each in world.get("/api/people")["people"]] == [
+        True,
+        False,
+    ]
+    assert world.call("GET", "/people").text.count("whose connection has expired") == 1
 
 
 def test_an_access_token_lasts_an_hour_also_past_an_early_refresh(world, client):
@@ -81,17 +86,35 @@ def test_a_refresh_writes_one_row_and_no_token_is_stored(world, client):
         assert token.rpartition(".")[2] not in stored
 
 
-def test_a_client_that_refreshes_in_a_loop_is_held_back_and_keeps_its_connection(world, client):
-    tokens = client.connect()
+def refresh_until_refused(world, client, tokens, every):
     while (answer := client.refresh(tokens)).status_code == 200:
         tokens = answer.json()
-    assert "RELAY_READ_RATE" in answer.json()["message"]
-    world.wait(MINUTE)
-    world.spend(client.person, written=60_000)
-    assert client.refresh(tokens).status_code == 429
-    assert world.ring()
-    world.wait(DAY)
-    assert client.refresh(tokens).status_code == 200
+        world.wait(every)
+    assert answer.status_code == 429
+    return tokens, answer.json()["message"]
+
+
+def test_refreshes_have_a_rate_limit_apart_from_tool_calls(world, client):
+    tokens = client.connect()
+    while mcp(world, tokens["access_token"]).status_code == 200:
+        pass
+    latest, message = refresh_until_refused(world, client, tokens, every=0)
+    assert latest != tokens
+    assert "RELAY_READ_RATE" in message
+
+
+def test_on_a_spent_day_a_client_still_refreshes_hourly_beside_one_that_loops(world, client):
+    looping = OAuthClient(world)
+    tokens, of_looping = client.connect(), looping.connect()
+    world.spend("admin", written=71_000)
+    before = world.rows_written
+    of_looping, message = refresh_until_refused(world, looping, of_looping, every=SECOND)
+    assert "RELAY_DAILY_ROWS" in message
+    assert world.rows_written - before < 150
+    for _ in range(24):
+        tokens = client.refresh(tokens).raise_for_status().json()
+        world.wait(HOUR)
+    assert looping.refresh(of_looping).status_code == 200, "it was held back, and not cut off"
 
 
 def test_a_failed_write_leaves_the_refresh_token_good(world, client):

@@ -117,6 +117,7 @@ def rows_written_by(route, used, *, spent):
         world.spend("app/deliveries", written=7000, pool="batches")
         world.spend("anyone", written=1400, pool="safety")
         world.spend("anyone", written=300, pool="sign-ins")
+        world.spend("anyone", written=500, pool="refreshes")
     for _ in range(2):
         before = world.rows_written
         for _ in range(REPEATS):

@@ -11,7 +11,7 @@ from relay.auth import keys, oauth_tokens
 from relay.auth.callers import ADMINS, Caller, Scope, Tier
 from relay.auth.oauth_tokens import OAuthGrant, TokenClaims, TokenKind
 from relay.auth.registry import Principal
-from relay.base.errors import Conflict, Invalid, OAuthError, OAuthRefusal
+from relay.base.errors import Conflict, Gone, Invalid, OAuthError, OAuthRefusal
 from relay.base.fields import choice, flag, several, text
 from relay.budget.rule import CHANGING, READING
 from relay.hub import Hub
@@ -35,7 +35,7 @@ async def review_client(hub: Hub, who: Caller, *, query: str) -> Review:
     """Say which client is asking, and change nothing."""
     request, client = await _checked(hub, who, query)
     earlier = [
-        principals.describe_person(each)
+        principals.describe_person(hub, each)
         for each in hub.registry.newest_first()
         if _is_connected_to(each, request)
     ]
@@ -74,9 +74,9 @@ async def approve_client(
     scope = _scope_for(reads, sources)
     request, client = await _checked(hub, who, query)
     approval = keys.fingerprint(ascii((query, sorted(sources or ()), posts, replaces)))
-    person, now = hub.registry.get(id), hub.clock.now
-    if not (person and _awaits_its_code(person, approval, now)):
-        client_key = keys.fingerprint(request.client_id)
+    person = hub.registry.get(id)
+    if not (person and _is_repeat(person, approval, hub.clock.now)):
+        client_key, now = keys.fingerprint(request.client_id), hub.clock.now
         grant = OAuthGrant(client_key, client.name, request.redirect.host, approval, 0, now)
         tier = Tier.AGENT if posts else Tier.USER
         person = Principal(id, tier, id, 1, created_at=now, scope=scope, oauth=grant)
@@ -97,7 +97,7 @@ def _scope_for(reads: str, sources: frozenset[str] | None) -> Scope | None:
     if reads == "named" and not sources:
         raise Invalid("Name at least one source, or let it read all events.", field="sources")
     if reads == "all" and sources:
-        raise Invalid("Choose the named sources above, or empty this list.", field="sources")
+        raise Invalid("Select “Only the named sources”, or empty that list.", field="sources")
     return Scope(sources) if sources else None
 
 
@@ -108,17 +108,18 @@ def _suggested_id(hub: Hub, client: OAuthClient) -> str:
 
 
 def _is_connected_to(person: Principal, request: AuthorizationRequest) -> bool:
-    if person.oauth is None or person.revoked_at is not None:
-        return False
-    return person.oauth.client == keys.fingerprint(request.client_id)
+    grant = person.live_grant
+    return grant is not None and grant.client == keys.fingerprint(request.client_id)
 
 
-def _awaits_its_code(person: Principal, approval: str, now: int) -> bool:
+def _is_repeat(person: Principal, approval: str, now: int) -> bool:
     """After a double click on Approve, the browser follows only the second answer."""
-    if person.oauth is None or person.revoked_at is not None:
+    grant = person.live_grant
+    if grant is None or grant.approval != approval:
         return False
-    is_unused = person.oauth.serial == 0 and now < person.oauth.expires_at
-    return is_unused and person.oauth.approval == approval
+    if grant.serial:
+        raise Gone(f"That client is connected already, as {person.id}. You can go back to it.")
+    return now < grant.expires_at
 
 
 def _earlier(hub: Hub, person_id: str, request: AuthorizationRequest) -> Principal:
@@ -130,7 +131,7 @@ def _earlier(hub: Hub, person_id: str, request: AuthorizationRequest) -> Princip
 
 def _register(hub: Hub, who: Caller, person: Principal, replaced: Principal | None) -> None:
     def store() -> None:
-        if replaced:  # This comes first, since it makes room where the most are active.
+        if replaced:  # First, so that it also works when MAX_ACTIVE people are active.
             principals.revoke(hub, who, replaced)
         principals.register(hub, who, person)
 

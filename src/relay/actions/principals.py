@@ -67,6 +67,7 @@ class ApprovedClient:
     redirect_host: str
     refreshed_at: Time | None  # None until it has fetched its first tokens
     expires_at: Time  # unless it refreshes before then
+    expired: bool
 
 
 @dataclass(frozen=True)
@@ -158,7 +159,7 @@ def preview_scope(
 @action(ADMINS, SAFETY, _PERSON_ID, *_SCOPE, _UNSCOPED)
 def scope_person(hub: Hub, who: Caller, *, id: str, unscoped: bool, **lists: Names) -> Person:
     """Change what a person or an agent may read. Their streams end."""
-    return describe_person(_rescope(hub, who, _require_person(hub, id), unscoped, **lists))
+    return describe_person(hub, _rescope(hub, who, _require_person(hub, id), unscoped, **lists))
 
 
 @action(ADMINS, SAFETY_SCREEN)
@@ -171,7 +172,11 @@ def list_apps(hub: Hub, who: Caller) -> Apps:
 def list_people(hub: Hub, who: Caller) -> People:
     """List the people and agents, newest first, without their tokens."""
     return People(
-        [describe_person(each) for each in hub.registry.newest_first() if each.tier is not Tier.APP]
+        [
+            describe_person(hub, each)
+            for each in hub.registry.newest_first()
+            if each.tier is not Tier.APP
+        ]
     )
 
 
@@ -184,7 +189,7 @@ def get_app(hub: Hub, who: Caller, *, id: str) -> App:
 @action(ADMINS, FREE, _PERSON_ID)
 def get_person(hub: Hub, who: Caller, *, id: str) -> Person:
     """Get a person or an agent, without their token."""
-    return describe_person(_require_person(hub, id))
+    return describe_person(hub, _require_person(hub, id))
 
 
 @action(ADMINS, SAFETY, APP_ID)
@@ -208,7 +213,7 @@ def revoke_app(hub: Hub, who: Caller, *, id: str) -> App:
 @action(ADMINS, FREE, _PERSON_ID)
 def revoke_person(hub: Hub, who: Caller, *, id: str) -> Person:
     """Shut a person out for good. Their id stays taken."""
-    return describe_person(revoke(hub, who, _require_person(hub, id)))
+    return describe_person(hub, revoke(hub, who, _require_person(hub, id)))
 
 
 def require_app(hub: Hub, app_id: str, field: str = "id") -> Principal:
@@ -339,16 +344,20 @@ def _app(principal: Principal) -> App:
     return App(**vars(_registered(principal)), name=principal.name)
 
 
-def describe_person(principal: Principal) -> Person:
+def describe_person(hub: Hub, principal: Principal) -> Person:
     assert principal.tier is not Tier.APP and principal.tier is not Tier.ANON
-    client = _approved_client(principal.oauth) if principal.oauth else None
+    client = _approved_client(principal.oauth, hub.clock.now) if principal.oauth else None
     return Person(**vars(_registered(principal)), tier=principal.tier, oauth=client)
 
 
-def _approved_client(grant: OAuthGrant) -> ApprovedClient:
+def _approved_client(grant: OAuthGrant, now: int) -> ApprovedClient:
     refreshed_at = format_time(grant.issued_at) if grant.serial else None
     return ApprovedClient(
-        grant.client_name, grant.redirect_host, refreshed_at, format_time(grant.expires_at)
+        grant.client_name,
+        grant.redirect_host,
+        refreshed_at,
+        format_time(grant.expires_at),
+        expired=now >= grant.expires_at,
     )
 
 
@@ -362,5 +371,5 @@ def _with_key(hub: Hub, principal: Principal) -> AppWithKey:
 
 def _with_token(hub: Hub, principal: Principal) -> PersonWithToken:
     return PersonWithToken(
-        **vars(describe_person(principal)), token=hub.registry.secret_of(principal)
+        **vars(describe_person(hub, principal)), token=hub.registry.secret_of(principal)
     )

@@ -14,7 +14,7 @@ from relay.auth.registry import Principal
 from relay.base.records import OWN_SOURCE
 from relay.base.times import MINUTE, SECOND
 from relay.base.web import Request
-from relay.budget.rule import CHANGING
+from relay.budget.rule import REFRESHING
 from relay.hub import Hub
 from relay.oauth.requests import bad_grant
 from relay.store.alerts import Alert
@@ -36,20 +36,21 @@ class Tokens:
 def exchange(hub: Hub, claims: TokenClaims, request: Request) -> Tokens:
     """`claims` are those that `read_token_request` has verified."""
     person, now = hub.registry.get(claims.person.name), hub.clock.now
-    is_current = person and not person.revoked_at and hub.registry.grant_of(person) == claims.person
-    if not (person and person.oauth and is_current):
+    if not (person and person.live_grant and hub.registry.grant_of(person) == claims.person):
         hub.rate_limits.spend_failure(request.address, now, write=False)
         raise bad_grant("This connection has ended. Connect the client again.")
 
-    grant = person.oauth
+    grant = person.live_grant
     if claims.serial != grant.serial and not _asks_again(claims, grant, now):
         what = "refresh token" if claims.serial else "code"
         _end_for_reuse(hub, person, what)
         raise bad_grant(f"That {what} was used before, so this connection has been ended.")
 
-    hub.rate_limits.spend(Caller(person.tier, person.id), request.address, now, write=False)
+    # Apart from its tool calls' bucket, since some clients give up their tokens on any refusal.
+    refreshes = Caller(person.tier, f"{person.id}/refreshes")
+    hub.rate_limits.spend(refreshes, request.address, now, write=False)
     if claims.serial == grant.serial:
-        hub.budget.admit(person.id, CHANGING)
+        hub.budget.admit(person.id, REFRESHING)
         grant = grant._replace(serial=grant.serial + 1, issued_at=now)
         hub.registry.save_oauth(person.id, grant)
     issued = TokenClaims(claims.person, grant.client, grant.serial, grant.issued_at)

@@ -36,6 +36,11 @@ class Principal:
     scope: Scope | None = None
     oauth: OAuthGrant | None = None
 
+    @property
+    def live_grant(self) -> OAuthGrant | None:
+        """A revoked person keeps its OAuth grant only to show which client it was for."""
+        return self.oauth if self.revoked_at is None else None
+
     def rotated(self, now: int) -> "Principal":
         """That also ends its OAuth grant, whose tokens name the old generation."""
         rotations = (now, *self.rotations)[:MAX_RETIRED_KEYS]
@@ -107,7 +112,7 @@ class Registry:
         self._scopes.pop(principal.id, None)
 
     def save_oauth(self, person_id: str, grant: OAuthGrant) -> None:
-        """It writes one row, where `save` also writes an index's."""
+        """It writes one row. `save` writes two, since it also sets an indexed column."""
         text = json.dumps(grant._asdict())
         self._db.execute("UPDATE holders SET oauth = ? WHERE id = ?", text, person_id)
 

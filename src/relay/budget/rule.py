@@ -107,6 +107,8 @@ ALERTS_RESERVE = Reserve("alerts", factor=1, failures_factor=0.125, inside=1500,
 SAFETY_RESERVE = Reserve("safety", factor=0.15, outside=1400, by_operation=True)
 # One deletion can write more than all of that, and an admin must still get in to revoke.
 SIGN_IN_RESERVE = Reserve("sign-ins", factor=0.5, outside=300)
+# A client that cannot refresh its OAuth token cannot read either. Once an hour is 24 rows a day.
+REFRESH_RESERVE = Reserve("refreshes", factor=0.25, outside=500)
 
 
 class WorkClass(NamedTuple):
@@ -130,6 +132,7 @@ ERASING = CHANGING._replace(reserve=HOOKS_RESERVE)
 PINGING = CHANGING._replace(reserve=HOOKS_RESERVE)
 SAFETY = CHANGING._replace(reserve=SAFETY_RESERVE)
 SIGNING_IN = CHANGING._replace(reserve=SIGN_IN_RESERVE)
+REFRESHING = CHANGING._replace(reserve=REFRESH_RESERVE)
 SAFETY_SCREEN = READING._replace(reserve=SAFETY_RESERVE)  # It leads to an operation of SAFETY.
 BULK = WorkClass(writes=3, reads=3)
 BULK_READING = WorkClass(reads=3)

@@ -14,8 +14,9 @@ _BROWSERS_SCHEMES = (
     *("javascript", "vbscript", "data", "blob", "file", "filesystem", "about", "view-source"),
     *("ftp", "ws", "wss"),
 )
-# RFC 3986's characters, without the # that would begin a fragment.
-_ABSOLUTE_URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*):[\w.~:/?@!$&'()*+,;=%\[\]-]+", re.ASCII)
+# RFC 3986's characters, without the # that would begin a fragment. The slash after the scheme
+# keeps `claude.ai:443/done` from passing for an app's scheme.
+_ABSOLUTE_URI = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*):/[\w.~:/?@!$&'()*+,;=%\[\]-]+", re.ASCII)
 
 
 class RedirectKind(StrEnum):
@@ -34,7 +35,9 @@ class RedirectUri(NamedTuple):
         """A program on loopback takes whichever port is free (RFC 8252, section 7.3)."""
         if self.kind is not RedirectKind.LOOPBACK:
             return self.uri
-        return re.sub(r"^([^/]+//[^/?]+):[0-9]+(?=[/?]|$)", r"\1", self.uri)
+        parts = urlsplit(self.uri)
+        without_port = re.sub(r":[0-9]+$", "", parts.netloc)
+        return parts._replace(netloc=without_port, path=parts.path or "/").geturl()
 
     def with_answer(self, answer: dict[str, str]) -> str:
         return f"{self.uri}{'&' if '?' in self.uri else '?'}{urlencode(answer)}"
@@ -51,7 +54,9 @@ def _read(uri: str) -> RedirectUri:
     if len(uri) > MAX_URL:
         raise ValueError(f"must have at most {MAX_URL} characters")
     if not (parts := _ABSOLUTE_URI.fullmatch(uri)):
-        raise ValueError("must be absolute, in ASCII, and without spaces or a fragment")
+        raise ValueError(
+            "must start with a scheme and a slash, and be in ASCII, with no space or #"
+        )
     scheme = parts[1].lower()
     if scheme in _BROWSERS_SCHEMES:
         raise ValueError(f"must not start with {scheme}:")

@@ -14,7 +14,7 @@ from relay.base.web import Request
 from relay.oauth import clients
 from relay.oauth.redirects import RedirectUri, read_redirect_uri
 
-MAX_QUERY = 5000  # characters. Signing in returns to no longer one.
+MAX_QUERY = 5000  # characters. The sign-in form can lead back to a query of this length.
 
 _CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
 _VERIFIER = re.compile(r"[A-Za-z0-9._~-]{43,128}")
@@ -25,9 +25,8 @@ class Parameters(dict[str, str]):
 
     def __init__(self, text: str) -> None:
         for name, value in parse_qsl(text):
-            if name in self:
-                raise _bad_request("A parameter is given twice.")
-            self[name] = value
+            if self.setdefault(name, value) != value:
+                raise _bad_request("A parameter is given twice, with different values.")
 
     def __missing__(self, name: str) -> str:
         raise _bad_request(f"{name} is required.")
@@ -41,7 +40,7 @@ class AuthorizationRequest(NamedTuple):
 
     @property
     def query(self) -> str:
-        """It reads as this same request, and holds nothing else."""
+        """This request as a query string, without the parameters that relay ignores."""
         parameters = {
             "response_type": "code",
             "client_id": self.client_id,

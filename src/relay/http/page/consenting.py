@@ -29,16 +29,21 @@ async def authorize(page: PageContext) -> Response:
             return signing_in.as_an_admin(page, then=f"{AUTHORIZE_PATH}?{query}")
         return await (_answer if is_answer else _ask)(page, query)
     except OAuthRefusal as refusal:
-        return page.render("unconnected.html", 400, refusal=refusal)
+        return page.render("unconnected.html", 400, message=refusal.message)
 
 
-async def _ask(page: PageContext, query: str) -> Response:
+async def _ask(page: PageContext, query: str, warned_of: str | None = None) -> Response:
     review = await page.call(authorizing.review_client, {"query": query})
     sources = []
     with suppress(Failure):  # They are only a hint.
         sources = [each.source for each in page.call(finding.list_sources).sources]
     response = page.render(
-        "consent.html", path=AUTHORIZE_PATH, query=query, sources=sources, **review._asdict()
+        "consent.html",
+        path=AUTHORIZE_PATH,
+        query=query,
+        sources=sources,
+        warned_of=warned_of,
+        **review._asdict(),
     )
     # Browsers hold every redirect after a form to `form-action`, and relay cannot know where the
     # client's own redirects lead. So this screen goes without that one directive.
@@ -50,11 +55,18 @@ async def _answer(page: PageContext, query: str) -> Response:
     typed = page.request.form()
     if typed.pop("answer", None) != "approve":
         return redirect(await page.call(authorizing.deny_client, {"query": query}))
+    warned_of = typed.pop("warned_of", None)
+    given = as_typed(typed) | {"query": query}
+    sources = given.get("sources")
+    misspelt = page.unknown_sources(sources) if given.get("reads") == "named" else []
     try:
-        given = as_typed(typed) | {"query": query}
+        # The browser leaves for the client, so a misspelt source cannot be mentioned afterwards.
+        if misspelt and sources != warned_of:
+            warned_of, advice = sources, "To keep it as it is, press Approve again."
+            raise Invalid(" ".join([*misspelt, advice]), field="sources")
         return redirect(await page.call(authorizing.approve_client, given))
     except OAuthRefusal:
         raise
     except (Invalid, Conflict) as failure:
         page.rejected = Rejected(AUTHORIZE_PATH, typed, failure)
-        return await _ask(page, query)
+        return await _ask(page, query, warned_of)
