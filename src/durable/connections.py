@@ -6,10 +6,11 @@ from typing import Any
 
 import js
 
-from durable.bridge import js_value
 from relay.base.times import SECOND
 from relay.streams.machine import Close
 from relay.streams.manager import SSE_BEAT, StreamManager
+
+_split = js.String.prototype.split
 
 
 class SocketConnection:
@@ -21,7 +22,8 @@ class SocketConnection:
         self.save = socket.serializeAttachment
 
     def send_all(self, frames: Sequence[str]) -> None:
-        js_value(frames).forEach(self.send, self._socket)  # one crossing for the whole batch
+        """It crosses into JavaScript as one string. No frame holds a line end, as each is JSON."""
+        _split.call("\n".join(frames), "\n").forEach(self.send, self._socket)
 
     def pinged_at(self) -> int:
         moment = self._ctx.getWebSocketAutoResponseTimestamp(self._socket)

@@ -10,7 +10,7 @@ import js
 from pyodide.ffi import JsException
 from workers import DurableObject
 
-from durable import bridge, fetching, outbound, rs256
+from durable import bridge, fetching, outbound, rs256, timers
 from durable.connections import SocketConnection, SseConnection
 from durable.js_body import JsBody
 from durable.push_crypto import WebCrypto
@@ -32,6 +32,7 @@ class ObjectRuntime:
     post = staticmethod(outbound.post)
     fetch = staticmethod(fetching.fetch)
     verify_rs256 = staticmethod(rs256.verify)
+    wait_for = staticmethod(timers.wait_for)
     crypto = WebCrypto()
     read_clock = staticmethod(bridge.read_clock)
 

@@ -15,7 +15,7 @@ from relay.base.errors import Failure
 from relay.base.fetching import Fetch
 from relay.base.logs import Entry, Head, Log, LogName
 from relay.base.records import Bell, Draft
-from relay.base.schedule import Schedule
+from relay.base.schedule import Schedule, WaitFor
 from relay.base.settings import Settings
 from relay.base.times import Clock
 from relay.budget.budget import Budget
@@ -74,6 +74,9 @@ class Runtime(Protocol):
     def crypto(self) -> Crypto: ...
 
     @property
+    def wait_for(self) -> WaitFor: ...
+
+    @property
     def version(self) -> str:
         """Of the deployed Worker, or empty."""
 
@@ -99,7 +102,7 @@ class Hub:
 
         self.db, self.settings, self.clock, self.random = db, settings, clock, random
         self.fetch = runtime.fetch
-        self.schedule = Schedule(set_alarm, runtime.call_later, clock)
+        self.schedule = Schedule(set_alarm, runtime.call_later, runtime.wait_for, clock)
 
         open_storage(db, random)
         meta = Meta(db)
@@ -127,7 +130,7 @@ class Hub:
 
         logs: dict[LogName, Log] = {log.name: log for log in (self.bells, self.events)}
         self.streams = StreamManager(logs, self.epochs, settings, clock, self.schedule, self.budget)
-        self.live = LiveRequests(self.streams, random)
+        self.live = LiveRequests(self.streams, runtime.wait_for, random)
         self.slack_notes = SlackNotes(meta, clock)
         self.streams.on_listening = self.slack_notes.note_listening
 

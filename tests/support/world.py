@@ -126,6 +126,9 @@ class Runtime:
     def call_later(self, wait, work):
         heapq.heappush(self.world.timers, (self.world.ms + wait, next(self.world.serial), work))
 
+    async def wait_for(self, future, longest):
+        await asyncio.wait([future], timeout=longest / 1000)
+
     def sockets(self):
         return [(each, each.attachment) for each in self.world.connections if each.attachment]
 

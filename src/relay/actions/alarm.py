@@ -28,8 +28,8 @@ from relay.deliveries.sender import Run
 from relay.hub import Hub
 from relay.store import holdings
 
-# How often a run that is waiting on receivers looks at the clock.
-GLANCE_SEC = 0.5
+# While a run waits on receivers, it also looks this often for work that has become due.
+POLL_SEC = 0.5
 
 
 class TimedJob(NamedTuple):
@@ -56,12 +56,15 @@ def _within_the_hour(due: Callable[[Hub], Due | None]) -> Callable[[Hub], Due | 
 
     def sooner(hub: Hub) -> Due | None:
         found = due(hub)
-        return found and found._replace(at=min(found.at, hub.clock.now + LONGEST_WAIT))
+        if found is None:
+            return None
+        return found._replace(at=min(found.at, hub.clock.now + LONGEST_WAIT))
 
     return sooner
 
 
 def _weighing_due(hub: Hub) -> int | None:
+    """Each source's bytes are added up only once storage is filling, when they begin to matter."""
     is_behind = hub.holdings.lag > holdings.STEP
     return hub.clock.now if is_behind and hub.budget.usage(Resource.BYTES).share > 0.5 else None
 
@@ -73,15 +76,25 @@ def _sending_due(hub: Hub) -> Due | None:
 
 
 async def _send(hub: Hub) -> None:
-    news = asyncio.Event()
-    with hub.schedule.nudging(news.set):
-        async with Run(hub.sender, on_change=news.set) as run:
-            while run.advance():
-                glance = asyncio.get_running_loop().call_later(GLANCE_SEC, news.set)
-                await news.wait()
-                glance.cancel()
-                news.clear()
-                hub.streams.cut_off_overflowing()
+    changed = asyncio.Event()
+    # One timer serves the whole run. Pyodide cannot take a cancelled one back, and under load they
+    # are made faster than they are run, so a timer for each wait would pile up in memory.
+    polling = asyncio.create_task(_keep_setting(changed))
+    try:
+        with hub.schedule.nudging(changed.set):
+            async with Run(hub.sender, on_change=changed.set) as run:
+                while run.advance():
+                    await changed.wait()
+                    changed.clear()
+                    hub.streams.cut_off_overflowing()
+    finally:
+        polling.cancel()
+
+
+async def _keep_setting(event: asyncio.Event) -> None:
+    while True:
+        await asyncio.sleep(POLL_SEC)
+        event.set()
 
 
 JOBS = (

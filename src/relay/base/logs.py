@@ -103,7 +103,7 @@ class Filter(NamedTuple):
 
     def without(self, other: "Filter") -> "Filter":
         """Only the sources that `other` lacks."""
-        if other.sources is None:
+        if other.sources is None:  # It lacks just those that it hides.
             return self.within(Filter(other.hidden))
         return self.within(Filter(hidden=other.sources - other.hidden))
 
@@ -173,7 +173,7 @@ class Log(Protocol):
 
     @property
     def cheap_tail(self) -> int:
-        """How many of its last entries are cheaper to read again than to write a row about."""
+        """Reading this many of its last entries again costs less than writing a checkpoint."""
 
     @property
     def retention_sec(self) -> int | None: ...
@@ -201,7 +201,7 @@ class Log(Protocol):
         """Read once all that `matches` needs for these filters. Returns how many bytes that was."""
 
     def last_unjudged(self, wanted: Filter, after: int = 0) -> int:
-        """The last entry that could match, but whose payload is erased, or else `after`."""
+        """The last entry that a `where` cannot judge since its payload is erased, or `after`."""
 
     def read(self, wanted: Filter, after: int, limit: int, size: int = BATCH_BYTES) -> Batch:
         """Reads a bounded number of rows, so a batch can be short or empty before the end.
@@ -213,7 +213,7 @@ class Log(Protocol):
         """It stops at `limit` matches, or after a bounded number of rows."""
 
     def heads_after(self, after: int) -> list[Head]:
-        """For an `after` near the end."""
+        """It has no limit, so `after` must be near the end."""
 
     def time_at(self, seq: int) -> int:
         """When the last stored entry up to `seq` came, or 0 if there is none."""
@@ -224,10 +224,18 @@ def last_before(log: Log, at: int) -> int:
     low, high = 0, log.latest
     while low < high:
         middle = (low + high + 1) // 2
-        low, high = (middle, high) if log.time_at(middle) < at else (low, middle - 1)
+        if log.time_at(middle) < at:
+            low = middle
+        else:
+            high = middle - 1
     return low
 
 
+def frames(log_name: str, entries: Iterable[Entry]) -> list[str]:
+    """Each entry as a WebSocket carries it, which is also a delivery's body."""
+    start, middle = f'{{"type":"{log_name}","seq":', f',"{log_name}":'
+    return [f"{start}{seq}{middle}{json}}}" for seq, _, json in entries]
+
+
 def frame(log_name: str, entry: Entry) -> str:
-    """An entry as a WebSocket carries it, which is also a delivery's body."""
-    return f'{{"type":"{log_name}","seq":{entry.seq},"{log_name}":{entry.json}}}'
+    return frames(log_name, [entry])[0]

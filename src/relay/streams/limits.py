@@ -22,7 +22,7 @@ ALL_WINDOWS_BYTES = 24_000_000
 SMALLEST_WINDOW, LARGEST_WINDOW = 16_000, 160_000  # 64 bells fit in half of the smallest
 ONE_CLIENT_BYTES_PER_SEC, ALL_CLIENTS_BYTES_PER_SEC = 1_000_000, 4_000_000
 BURST = 2 * SECOND
-# In the `where` of all of one caller's streams. Each is looked up while a poster waits.
+# The most fields that one caller's streams may name in `where`. A post waits while each is read.
 MAX_FIELDS = 100
 
 
@@ -50,7 +50,7 @@ class Bandwidth:
 class _Limit(NamedTuple):
     """One count of open streams that a new stream must fit into."""
 
-    counted: tuple[object, ...]
+    counted: tuple[str, ...]  # the name of the count
     most: int
     refusal: str
 
@@ -62,7 +62,7 @@ class ConnectionLimits:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._open: Counter[tuple[object, ...]] = Counter()
+        self._open: Counter[tuple[str, ...]] = Counter()
         self._fields: dict[str, Counter[Path]] = {}  # by principal
 
     def add(self, stream: Stream, change: int) -> None:
@@ -81,27 +81,37 @@ class ConnectionLimits:
             if self._open[limit.counted] >= limit.most:
                 raise Unavailable(limit.refusal)
         fields = self._fields_with(stream, 1) if stream.framing.wanted.where else ()
-        if sum(2 ** sum(map(is_number, path)) for path in fields) > MAX_FIELDS:
+        if sum(map(_lookups_for, fields)) > MAX_FIELDS:
             raise Unavailable(
                 f"Your streams have reached the limit of {MAX_FIELDS} fields in `where`, "
                 "of which one with numbers counts as several. Close some."
             )
 
 
+def _lookups_for(path: Path) -> int:
+    """Each number in a path is tried both as a place in a list and as a key."""
+    return 1 << sum(map(is_number, path))
+
+
 def _limits(stream: Stream, max_clients: int) -> Iterator[_Limit]:
+    is_sse = stream.framing.transport is Transport.SSE
     if stream.principal:
-        totals = {"streams. Close some, or raise RELAY_MAX_CLIENTS": max_clients}
-        of_sse = {"SSE streams. Use a WebSocket": MAX_SSE}
+        yield from _shares(stream, max_clients, "streams. Close some, or raise RELAY_MAX_CLIENTS")
+        if is_sse:
+            yield from _shares(stream, MAX_SSE, "SSE streams. Use a WebSocket")
     else:
-        totals = {"anonymous streams": MAX_ANONYMOUS}
-        of_sse = {"anonymous SSE streams. Use a WebSocket": MAX_ANONYMOUS_SSE}
-    if stream.framing.transport is Transport.SSE:
-        totals |= of_sse
-    for what, most in totals.items():
-        shares = [("The relay has", "", most)]
-        if stream.principal and not stream.framing.log.has_priority:
-            for_events = most - most // 5
-            shares.append(("Readers of events have", "", for_events))
-            shares.append(("You have", stream.principal, for_events - for_events // 4))
-        for who, whose, share in shares:
-            yield _Limit((what, who, whose), share, f"{who} reached the limit of {share} {what}.")
+        yield from _shares(stream, MAX_ANONYMOUS, "anonymous streams")
+        if is_sse:
+            yield from _shares(stream, MAX_ANONYMOUS_SSE, "anonymous SSE streams. Use a WebSocket")
+
+
+def _shares(stream: Stream, total: int, what: str) -> Iterator[_Limit]:
+    """The total itself, and the parts of it that a named reader of events must also keep within."""
+    yield _Limit((what,), total, f"The relay has reached the limit of {total} {what}.")
+    if stream.principal and not stream.framing.log.has_priority:
+        for_events = total - total // 5
+        refusal = f"Readers of events have reached the limit of {for_events} {what}."
+        yield _Limit((what, "events"), for_events, refusal)
+        for_one = for_events - for_events // 4
+        refusal = f"You have reached the limit of {for_one} {what}."
+        yield _Limit((what, "events", stream.principal), for_one, refusal)

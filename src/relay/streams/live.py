@@ -14,6 +14,7 @@ from typing import NamedTuple
 from relay.base import jsontext
 from relay.base.errors import Invalid
 from relay.base.limits import MAX_LIVE_ANSWER
+from relay.base.schedule import WaitFor
 from relay.base.times import SECOND
 from relay.streams.clients import Client
 from relay.streams.manager import StreamManager
@@ -33,10 +34,15 @@ class _Awaited(NamedTuple):
     deadline: float  # by the event loop's clock
     answer: asyncio.Future[LiveAnswer | None]  # None if it is declined
 
+    def left(self) -> int:
+        """The milliseconds until the deadline."""
+        return max(0, round((self.deadline - self.answer.get_loop().time()) * SECOND))
+
 
 class LiveRequests:
-    def __init__(self, streams: StreamManager, random: Random) -> None:
+    def __init__(self, streams: StreamManager, wait_for: WaitFor, random: Random) -> None:
         self._streams = streams
+        self._wait_for = wait_for
         self._random = random
         # By the listener that was asked, and the request's id.
         self.awaited: dict[tuple[Hashable, str], _Awaited] = {}
@@ -46,8 +52,8 @@ class LiveRequests:
     ) -> LiveAnswer | None:
         """None unless a listener takes it in time.
 
-        A listener that did not ask for `acks` owes no answer to an event, so its silence counts as
-        one: at once, or at the deadline if the event `needs_answer`.
+        A listener that did not ask for `acks` owes no answer to an event, so it counts as having
+        taken the event: at once, or at the deadline if the event `needs_answer`.
         """
         if len(self.awaited) >= (MAX_AWAITED_BEFORE_AN_EVENT if is_event else MAX_AWAITED):
             return None
@@ -74,7 +80,7 @@ class LiveRequests:
         loop, key = asyncio.get_running_loop(), (listener.connection.key, request_id)
         self.awaited[key] = awaited = _Awaited(listener, deadline, loop.create_future())
         try:
-            await asyncio.wait([awaited.answer], timeout=max(0, deadline - loop.time()))
+            await self._wait_for(awaited.answer, awaited.left())
         finally:
             del self.awaited[key]
         return awaited.answer
@@ -97,6 +103,5 @@ class LiveRequests:
         elif verb == "decline":
             awaited.answer.set_result(None)
         elif verb == "check":
-            left = awaited.deadline - awaited.answer.get_loop().time()
-            frame = {"type": "open", "id": request_id, "left_ms": max(0, int(left * SECOND))}
+            frame = {"type": "open", "id": request_id, "left_ms": awaited.left()}
             self._streams.send(awaited.listener, jsontext.dump(frame))

@@ -48,12 +48,13 @@ class Phase(IntEnum):
     HELD = 2
 
 
-_LIVE = Phase.LIVE  # spares fan-out a lookup per client
+_LIVE = Phase.LIVE  # Looking up an enum's member is slow, and fan-out does it for each client.
 
 
 def ack_advice(window: int) -> dict[str, int]:
-    """A client that acks at the first of these is never kept waiting. Each is under half of its
-    limit, and the delay ends before the object would sleep.
+    """When a client should ack: after this time, count or size, whichever comes first.
+
+    It is then never kept waiting, and its ack comes before the object would go to sleep.
     """
     return {"ms": 5 * SECOND, "count": REPLAY_BELOW - 2, "bytes": window * 2 // 5}
 
@@ -87,7 +88,7 @@ class Cursor:
         return True
 
     def hold(self, now: int) -> bool:
-        """An offer was declined. True if that changed anything."""
+        """For when `offer` said no. True if the cursor changed, and so must be saved."""
         if self.phase is not _LIVE:
             return False
         self.phase, self.held_at = Phase.HELD, now
@@ -129,10 +130,10 @@ class Cursor:
         self.sent = latest
 
     def overflows_at(self) -> int | None:
-        """Not while it has room, when it is relay that it waits for."""
-        return (
-            self.held_at + OVERFLOW_AFTER if self.phase is Phase.HELD and not self.room() else None
-        )
+        """When it is cut off unless it acks. Never if it has room, since it waits for relay."""
+        if self.phase is Phase.HELD and not self.room():
+            return self.held_at + OVERFLOW_AFTER
+        return None
 
     def stalled(self, now: int) -> bool:
         return bool(self.unacked) and now - self.progress_at >= STALLED_AFTER

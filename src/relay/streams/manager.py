@@ -16,7 +16,7 @@ from relay.budget.budget import Budget
 from relay.budget.rule import SLACK
 from relay.store.epochs import Epochs
 from relay.streams import limits, machine, wire
-from relay.streams.clients import Admission, Client, Connection
+from relay.streams.clients import Admission, Client, Clients, Connection
 from relay.streams.limits import Bandwidth, ConnectionLimits
 from relay.streams.machine import Close, Cursor, Phase
 from relay.streams.resuming import account_of, find_start, require_reads
@@ -47,19 +47,16 @@ class StreamManager:
         self._budget = budget
         self._window = limits.window_bytes(settings)
         self._limits = ConnectionLimits(settings)
-        self.waiters = Waiters(self._limits)
+        self.waiters = Waiters(self._limits, schedule.wait_for)
         self._bandwidth = Bandwidth(limits.ALL_CLIENTS_BYTES_PER_SEC)
-        self._clients: dict[Hashable, Client] = {}  # oldest first
-        self._audiences: dict[Framing, list[Client]] = {}
-        self._waiting: dict[Client, None] = {}  # for bandwidth, or their next step of a scan
+        self._clients = Clients(self._limits)
+        self._waiting: set[Client] = set()  # for bandwidth, or for the next step of a scan
         self._swept_at = 0
         # Told whether there is a live listener, whenever that may have changed.
         self.on_listening: Callable[[bool], None] = lambda has_listener: None
 
     def streams(self) -> list[Stream]:
-        return [client.stream for client in self._clients.values()] + [
-            *self.waiters.waiting.values()
-        ]
+        return [*(client.stream for client in self._clients), *self.waiters.waiting.values()]
 
     # Arriving
 
@@ -76,36 +73,22 @@ class StreamManager:
         return Admission(stream, hello | {"ack": machine.ack_advice(self._window)})
 
     def _make_room(self, stream: Stream) -> None:
-        """An SSE reader that has left goes unnoticed, so a new one replaces its caller's oldest."""
         try:
             self._limits.require_room(stream)
         except Unavailable:
-            own = (
-                client
-                for client in self._clients.values()
-                if client.stream.framing.transport is stream.framing.transport is Transport.SSE
-                and (client.stream.principal, client.stream.address)
-                == (stream.principal, stream.address)
-            )
-            same_log_first = sorted(
-                own, key=lambda client: client.stream.framing.log != stream.framing.log
-            )
-            if not same_log_first:
+            if (replaced := self._clients.replaceable_by(stream)) is None:
                 raise
-            oldest = same_log_first[0]
-            if oldest.stream.framing.log.has_priority and not stream.framing.log.has_priority:
-                raise
-            self._close(oldest, Close.DONE)
+            self._close(replaced, Close.DONE)
             self._limits.require_room(stream)
 
     def connect(self, connection: Connection, admission: Admission) -> None:
-        now, (stream, hello) = self._clock.now, admission
+        stream, hello = admission
+        now, log = self._clock.now, self._logs[stream.framing.log]
         cursor = Cursor(self._window, hello["seq"], heard_at=now)
-        client = self._add(Client(connection, stream, wire.pack_stream(stream), cursor))
-        at = Position(
-            cursor.sent, self._epochs.of_logs, max(now, self._logs[stream.framing.log].latest_at)
-        )
-        connection.send(stream.framing.hello(at, hello))
+        client = Client(connection, stream, wire.pack_stream(stream), cursor)
+        self._clients.add(client)
+        start = Position(cursor.sent, self._epochs.of_logs, max(now, log.latest_at))
+        connection.send(stream.framing.hello(start, hello))
         self._advance(client, now)
         if stream.framing.is_live:
             self.report_listening()
@@ -121,7 +104,7 @@ class StreamManager:
 
         @cache
         def appended_since(log: LogName, wanted: Filter, seq: int) -> Batch:
-            if wanted.content:  # Each of its sends was saved.
+            if wanted.content:  # Such a cursor is saved with each send, so there is none to add.
                 return Batch([], seq)
             return self._logs[log].read(wanted, seq, machine.LIVE_WINDOW, self._window)
 
@@ -136,54 +119,56 @@ class StreamManager:
                 log, wanted, *_ = stream.framing
                 if cursor.phase is Phase.LIVE and cursor.sent < self._logs[log].latest:
                     cursor.recall(appended_since(log, wanted, cursor.sent), self._logs[log].latest)
-                    self._save(client)  # or each wake would read more
+                    self._save(client)  # Otherwise each later wake would read these again.
                 elif cursor.room():
                     self._advance_in(client, 0)
-                self._add(client)
+                self._clients.add(client)
             except (ValueError, Failure) as error:
                 _log_fault(error)
                 connection.close(Close.FAULT)
         # A listener whose leaving woke the object, or that a restart cut off, is not among them.
         self.report_listening()
 
-    def _add(self, client: Client) -> Client:
-        self._clients[client.connection.key] = client
-        self._audiences.setdefault(client.stream.framing, []).append(client)
-        self._limits.add(client.stream, 1)
-        return client
-
     # Flowing
 
     def filters_on_content(self) -> list[Filter]:
-        framings = (*self._audiences, *(each.framing for each in self.waiters.waiting.values()))
+        framings = (
+            *self._clients.audiences,
+            *(each.framing for each in self.waiters.waiting.values()),
+        )
         return [framing.wanted for framing in framings if framing.wanted.content]
 
     def publish(self, log: Log, entry: Entry, source: str, kind: str) -> None:
         self.waiters.publish(log.name, source, kind)
-        for framing, audience in tuple(self._audiences.items()):
+        for framing, audience in tuple(self._clients.audiences.items()):
             if framing.log != log.name:
                 continue
             if not framing.wanted.matches(source, kind):
                 if log.name.expires:
-                    self._pass_over(framing, audience, entry)
+                    self._send_progress(framing, audience, entry)
             elif framing.wanted.content:
-                self._judge(framing, audience, entry, Head(entry.seq, entry.at, source, kind))
+                self._publish_if_it_matches(
+                    framing, audience, entry, Head(entry.seq, entry.at, source, kind)
+                )
             else:
                 self._fan_out(audience, entry, framing.frame(entry, self._epochs.of_logs))
 
-    def _judge(self, framing: Framing, audience: list[Client], entry: Entry, head: Head) -> None:
+    def _publish_if_it_matches(
+        self, framing: Framing, audience: list[Client], entry: Entry, head: Head
+    ) -> None:
         try:
             if not self._logs[framing.log].matches(framing.wanted, head):
-                return self._pass_over(framing, audience, entry)
+                self._send_progress(framing, audience, entry)
+                return
             self._fan_out(audience, entry, framing.frame(entry, self._epochs.of_logs))
             for client in audience:
                 self._save(client)
         except Exception as error:  # The entry is stored, and they find it when they resume.
             for client in tuple(audience):
                 self._fail(client, error)
-        return None
 
-    def _pass_over(self, framing: Framing, audience: list[Client], entry: Entry) -> None:
+    def _send_progress(self, framing: Framing, audience: list[Client], entry: Entry) -> None:
+        """For an entry that the audience's filter leaves out."""
         if framing.keeps_up:
             frame = framing.progress(Position(entry.seq, self._epochs.of_logs, entry.at))
             for client in tuple(audience):
@@ -193,39 +178,35 @@ class StreamManager:
     def catch_up(self) -> None:
         """An import has restored more events."""
         self.waiters.wake_all()
-        for client in tuple(self._clients.values()):
+        for client in self._clients:
             if client.cursor.room() and client not in self._waiting:
                 self._advance_in(client, 0)
 
     def publish_deletion(self, ids: list[int], count: int) -> None:
-        """Whatever a client's filter: an id says no more than a gap in the seqs does."""
-        for client in tuple(self._clients.values()):
+        """Filters do not apply, since an id reveals no more than a gap in the seqs does."""
+        for client in self._clients:
             if client.stream.framing.deletions:
                 self.send(client, client.stream.framing.deletion(ids, count))
 
     def publish_heard(self, events: list[str], bell: Bell) -> None:
-        """Slack has sent this bell's message as a kind of event that is new to `events`."""
-        for client in tuple(self._clients.values()):
+        """Slack has begun to send another kind of message event. `events` lists all of them."""
+        for client in self._clients:
             if (framing := client.stream.framing).heard:
                 may_see = framing.wanted.matches(bell.channel, bell.kind)
-                self.send(client, framing.hearing(events, bell.json if may_see else None))
+                self.send(client, framing.heard_notice(events, bell.json if may_see else None))
 
     def listeners(self) -> list[Client]:
         """Those for Slack's live requests. One whose machine has gone to sleep is noticed only
         after a while, so the one that was last heard from comes first.
         """
         return sorted(
-            self._listeners(),
+            self._clients.live_listeners(),
             key=lambda each: -max(each.cursor.heard_at, each.connection.pinged_at()),
         )
 
-    def _listeners(self) -> list[Client]:
-        audiences = self._audiences.items()
-        return [each for framing, clients in audiences if framing.is_live for each in clients]
-
     def report_listening(self) -> None:
         with suppress(Failure), self._budget.charging(SLACK):  # The next report makes up for it.
-            self.on_listening(bool(self._listeners()))
+            self.on_listening(bool(self._clients.live_listeners()))
 
     def send(self, client: Client, frame: str) -> bool:
         """False if its connection has broken."""
@@ -253,7 +234,7 @@ class StreamManager:
 
     def ack(self, key: Hashable, seq: int = MAX_INTEGER) -> None:
         """An SSE connection acks everything whenever its reader has taken all that was written."""
-        if client := self._clients.get(key):
+        if client := self._clients.by_key.get(key):
             now = self._clock.tick()
             client.cursor.ack(seq, now)
             self._advance(client, now)
@@ -264,7 +245,7 @@ class StreamManager:
             if client.cursor.room() and client not in self._waiting:
                 with self._budget.charging(account_of(client.stream)):
                     self._send_stored(client, now)
-            if client.connection.key in self._clients:
+            if client.connection.key in self._clients.by_key:
                 self._save(client)
         except TooManyRequests:
             self._close(client, Close.OVERFLOW)  # It resumes, and is told to wait.
@@ -276,41 +257,44 @@ class StreamManager:
         log = self._logs[framing.log]
         if cursor.sent < (expired_through := log.expired_through(now)):
             if log.missed(framing.wanted, cursor.sent, now):
-                return self._close(client, Close.OVERFLOW)  # It resumes, and is told of the gap.
+                self._close(client, Close.OVERFLOW)  # It resumes, and is told of the gap.
+                return
             cursor.sent = expired_through
-        if cursor.sent == log.readable_through(cursor.sent) < log.latest:
-            return None  # It waits for an import, which calls `catch_up`.
+        is_behind = cursor.sent < log.latest
+        if is_behind and log.readable_through(cursor.sent) == cursor.sent:
+            return  # It waits for an import, which calls `catch_up`.
         if cursor.phase is Phase.REPLAYING or not framing.log.has_priority:
             require_reads(self._budget, client.stream, log.latest - cursor.sent)
         wait = max(client.bandwidth.wait(now), self._bandwidth.wait(now))
-        if wait and cursor.sent < log.latest:
-            return self._advance_in(client, wait)
-        after = cursor.sent
-        batch = log.read(
-            framing.wanted, cursor.sent, cursor.room(), cursor.window - cursor.buffered
-        )
+        if wait and is_behind:
+            self._advance_in(client, wait)
+            return
+        self._send_batch(client, log, now)
+        if cursor.room():  # A scan found little, and no ack is owed soon.
+            self._advance_in(client, 0)
+
+    def _send_batch(self, client: Client, log: Log, now: int) -> None:
+        cursor, framing, epoch = client.cursor, client.stream.framing, self._epochs.of_logs
+        last_sent, bytes_left = cursor.sent, cursor.window - cursor.buffered
+        batch = log.read(framing.wanted, cursor.sent, cursor.room(), bytes_left)
         size = cursor.take(batch, log.latest, now)
         if batch.entries:
             client.bandwidth.spend(size, now)
             self._bandwidth.spend(size, now)
-            client.connection.send_all(
-                [framing.frame(entry, self._epochs.of_logs) for entry in batch.entries]
-            )
-        last = batch.entries[-1].seq if batch.entries else after
-        if framing.keeps_up and last < cursor.sent == log.latest:
-            at = Position(cursor.sent, self._epochs.of_logs, max(now, log.latest_at))
-            client.connection.send(framing.progress(at))
-        if cursor.room():  # A scan found little, and no ack is owed soon.
-            self._advance_in(client, 0)
-        return None
+            client.connection.send_all(framing.frames(batch.entries, epoch))
+            last_sent = batch.entries[-1].seq
+        has_caught_up = cursor.sent == log.latest
+        if framing.keeps_up and has_caught_up and last_sent < cursor.sent:
+            end = Position(cursor.sent, epoch, max(now, log.latest_at))
+            client.connection.send(framing.progress(end))
 
     def _advance_in(self, client: Client, wait: int) -> None:
         def advance() -> None:
             if client in self._waiting:
-                del self._waiting[client]
+                self._waiting.remove(client)
                 self._advance(client, self._clock.tick())
 
-        self._waiting[client] = None
+        self._waiting.add(client)
         self._schedule.call_later(wait, advance)
 
     def _save(self, client: Client) -> None:
@@ -326,7 +310,7 @@ class StreamManager:
         """An SSE connection calls this every SSE_BEAT."""
         self._clock.tick()
         self.sweep()
-        if client := self._clients.get(key):
+        if client := self._clients.by_key.get(key):
             client.age += SSE_BEAT
             if client.age >= SSE_LIFETIME:
                 self._close(client, Close.DONE)
@@ -334,12 +318,12 @@ class StreamManager:
                 client.connection.send(wire.KEEPALIVE)
 
     def sweep(self) -> None:
-        """Drop signed-out, stalled and silent clients. They are worth no wake of their own."""
+        """Drop signed-out, stalled and silent clients. This can wait, so it sets no alarm."""
         now = self._clock.now
-        if not self._clients or now - self._swept_at < SWEEP_EVERY:
+        if not self._clients.by_key or now - self._swept_at < SWEEP_EVERY:
             return
         self._swept_at = now
-        for client in tuple(self._clients.values()):
+        for client in self._clients:
             cursor = client.cursor
             if client.stream.expires_at <= now:
                 self._close(client, Close.REVOKED)
@@ -351,7 +335,7 @@ class StreamManager:
                     self._close(client, Close.SILENT)
 
     def cut_off_overflowing(self) -> None:
-        """For the alarm alone: in the midst of a burst, a client's ack may be queued behind it."""
+        """Only the alarm calls this. A post must not, since an ack may be queued behind it."""
         for client, at in self._overflow_times():
             if at <= self._clock.now:
                 self._close(client, Close.OVERFLOW)
@@ -362,7 +346,7 @@ class StreamManager:
     def _overflow_times(self) -> list[tuple[Client, int]]:
         return [
             (client, at)
-            for client in self._clients.values()
+            for client in self._clients
             if (at := client.cursor.overflows_at())
             and client.stream.framing.transport is Transport.WEBSOCKET
         ]
@@ -371,14 +355,14 @@ class StreamManager:
 
     def cut_off_behind(self, log: Log) -> None:
         """Entries are gone. Those still owed any resume, and are told of the gap."""
-        for client in tuple(self._clients.values()):
+        for client in self._clients:
             framing, cursor = client.stream.framing, client.cursor
             behind = framing.log == log.name and cursor.phase is not Phase.LIVE
             if behind and log.missed(framing.wanted, cursor.sent, self._clock.now):
                 self._close(client, Close.OVERFLOW)
 
     def close_all(self) -> None:
-        for client in tuple(self._clients.values()):
+        for client in self._clients:
             self._close(client, Close.DONE)
 
     def dismiss(self, principal: str, session: str | None = None) -> None:
@@ -388,18 +372,13 @@ class StreamManager:
             return stream.principal == principal and session in (None, stream.session)
 
         self.waiters.dismiss(ends)
-        for client in tuple(self._clients.values()):
+        for client in self._clients:
             if ends(client.stream):
                 self._close(client, Close.REVOKED)
 
     def left(self, key: Hashable) -> None:
-        if client := self._clients.pop(key, None):
-            self._waiting.pop(client, None)
-            self._limits.add(client.stream, -1)
-            audience = self._audiences[client.stream.framing]
-            audience.remove(client)
-            if not audience:
-                del self._audiences[client.stream.framing]
+        if client := self._clients.remove(key):
+            self._waiting.discard(client)
             if client.stream.framing.is_live:
                 self.report_listening()
 

@@ -7,7 +7,7 @@ from relay.budget.budget import Budget
 from relay.budget.rule import READING, bells_of
 from relay.streams.wire import Position, Stream
 
-SHORT_REPLAY = 16  # entries; a stream may catch up on these when the day's reads are spent
+SHORT_REPLAY = 16  # A stream may catch up on this many entries even when its reads are spent.
 
 
 class Start(NamedTuple):
@@ -26,10 +26,11 @@ def find_start(
         return Start(log.latest, gap=False)
     place = _place_of(log, epoch, after)
     seq = max(place.seq, expired_through)
-    require_reads(budget, stream, log.latest - seq)  # first: looking for a gap can read thousands
+    # The budget is asked first, since looking for a gap can read thousands of rows.
+    require_reads(budget, stream, log.latest - seq)
     if place == _UNKNOWN or not log.missed(wanted, place.seq, now):
         return Start(seq, place.gap)
-    # Past what is gone, so that a client that saves the hello is not told again.
+    # It starts past all that is gone, so a client that saves the hello is told of the gap once.
     entries, through = log.read(wanted, seq, 1)
     return Start(entries[0].seq - 1 if entries else through, gap=True)
 
@@ -39,6 +40,7 @@ def _place_of(log: Log, epoch: str, position: Position) -> Start:
     restoration = log.restoration
     seq, gap = position.seq, False
     if (shared := restoration.epochs.get(position.epoch or "")) is not None:
+        # It came from a relay whose backup this one holds, up to the id `shared`.
         seq, gap = min(seq, shared), seq > shared
     elif position.epoch not in (None, epoch) or seq > log.latest:
         return _UNKNOWN
@@ -50,7 +52,9 @@ def _place_of(log: Log, epoch: str, position: Position) -> Start:
 
 
 def require_reads(budget: Budget, stream: Stream, behind: int) -> None:
-    if behind > (0 if stream.framing.wanted.where else SHORT_REPLAY):  # Payloads can be large.
+    # A `where` reads payloads, so even one entry can cost it hundreds of rows.
+    free = 0 if stream.framing.wanted.where else SHORT_REPLAY
+    if behind > free:
         budget.admit(account_of(stream), READING)
 
 

@@ -5,14 +5,16 @@ from collections.abc import Callable
 
 from relay.base.errors import Unauthorized
 from relay.base.logs import LogName
-from relay.base.times import SECOND
+from relay.base.schedule import WaitFor
 from relay.streams.limits import ConnectionLimits
 from relay.streams.wire import Stream
 
 
 class Waiters:
-    def __init__(self, limits: ConnectionLimits) -> None:
+    def __init__(self, limits: ConnectionLimits, wait_for: WaitFor) -> None:
+        self._wait_for = wait_for
         self._limits = limits
+        # Each future becomes True when something comes, and False if its caller is shut out.
         self.waiting: dict[asyncio.Future[bool], Stream] = {}
 
     async def wait(self, stream: Stream, longest: int) -> bool:
@@ -22,7 +24,7 @@ class Waiters:
         self.waiting[still_allowed] = stream
         self._limits.add(stream, 1)
         try:
-            await asyncio.wait([still_allowed], timeout=longest / SECOND)
+            await self._wait_for(still_allowed, longest)
         finally:
             del self.waiting[still_allowed]
             self._limits.add(stream, -1)

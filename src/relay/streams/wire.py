@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -49,7 +50,8 @@ class Position(NamedTuple):
             raise ValueError(
                 "(or Last-Event-ID) must be a whole number, or a cursor that relay sent"
             )
-        seq = min(int(found[1].lstrip("0")[:17] or 0), MAX_INTEGER)
+        digits = found[1].lstrip("0")[:17]  # 17 are already more than MAX_INTEGER.
+        seq = min(int(digits or 0), MAX_INTEGER)
         return cls(seq, found[2], int(found[3]) if found[3] else None)
 
 
@@ -85,7 +87,7 @@ class Framing(NamedTuple):
     def deletion(self, ids: list[int], count: int) -> str:
         return self._notice("deleted", {"ids": ids, "deletions": count})
 
-    def hearing(self, events: list[str], bell: str | None) -> str:
+    def heard_notice(self, events: list[str], bell: str | None) -> str:
         return self._notice("heard", {"heard": events, "bell": json.loads(bell) if bell else None})
 
     def _notice(self, name: str, about: Json) -> str:
@@ -96,8 +98,8 @@ class Framing(NamedTuple):
 
     @property
     def keeps_up(self) -> bool:
-        """Whether to send those. Bells expire and payloads are erased, and a stale place would
-        then look like a gap.
+        """Whether it is sent `progress` frames. Bells expire and payloads are erased, so a saved
+        place that never moved would in time look like a gap.
         """
         return self.cursors and (self.log.expires or self.wanted.content is not None)
 
@@ -107,6 +109,11 @@ class Framing(NamedTuple):
             return _sse(at, self.log, entry.json)
         frame = logs.frame(self.log, entry)
         return f'{frame[:-1]},"cursor":"{at}"}}' if self.cursors else frame
+
+    def frames(self, entries: Sequence[Entry], epoch: str) -> list[str]:
+        if self.transport is Transport.WEBSOCKET and not self.cursors:
+            return logs.frames(self.log, entries)
+        return [self.frame(entry, epoch) for entry in entries]
 
 
 class Stream(NamedTuple):
@@ -141,8 +148,10 @@ def acked_seq(message: object) -> int | None:
 
 def pack_stream(stream: Stream) -> str:
     log, wanted, _, *options = stream.framing
-    lists = wanted._replace(hidden=frozenset()).as_lists()  # Its scope hides those again.
-    return jsontext.dump([log, lists, options, *stream._replace(address="")[1:]])
+    # Hidden sources are left out to save room. The scope is applied again on waking.
+    lists = wanted._replace(hidden=frozenset()).as_lists()
+    _, *whose = stream._replace(address="")
+    return jsontext.dump([log, lists, options, *whose])
 
 
 def pack_cursor(cursor: Cursor) -> str:
