@@ -13,6 +13,7 @@ from contextlib import suppress
 from typing import Any
 
 CLOSED = "This Relay is closed."
+TOO_OLD_FOR_SLACK = "The relay is too old for this Slack client. Upgrade it to 0.5.0 or later."
 
 
 class RelayError(Exception):

@@ -8,6 +8,7 @@ from slack_sdk.web import SlackResponse
 
 from relay_client import Bell, Relay
 from relay_client.slack.events import SlackEvents
+from relay_client.slack.names import MENTION, MESSAGE_EVENTS
 from relay_client.streams.cursor import Position
 from relay_client.streams.stream import Step
 from tests.support.slack_api import BOT, Workspace
@@ -34,7 +35,7 @@ class Scene:
         self.cursor = cursor
         self.bells, self.expired, self.envelopes = [], 0, []
         self.tries = []  # the id of each event that was handed over, and its count of repeats
-        self.heard = None  # what the relay says that Slack sends. With None, it is too old to say.
+        self.heard = [MENTION, *MESSAGE_EVENTS]  # what the relay says that Slack sends
         self.down_for_sec = 0  # before the relay's hello
         self._rang, self._on_heard = asyncio.Event(), None
 

@@ -26,10 +26,11 @@ class ScriptedRelay:
         self.answers = queue.Queue()
         self.left_ms = 2500  # of any request that it is asked about
         self.refusals = []  # for the next tries of the live socket
+        self.hello = hello() | {"acks": True, "heard": ["app_mention", "message.channels"]}
 
     def script(self, send, connection):
         self.senders["live" in query_of(connection.request.path)] = send
-        send(hello() | {"acks": True})
+        send(self.hello)
         for message in connection:
             if (frame := json.loads(message))["type"] == "check":
                 send({"type": "open", "id": frame["id"], "left_ms": self.left_ms})
@@ -377,6 +378,13 @@ def test_a_refused_live_socket_is_reported_once_and_tried_again(slack, relay, ca
     with connected(Bolt("sync", slack), relay, slack):
         eventually(lambda: True in relay.senders)
     assert caplog.text.count("It is off. Commands") == 1
+
+
+@pytest.mark.parametrize("lacking", ["acks", "heard"])
+def test_starting_raises_when_the_relay_is_too_old(slack, relay, lacking):
+    del relay.hello[lacking]
+    with pytest.raises(Misconfigured, match="relay is too old"):
+        RelayHandler(Bolt("sync", slack).app, url=relay.url, token="t", cursor=None).connect()
 
 
 def test_starting_raises_when_the_relay_refuses_the_token(bolt, tmp_path):

@@ -6,7 +6,7 @@ async with Relay(url, token) as relay:
 
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import aclosing
 from pathlib import Path
 
@@ -103,8 +103,8 @@ class SlackEvents:
             dispatcher = Dispatcher(handle, reader.read, progress, self._concurrency, self._clock)
             catch_up = CatchUp(reader, dispatcher, progress, self._clock)
 
-            def hear(events: Iterable[str] | None, bell: Bell | None = None) -> None:
-                heard, now = names.BELL_EVENTS if events is None else tuple(events), self._clock()
+            def hear(heard: Sequence[str], bell: Bell | None = None) -> None:
+                now = self._clock()
                 is_news = not all(progress.was_heard(each, now) for each in heard)
                 progress.hear(heard, now)
                 catch_up.may_begin.set()

@@ -19,7 +19,7 @@ from websockets.exceptions import ConnectionClosed
 
 from relay.base.limits import MAX_LIVE_ANSWER
 from relay.sources.slack_live import EVENT, is_workflow_step
-from relay_client.errors import Refused, RelayError, Unreachable
+from relay_client.errors import TOO_OLD_FOR_SLACK, Misconfigured, Refused, RelayError, Unreachable
 from relay_client.retrying import NotAStream, reconnecting
 from relay_client.session import Session
 from relay_client.streams.stream import OnConnection
@@ -86,7 +86,6 @@ class LiveSocket:
     _answering: set[asyncio.Task[None]] = field(default_factory=set, init=False)
     # By a request's id, the seconds that the relay says are left.
     _checks: dict[str, asyncio.Future[float]] = field(default_factory=dict, init=False)
-    _can_check: bool = field(default=False, init=False)
     _is_off: bool = field(default=False, init=False)
     _is_stopping: bool = field(default=False, init=False)
 
@@ -108,7 +107,9 @@ class LiveSocket:
     async def _listen(self) -> None:
         async with aclosing(reconnecting(self._hellos, self._report_loss)) as hellos:
             async for hello in hellos:
-                self._is_off, self._can_check = False, bool(hello.get("acks"))
+                if not hello.get("acks"):  # Such a relay would answer no check.
+                    raise Misconfigured(TOO_OLD_FOR_SLACK)
+                self._is_off = False
                 self.on_connection(True, "websocket")
                 if since := hello.get("dropped_since"):
                     log.warning(
@@ -177,8 +178,7 @@ class LiveSocket:
             return LiveRequest(kind, payload, None)
         # It counts from before the relay is asked, so it errs on the early side.
         deadline = Deadline(OPEN_SEC)
-        if self._can_check:
-            deadline.seconds = await self._check(frame["id"], connection) - TIME_TO_ANSWER_SEC
+        deadline.seconds = await self._check(frame["id"], connection) - TIME_TO_ANSWER_SEC
         if deadline.left() <= 0:
             raise TooLate
         return LiveRequest(kind, payload, deadline)

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import httpx
 
-from relay_client.errors import Misconfigured
+from relay_client.errors import TOO_OLD_FOR_SLACK, Misconfigured
 from relay_client.retrying import NotAStream, reconnecting
 from relay_client.session import Session
 from relay_client.streams.cursor import CursorFile, Position
@@ -20,9 +20,9 @@ Transport = Literal["websocket", "sse"]
 Log = Literal["bell", "event"]
 # Called with (True, the transport) for each connection made, and (False, the cause) for each lost.
 OnConnection = Callable[[bool, str], object]
-# Called with the kinds of message event that Slack sends, or None if the relay is too old to say.
-# When there is a new one, it also gets the bell that came as that kind.
-OnHeard = Callable[[list[str] | None, Bell | None], object]
+# Called with the kinds of message event that the relay has seen Slack send, at each hello and each
+# time that it sees a new kind. For a new kind, it also gets the bell that came as that kind.
+OnHeard = Callable[[list[str], Bell | None], object]
 
 _PATHS = {
     "bell": {"websocket": "/ws", "sse": "/stream"},
@@ -143,13 +143,21 @@ class Stream:
         try:
             async with aclosing(over(self._session, url)) as frames:
                 async for frame in frames:
-                    if self._on_heard and frame["type"] in ("hello", "heard"):
-                        bell = Bell.from_frame(frame | {"seq": 0}) if frame.get("bell") else None
-                        self._on_heard(frame.get("heard"), bell)
+                    if frame["type"] in ("hello", "heard"):
+                        self._report_heard(frame)
                     if frame["type"] != "heard":
                         yield Step(self._for_the_caller(frame), Position(frame.pop("cursor")))
         except (ValueError, KeyError, TypeError):
             raise NotAStream("That is not a relay's stream. Check the URL.") from None
+
+    def _report_heard(self, frame: Frame) -> None:
+        if not self._on_heard:
+            return
+        if "heard" not in frame:
+            raise Misconfigured(TOO_OLD_FOR_SLACK)
+        # The bell is not stored yet, so it has no seq.
+        bell = Bell.from_frame(frame | {"seq": 0}) if frame.get("bell") else None
+        self._on_heard(frame["heard"], bell)
 
     async def _pump(self, position: Position, inbox: asyncio.Queue[Step | Exception]) -> None:
         connections = reconnecting(
