@@ -13,7 +13,7 @@ from relay_client.slack import catch_up, dispatcher, progress
 from relay_client.slack.apps import AppDown
 from relay_client.slack.events import SlackEvents
 from relay_client.slack.live_requests import LiveDispatcher
-from relay_client.streams.live import LiveReply, LiveRequest
+from relay_client.streams.live import Declined, LiveReply, LiveRequest
 from relay_client.streams.stream import Stream
 from tests.support.slack_api import BOT, MENTION, TEAM, envelope_of, live_event, mention_of
 from tests.support.slack_scene import Scene
@@ -582,22 +582,50 @@ async def test_run_gives_a_plain_function_each_envelope(scene, slack):
     assert [envelope["event"] for envelope in got] == [said]
 
 
+class DownForAWhile:
+    """A SlackApp that takes live requests after nine minutes."""
+
+    def __init__(self, scene):
+        self.outage, self.got = Outage(scene, 9 * MINUTE), []
+
+    async def respond(self, request, repeats):
+        await self.outage(request.payload)
+        self.got.append(request.payload)
+        return LiveReply(None)
+
+
+def joining(scene, age=0):
+    return LiveRequest("event", live_event("team_join", event_ts=str(scene.clock() - age)), None)
+
+
 @played
 async def test_live_events_wait_in_order_for_an_app_that_is_down_and_run_once(scene):
-    outage, got = Outage(scene, 9 * MINUTE), []
-
-    class App:
-        async def respond(self, request, repeats):
-            await outage(request.payload)
-            got.append(request.payload)
-            return LiveReply(None)
-
-    sent = [LiveRequest("event", live_event("team_join"), None) for _ in range(3)]
-    requests = LiveDispatcher(App(), None)
+    app, sent = DownForAWhile(scene), [joining(scene) for _ in range(3)]
+    requests = LiveDispatcher(app, None, scene.clock)
+    for each in sent:
+        with pytest.raises(Declined):
+            await requests.respond(each)
     assert [await requests.respond(each) for each in sent + sent] == [None] * 6
     await sleep(10 * MINUTE)
     assert await requests.respond(sent[0]) == LiveReply(None)
-    assert got == [each.payload for each in sent]
+    assert app.got == [each.payload for each in sent]
+
+
+@played
+async def test_a_live_event_that_was_left_to_another_copy_does_not_run_here(scene):
+    app = DownForAWhile(scene)
+    with pytest.raises(Declined, match="another copy"):
+        await LiveDispatcher(app, None, scene.clock).respond(joining(scene))
+    await sleep(10 * MINUTE)
+    assert app.got == []
+
+
+@played
+async def test_slacks_last_retry_waits_for_an_app_that_is_down(scene):
+    app, last_retry = DownForAWhile(scene), joining(scene, age=5 * MINUTE)
+    await LiveDispatcher(app, None, scene.clock).respond(last_retry)
+    await sleep(10 * MINUTE)
+    assert app.got == [last_retry.payload]
 
 
 @played

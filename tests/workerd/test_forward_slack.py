@@ -3,6 +3,7 @@
 import json
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.server import HTTPServer
@@ -199,6 +200,16 @@ def test_commands_that_were_reported_as_failed_do_not_run_later(own, setup, froz
         assert submit(own, COMMAND | {"text": "in time"}).text == "in time"
     assert [body["text"] for body in setup.bodies("command")] == ["in time"]
     assert setup.bodies("join") == [joined]
+
+
+def test_a_copy_whose_server_is_down_leaves_a_live_event_to_a_healthy_copy(own, setup):
+    healthy, joined = app_of("sync", setup.slack), live_event("team_join", event_ts=time.time())
+    options = {"url": own.url, "token": own.token("user"), "events": []}
+    # The relay first asks the copy that connected last.
+    with healthy.running(**options), setup.forwarder() as down:
+        assert own.slack(joined).status_code == 200
+        assert eventually(lambda: healthy.bodies("join")) == [joined]
+        down.wait_to_say("left to another copy")
 
 
 def test_what_waited_behind_a_wrong_path_arrives_once_that_is_mended(own, tmp_path):
