@@ -55,9 +55,20 @@ class Scene:
     def expire(self):
         self.expired = len(self.bells)
 
-    async def steps(self, start, on_heard):
+    @asynccontextmanager
+    async def relay_down(self, seconds):
+        """What is said inside comes in the middle of an outage of the relay."""
+        self._on_connection(False, "It is down.")
+        await asyncio.sleep(seconds / 2)
+        self._on_connection(False, "It is down.")
+        yield
+        await asyncio.sleep(seconds / 2)
+        self._on_connection(True, "websocket")
+
+    async def steps(self, stream, start):
         await asyncio.sleep(self.down_for_sec)
-        self._on_heard = on_heard or (lambda heard, bell: None)
+        self._on_connection = stream._on_connection
+        self._on_heard = stream._on_heard or (lambda heard, bell: None)
         self._on_heard(self.heard, None)
         seq = int(start.after.split(".")[0]) if start.after else len(self.bells)
         gap, seq = seq < self.expired, max(seq, self.expired)

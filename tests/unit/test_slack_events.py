@@ -9,7 +9,7 @@ from asyncio import sleep
 import pytest
 
 from relay_client import Misconfigured
-from relay_client.slack import catch_up, dispatcher, progress
+from relay_client.slack import catch_up, dispatcher, held, progress
 from relay_client.slack.apps import AppDown
 from relay_client.slack.events import SlackEvents
 from relay_client.slack.live_requests import LiveDispatcher
@@ -25,7 +25,7 @@ SECRET = "what someone wrote in Slack"
 @pytest.fixture
 def scene(tmp_path, monkeypatch):
     scene = Scene(tmp_path / "slack.cursor")
-    monkeypatch.setattr(Stream, "steps", lambda stream, start: scene.steps(start, stream._on_heard))
+    monkeypatch.setattr(Stream, "steps", lambda stream, start: scene.steps(stream, start))
     yield scene
     scene.loop.close()
 
@@ -299,6 +299,88 @@ async def test_a_relay_that_has_forgotten_a_kind_loses_nothing_said_before(scene
         slack.say("D0DIRECT", "no longer subscribed to")
         await sleep(20 * MINUTE)
     assert scene.events == [missed]
+
+
+async def said_in_an_outage(scene, channel, *texts, lasting=10 * MINUTE):
+    """The app runs on until catching up has moved well past the outage."""
+    async with scene.running():
+        async with scene.relay_down(lasting):
+            said = [scene.slack.say(channel, text) for text in texts]
+        await sleep(45 * MINUTE)
+    return said
+
+
+async def first_to_reach_the_relay(scene, kind, channel, text="rang"):
+    async with scene.running():
+        scene.hear(kind, said := scene.slack.say(channel, text))
+        scene.ring(said)
+        await sleep(1)
+    return said
+
+
+@played
+async def test_a_first_direct_message_in_an_outage_comes_once_its_kind_is_heard(scene, slack):
+    scene.heard = ["app_mention"]
+    [missed] = await said_in_an_outage(scene, "D0DIRECT", "missed")
+    assert scene.events == []
+    rang = await first_to_reach_the_relay(scene, "message.im", "D0DIRECT")
+    await scene.run_for(1)
+    assert scene.events == [rang, missed]
+
+
+@played
+async def test_a_first_mention_in_an_outage_comes_without_repeating_its_message(scene, slack):
+    scene.heard = ["message.channels"]
+    [missed] = await said_in_an_outage(scene, "C0ONE", MENTION)
+    await first_to_reach_the_relay(scene, "app_mention", "C0ONE", MENTION)
+    about_it = [event for event in scene.events if event["ts"] == missed["ts"]]
+    assert about_it == [missed, mention_of(missed)]
+
+
+@played
+async def test_a_held_message_is_reported_and_comes_once_its_kind_is_named(scene, slack, caplog):
+    scene.heard = []
+    said = await said_in_an_outage(scene, "D0DIRECT", "missed")
+    assert caplog.text.count("would be message.im events") == 1
+    await scene.run_for(1, events=["message.im"])
+    assert scene.events == said
+
+
+@played
+async def test_an_app_that_newly_subscribes_gets_nothing_from_outside_an_outage(scene, slack):
+    scene.heard = ["app_mention"]
+    await said_in_an_outage(scene, "D0DIRECT", "Slack's retries covered this", lasting=MINUTE)
+    slack.say("D0DIRECT", "The relay was up")
+    await sleep(HOUR)
+    await said_in_an_outage(scene, "D0DIRECT")
+    await first_to_reach_the_relay(scene, "message.im", "D0DIRECT")
+    assert scene.texts == ["rang"]
+
+
+@played
+async def test_a_held_message_is_dropped_after_a_week(scene, slack):
+    scene.heard = []
+    await said_in_an_outage(scene, "D0DIRECT", "missed")
+    await sleep(7 * DAY)
+    await first_to_reach_the_relay(scene, "message.im", "D0DIRECT")
+    assert scene.texts == ["rang"]
+
+
+@played
+async def test_only_so_many_messages_of_a_kind_are_held(scene, slack, monkeypatch):
+    monkeypatch.setattr(held, "MOST_OF_A_KIND", 2)
+    scene.heard = []
+    await said_in_an_outage(scene, "D0DIRECT", *"123")
+    await scene.run_for(1, events=["message.im"])
+    assert scene.texts == ["1", "2"]
+
+
+@played
+async def test_after_an_outage_no_scope_is_asked_for_that_the_app_does_not_need(scene, caplog):
+    scene.heard = ["app_mention"]
+    scene.slack.missing_scopes.add("im:read")
+    await said_in_an_outage(scene, "D0DIRECT", "not for the app")
+    assert caplog.text == ""
 
 
 @played
@@ -806,7 +888,7 @@ async def test_catching_up_keeps_to_the_named_channels(scene, slack):
 
 @played
 async def test_more_messages_than_it_can_hold_or_remember_come_once_each(scene, slack, monkeypatch):
-    monkeypatch.setattr(catch_up, "MOST_HELD", 4)
+    monkeypatch.setattr(catch_up, "MOST_SORTED", 4)
     monkeypatch.setattr(progress, "MOST_SEEN", 3)
     await scene.run_for(1)
     said = [slack.say(channel) for _ in range(10) for channel in ("C0ONE", "C0TWO")]

@@ -11,12 +11,13 @@ import copy
 import logging
 import traceback
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import NoReturn
 
 from relay_client.retrying import Backoff
 from relay_client.slack.apps import LONGEST_DOWN_WAIT_SEC, AppDown, AppFailed, Handle
 from relay_client.slack.envelopes import key_of
+from relay_client.slack.held import HeldMessages
 from relay_client.slack.progress import Job, Progress
 from relay_client.slack.web_api import Unavailable, cause, retry_after
 from relay_client.streams.cursor import Position
@@ -46,12 +47,14 @@ class Dispatcher:
         self,
         handle: Handle,
         read: Callable[[Bell], Awaitable[Envelopes]],
+        held: HeldMessages,
         progress: Progress,
         concurrency: int,
         clock: Callable[[], float],
     ) -> None:
         self._handle = handle
         self._read = read
+        self._held = held
         self._progress = progress
         self._concurrency = concurrency
         self._clock = clock
@@ -66,8 +69,10 @@ class Dispatcher:
         self._is_closed = False
         self.resumed = asyncio.Event()  # set once what the last run left has been begun again
 
-    async def submit(self, bell: Bell, envelopes: Envelopes | None = None) -> None:
-        """The envelopes are read from Slack unless they are given."""
+    async def submit(
+        self, bell: Bell, envelopes: Envelopes | None = None, held_for: Sequence[str] = ()
+    ) -> None:
+        """Begin a bell, unless it has been seen. Without `envelopes`, they are read from Slack."""
         while len(self._progress.unfinished) >= MOST_UNFINISHED:  # noqa: ASYNC110
             await asyncio.sleep(POLL_SEC)
         if self._progress.has_seen(bell):
@@ -81,7 +86,9 @@ class Dispatcher:
         if envelopes:
             await self._free_slot()
             if not self._progress.has_seen(bell):  # Catching up may have found it meanwhile.
-                await self._start(self._begin(bell), envelopes)
+                await self._start(self._begin(bell, held_for), envelopes)
+        elif held_for:
+            self._progress.finish(self._progress.begin(Job(bell, held_for=list(held_for))))
 
     def reopen(self, bell: Bell) -> None:
         """It has one more event than was thought. Those that were handled are not repeated."""
@@ -106,6 +113,7 @@ class Dispatcher:
     async def keep_retrying(self) -> NoReturn:
         while not self._fault:
             self._reopen_finished()
+            self._held.review(self._clock())
             for key, job in list(self._progress.unfinished.items()):
                 is_waiting = key in self._progress.unfinished and key not in self._running
                 if is_waiting and job.due <= self._clock():
@@ -124,8 +132,9 @@ class Dispatcher:
                 for task in tasks:
                     task.cancel()
 
-    def _begin(self, bell: Bell) -> Job:
-        self._recent.append(job := Job(bell))
+    def _begin(self, bell: Bell, held_for: Sequence[str] = ()) -> Job:
+        job = Job(bell, held_for=list(held_for))
+        self._recent.append(job)
         return self._progress.begin(job)
 
     def _reopen_finished(self) -> None:

@@ -18,6 +18,7 @@ from relay_client.slack import names
 from relay_client.slack.apps import Handle
 from relay_client.slack.catch_up import CatchUp
 from relay_client.slack.dispatcher import Dispatcher
+from relay_client.slack.held import HeldMessages
 from relay_client.slack.history import History
 from relay_client.slack.progress import Progress
 from relay_client.slack.reader import Reader, identify
@@ -39,6 +40,12 @@ GAP = (
     "The relay no longer has some bells that this app had not received. Catching up will find "
     "their messages, but edits, deletions, reactions and replies in old threads may be lost. "
     "RELAY_RETENTION_SEC says how long bells are kept."
+)
+
+NEW_KIND = (
+    "The relay has now seen Slack send %s, so catching up covers that too. An earlier one is lost "
+    "if it came while both the relay and this app were down. The option `events` or --hear "
+    "prevents that."
 )
 
 log = logging.getLogger(__name__)
@@ -100,18 +107,31 @@ class SlackEvents:
         async with Progress.kept_in(self._cursor, app.user_id, began) as progress:
             history = History(WebApi(self._client), self._clock)
             reader = Reader(history, Selection(app, wanted, progress))
-            dispatcher = Dispatcher(handle, reader.read, progress, self._concurrency, self._clock)
-            catch_up = CatchUp(reader, dispatcher, progress, self._clock)
+            held = HeldMessages(progress)
+            dispatcher = Dispatcher(
+                handle, reader.read, held, progress, self._concurrency, self._clock
+            )
+            catch_up = CatchUp(reader, dispatcher, held, progress, self._clock)
 
             def hear(heard: Sequence[str], bell: Bell | None = None) -> None:
+                """Take the kinds of event that the app gets, and any bell that showed a new one."""
                 now = self._clock()
-                is_news = not all(progress.was_heard(each, now) for each in heard)
+                new_kinds = [kind for kind in heard if not progress.was_heard(kind, now)]
+                if new_kinds and wanted.events is None and progress.heard_until is not None:
+                    log.info(NEW_KIND, ", ".join(new_kinds))
                 progress.hear(heard, now)
                 catch_up.may_begin.set()
-                if bell:  # The other half of a mention may have been handled already.
+                if bell:  # A mention is two events, and the other may have been handled already.
                     dispatcher.reopen(bell)
-                elif is_news:
+                elif new_kinds:
                     dispatcher.reopen_caught_up()
+
+            def note_connection(connected: bool, detail: str) -> None:
+                progress.outages.note_try(connected, self._clock())
+                if progress.outages.kept:
+                    progress.save()
+                if on_connection:
+                    on_connection(connected, detail)
 
             if wanted.events is not None:
                 hear(wanted.events)
@@ -122,7 +142,7 @@ class SlackEvents:
                 "bell",
                 kind=BELL_KINDS,
                 channel=wanted.channels or None,
-                on_connection=on_connection,
+                on_connection=note_connection,
                 on_heard=hear if wanted.events is None else None,
             )
             async with aclosing(dispatcher):
@@ -142,14 +162,14 @@ async def _follow(
             catch_up.no_bell_waits.clear()
             if is_first:
                 await dispatcher.wait_for_turn(dispatcher.resumed)
-                catch_up.soon()  # The relay may have been down while this was not running.
+                catch_up.request_round()  # The relay may have been down while this was not running.
                 is_first = False
             if frame and frame["type"] == "bell":
                 await dispatcher.submit(Bell.from_frame(frame))
             catch_up.no_bell_waits.set()
             if frame and frame["type"] == "gap":
                 log.warning(GAP)
-                await dispatcher.wait_for_turn(catch_up.soon())
+                await dispatcher.wait_for_turn(catch_up.request_round())
             dispatcher.reach(position)
 
 

@@ -47,16 +47,22 @@ class Conversation(NamedTuple):
 
 
 class History:
-    """Whatever Slack refuses to show is reported. A bell is then passed over, and what catching up
-    asked for raises Denied.
+    """Reads Slack, and logs whatever it refuses to show.
+
+    After a refusal, `message` returns None and `conversation` guesses. The other methods, which
+    are for catching up, raise Denied.
     """
 
-    def __init__(self, api: WebApi, clock: Callable[[], float]) -> None:
+    def __init__(self, api: WebApi, clock: Callable[[], float], *, is_quiet: bool = False) -> None:
         self._api = api
         self._clock = clock
+        self._is_quiet = is_quiet
         self._conversations: dict[str, Conversation] = {}
         self._reported: set[str] = set()
         self._forgot_at = clock()
+
+    def quiet(self) -> "History":
+        return History(self._api, self._clock, is_quiet=True)
 
     async def message(self, bell: Bell) -> Json | None:
         """The message as it is now."""
@@ -140,7 +146,8 @@ class History:
         try:
             yield
         except Denied as denial:
-            self._report(action, denial)
+            if not self._is_quiet:
+                self._report(action, denial)
             raise
 
     def _report(self, action: str, denial: Denied) -> None:

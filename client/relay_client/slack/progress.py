@@ -10,6 +10,7 @@ from pathlib import Path
 from relay_client.errors import Misconfigured
 from relay_client.slack.envelopes import key_of
 from relay_client.slack.names import MENTION, MESSAGE_EVENTS
+from relay_client.slack.outages import Outage, Outages
 from relay_client.streams.cursor import CursorFile, Position
 from relay_client.types import Bell, Json
 
@@ -25,7 +26,10 @@ class Job:
     handled: list[str] = field(default_factory=list)  # Of a message and its mention, one may fail.
     failures: int = 0
     due: float = 0
-    tries: dict[str, int] = field(default_factory=dict)  # of each event, that the app may have got
+    # For each of its events, how many tries may have reached the app.
+    tries: dict[str, int] = field(default_factory=dict)
+    # The kinds of event that it is to be handled as, too, once the relay has seen Slack send them.
+    held_for: list[str] = field(default_factory=list)
 
 
 class Progress:
@@ -39,7 +43,9 @@ class Progress:
         # The message events that Slack sends this app, each with when that ended, if it has.
         # It is None until the relay has said.
         self.heard_until: dict[str, float | None] | None = None
-        self.unfinished: dict[str, Job] = {}
+        self.outages = Outages([])
+        self.unfinished: dict[str, Job] = {}  # by `key_of` the bell
+        self.held: dict[str, Job] = {}  # jobs with nothing to do until their `held_for` is heard
         self._seen: list[str] = []  # sorted
         self._forgotten: dict[str, str] = {}  # for each channel, the newest ts that left `_seen`
 
@@ -55,7 +61,7 @@ class Progress:
             if (saved := file.read()) is not None:
                 try:
                     progress._restore(saved)
-                except (KeyError, TypeError, ValueError, ArithmeticError):
+                except (AttributeError, KeyError, TypeError, ValueError, ArithmeticError):
                     raise file.not_a_cursor() from None
                 if saved.get("bot") != bot:
                     raise Misconfigured(f"{path} is another Slack app's. Name another file.")
@@ -108,7 +114,10 @@ class Progress:
         return job
 
     def finish(self, job: Job) -> None:
-        del self.unfinished[key_of(job.bell)]
+        key = key_of(job.bell)
+        del self.unfinished[key]
+        if job.held_for:
+            self.held[key] = job
         self.save()
 
     def save(self) -> None:
@@ -120,6 +129,8 @@ class Progress:
                 behind={part: str(since) for part, since in self.behind.items()},
                 heard_until=self.heard_until,
                 unfinished=[asdict(job) for job in self.unfinished.values()],
+                held=[asdict(job) for job in self.held.values()],
+                outages=[asdict(outage) for outage in self.outages.kept],
                 forgotten=self._forgotten,
                 seen=self._seen,
             )
@@ -131,6 +142,18 @@ class Progress:
         # A file from before the relay could say belongs to an app that got every kind.
         heard_until = saved.get("heard_until", dict.fromkeys((MENTION, *MESSAGE_EVENTS)))
         self.heard_until = None if heard_until is None else dict(heard_until)
-        jobs = (Job(**job | {"bell": Bell(**job["bell"])}) for job in saved["unfinished"])
-        self.unfinished = {key_of(job.bell): job for job in jobs}
-        self._seen, self._forgotten = sorted(saved["seen"]), dict(saved["forgotten"])
+        self.outages = Outages([Outage(**outage) for outage in saved.get("outages", [])])
+        self.unfinished = _restore_jobs(saved["unfinished"])
+        # A job that is in both must stay one object, so that it has one record of what is handled.
+        held = _restore_jobs(saved.get("held", []))
+        self.held = {key: self.unfinished.get(key, job) for key, job in held.items()}
+        self._seen = sorted(saved["seen"])
+        self._forgotten = dict(saved["forgotten"])
+
+
+def _restore_jobs(saved: list[Json]) -> dict[str, Job]:
+    jobs = {}
+    for fields in saved:
+        bell = Bell(**fields.pop("bell"))
+        jobs[key_of(bell)] = Job(bell, **fields)
+    return jobs

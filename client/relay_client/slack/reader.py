@@ -20,6 +20,10 @@ class Reader:
     history: History
     selection: Selection
 
+    def quiet(self) -> "Reader":
+        """Return a reader that does not log what Slack refuses to show."""
+        return Reader(self.history.quiet(), self.selection)
+
     async def read(self, bell: Bell) -> dict[str, Json]:
         actor = bell.user if bell.kind == "reaction" else bell.own_bot
         if actor == self.selection.app.user_id and not self.selection.wanted.own:

@@ -30,7 +30,8 @@ class Selection:
         return [name for name in BELL_EVENTS if self.progress.was_heard(name, when)]
 
     def envelopes(self, bell: Bell, message: Json | None, where: Conversation) -> dict[str, Json]:
-        if message and bell.kind != REACTION and self.app.wrote(message) and not self.wanted.own:
+        """Return the envelopes that the app should get, by the name of their subscription."""
+        if message and self._is_unwanted_own_post(bell, message):
             return {}
         rebuilt = rebuild(bell, message, where, self.app)
         events = self.events_at(float(bell.event_ts or bell.ts))
@@ -41,6 +42,24 @@ class Selection:
         if MENTION in chosen and edited_ts and not self.progress.claim_mention(bell, edited_ts):
             del chosen[MENTION]
         return chosen
+
+    def in_doubt(self, bell: Bell, message: Json, where: Conversation) -> list[str]:
+        """Return the message's events that Slack may have sent, unseen, to a relay that was down.
+
+        They are of the kinds that the relay does not know the app to subscribe to.
+        """
+        posted = float(bell.ts)
+        if self.wanted.events is not None or not self.progress.outages.cover(posted):
+            return []
+        # A message that is held under a wrong guess would stay held even if its bell came.
+        if where.is_guess or self._is_unwanted_own_post(bell, message):
+            return []
+        heard = self.events_at(posted)
+        return [name for name in rebuild(bell, message, where, self.app) if name not in heard]
+
+    def _is_unwanted_own_post(self, bell: Bell, message: Json) -> bool:
+        # A reaction is its user's doing, whoever wrote the message.
+        return bell.kind != REACTION and self.app.wrote(message) and not self.wanted.own
 
 
 def _also_sent(
