@@ -159,7 +159,7 @@ class Relay(MonitorCalls, NotificationCalls):
         if isinstance(occurred_at, datetime):
             occurred_at = occurred_at.isoformat()
         fields = {"source": source, "kind": kind, "subject": subject, "summary": summary}
-        fields |= {"link": link, "occurred_at": occurred_at, "dedupe": self._once(dedupe)}
+        fields |= {"link": link, "occurred_at": occurred_at, "dedupe": self._dedupe_key(dedupe)}
         body = fields | {"data": dict(data) if isinstance(data, Mapping) else data}
         return cast(
             types.EventDict, await self.session.call("POST", "/api/events", body, Patience.OUTAGES)
@@ -179,14 +179,18 @@ class Relay(MonitorCalls, NotificationCalls):
         Its first line is the subject. Of a long text, only the first line and the end are sent.
         """
         path = f"/api/publish/{publishing.checked_kind(kind)}"
-        fields = {"source": source, "link": link, "dedupe": self._once(dedupe or None)}
-        body = publishing.fitted([text] if isinstance(text, str) else publishing.pieces_of(text))
+        fields = {"source": source, "link": link, "dedupe": self._dedupe_key(dedupe or None)}
+        pieces = [text] if isinstance(text, str) else publishing.pieces_of(text)
+        body = publishing.fitted(pieces)
         event = await self.session.call("POST", path, fields, Patience.OUTAGES, text=body)
         return cast(types.EventDict, event)
 
-    def _once(self, dedupe: str | None) -> str | None:
-        """A signed post needs none, since the relay knows a repeat by its message's id."""
-        return new_message_id() if dedupe is None and not self.app else dedupe
+    def _dedupe_key(self, given: str | None) -> str | None:
+        """Make up a key if none is given, so that a post that is tried again is stored once.
+
+        A signed post needs none, since the relay knows a repeat by its message's id.
+        """
+        return new_message_id() if given is None and not self.app else given
 
     # Finding events
 
@@ -328,8 +332,10 @@ class Relay(MonitorCalls, NotificationCalls):
         pruned = 0
         while fields["after"] is not None:
             step = await self.session.call("POST", "/api/events/prune", fields, Patience.BUDGET)
-            pruned, fields["after"] = pruned + step["pruned"], step["next"]
-            (on_progress or _ignore)(pruned)
+            pruned += step["pruned"]
+            fields["after"] = step["next"]
+            if on_progress:
+                on_progress(pruned)
         return pruned
 
     # Hooks
@@ -339,14 +345,13 @@ class Relay(MonitorCalls, NotificationCalls):
         return cast(types.HookList, await self._api("GET", "hooks"))
 
     async def get_hook(self, hook_id: str) -> types.Hook:
-        """Return one hook. For an id that is no hook's, `problem` says if none could have it."""
+        """Return one hook, even if it is not set up. `problem` says if the id cannot be used."""
         return cast(types.Hook, await self._api("GET", "hooks", hook_id))
 
     async def get_payload(self, event_id: int) -> bytes:
         """Return the body of the webhook behind an event. An erased one is refused with 410."""
-        return (
-            await self.session.request("GET", api_path("events", event_id, "payload"), {})
-        ).content
+        response = await self.session.request("GET", api_path("events", event_id, "payload"), {})
+        return response.content
 
     async def get_original(self, event_id: int) -> types.Webhook:
         """Return that body with its sender's headers, signed just now under the hook's secret."""
@@ -374,7 +379,8 @@ class Relay(MonitorCalls, NotificationCalls):
         after = None
         while True:
             report: types.CheckReport = await self._api("GET", "check", after=after)
-            (on_progress or _ignore)(report["progress"])
+            if on_progress:
+                on_progress(report["progress"])
             after = report["next"]
             if after is None:
                 return report

@@ -14,5 +14,10 @@ class Calls:
 
 
 def api_path(*segments: object) -> str:
-    # Dots too, or an id of ".." would name another path.
-    return "/api/" + "/".join(quote(str(s), safe="").replace(".", "%252E") for s in segments)
+    return "/api/" + "/".join(map(_escaped, segments))
+
+
+def _escaped(segment: object) -> str:
+    # An id of ".." would name another path. A dot is escaped twice, since URL parsers take %2E
+    # for a dot too.
+    return quote(str(segment), safe="").replace(".", "%252E")

@@ -27,21 +27,23 @@ class Endpoint:
     def __post_init__(self) -> None:
         if not (self.token.isascii() and self.token.isprintable()):
             raise Misconfigured("The token must be one line of ASCII. Copy it again.")
-        if (self.app or self.key) and not (
-            re.fullmatch(r"[a-z0-9-]+", self.app)
-            and re.fullmatch(r"whsec_[A-Za-z0-9+/]{43}=", self.key)
-        ):
+        is_app_id = re.fullmatch(r"[a-z0-9-]+", self.app)
+        is_whole_key = re.fullmatch(r"whsec_[A-Za-z0-9+/]{43}=", self.key)
+        if (self.app or self.key) and not (is_app_id and is_whole_key):
             raise Misconfigured("Signing needs an app's id and its whole key, from whsec_ on.")
 
     def headers(
         self, method: str, url: httpx.URL, body: bytes = b"", message_id: str | None = None
     ) -> dict[str, str]:
+        """Return the headers that say who is asking: an app's signature, a token, or neither."""
         headers = {"user-agent": USER_AGENT}
         if self.key:
-            sent = (message_id or new_message_id(), str(int(time.time())), body)
-            message = Message(method, url.raw_path.decode(), self.app, *sent)
-            return headers | message.headers([message.r1(self.key)])
-        return headers | {"authorization": f"Bearer {self.token}"} if self.token else headers
+            message_id, timestamp = message_id or new_message_id(), str(int(time.time()))
+            message = Message(method, url.raw_path.decode(), self.app, message_id, timestamp, body)
+            headers |= message.headers([message.r1(self.key)])
+        elif self.token:
+            headers["authorization"] = f"Bearer {self.token}"
+        return headers
 
     def refused(self, status: int, body: bytes, headers: Mapping[str, str]) -> Refused:
         refusal = Refused(status, body, headers)

@@ -67,7 +67,7 @@ def _rebuilt(kind: type[RelayError], args: tuple[object, ...]) -> RelayError:
 
 
 def _failure_in(body: bytes) -> dict[str, Any]:
-    """Empty unless it is a relay's own: a proxy's error page may hold anything."""
+    """Return the relay's description of an error, or {} for another body, such as a proxy's."""
     with suppress(ValueError):
         match json.loads(body):
             case {"error": str(), "message": str()} as failure:

@@ -17,21 +17,26 @@ MOST_SEARCHED_PAGES = 10  # of 2,000 events or 8 MiB each
 
 
 async def fill_page(session: Session, query: Json) -> EventPage:
-    limit, onwards = query["limit"], "before" if query["after"] is None else "after"
+    """Read pages until the query's limit is filled, and return them as one."""
+    limit = query["limit"] or DEFAULT_PAGE
+    direction = "before" if query["after"] is None else "after"
+    is_search = query["q"] or query["where"]
     events: list[EventDict] = []
-    for _ in range(MOST_SEARCHED_PAGES if query["q"] or query["where"] else MOST_PAGES):
+    for _ in range(MOST_SEARCHED_PAGES if is_search else MOST_PAGES):
         page: EventPage = await session.call("GET", PATH, query)
         events += page["events"]
-        wanted = (limit or DEFAULT_PAGE) - len(events)
+        wanted = limit - len(events)
         if page["next"] is None or wanted <= 0:
             break
-        query = query | {"limit": wanted, onwards: page["next"]}
+        query = query | {"limit": wanted, direction: page["next"]}
     return {"events": events, "next": page["next"]}
 
 
 async def latest_id(session: Session, patience: Patience, until: str | None = None) -> int:
     page: EventPage = await session.call("GET", PATH, {"limit": 1, "until": until}, patience)
-    return page["events"][0]["id"] if page["events"] else page["next"] or 0
+    if page["events"]:
+        return page["events"][0]["id"]
+    return page["next"] or 0  # An empty page need not be the last.
 
 
 async def wait_for_event(
@@ -43,13 +48,15 @@ async def wait_for_event(
     deadline = math.inf if timeout_sec is None else began + timeout_sec
 
     async def polls() -> AsyncGenerator[EventDict | None]:
-        """Yields after each answer, for as long as the relay gives them."""
+        """Yield each answer's event, or None if it has none, until a call fails."""
         nonlocal after, tries
         tries += 1
         if after is None:
-            # Were "now" left to the waiting call, it would be lost with that call's answer.
-            late = f"{math.ceil(time.monotonic() - began)}s" if tries > 1 else None
-            after = await latest_id(session, Patience.NONE, until=late)
+            # The start is fixed first. If the waiting call chose it and its answer was lost, the
+            # next call would start later, and miss what came between. After an outage, the start
+            # is looked up as of when this wait began.
+            age = f"{math.ceil(time.monotonic() - began)}s" if tries > 1 else None
+            after = await latest_id(session, Patience.NONE, until=age)
             yield None
         while True:
             wait = math.ceil(min(max(deadline - time.monotonic(), 1), LONGEST_WAIT_SEC))

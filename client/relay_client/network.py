@@ -22,7 +22,7 @@ _SCHEMES = ("http", "https", "socks5", "socks5h")
 
 
 def http_url(text: str) -> httpx.URL | None:
-    """None unless it is one. Without a scheme, only loopback is taken to be plain HTTP."""
+    """Parse an HTTP URL, or return None. Without a scheme it is HTTPS, except on loopback."""
     typed = text.strip()
     try:
         url = httpx.URL(typed if "://" in typed else f"https://{typed}")
@@ -49,7 +49,7 @@ def is_loopback(host: str) -> bool:
 
 
 def transport_for(url: str, *, verify: bool = True) -> httpx.AsyncHTTPTransport:
-    """One that goes through the environment's proxy, if that applies. Raises Misconfigured."""
+    """Return a transport that uses the environment's proxy, if any. Raises Misconfigured."""
     proxy = proxy_for(url)
     if url.startswith("http:") and not proxy:
         # This context trusts no one. Loading the usual certificates takes longer than a call.
@@ -58,7 +58,9 @@ def transport_for(url: str, *, verify: bool = True) -> httpx.AsyncHTTPTransport:
 
 
 def proxy_for(relay_url: str) -> str | None:
-    """httpx and websockets each read the environment in their own way, and both send loopback
+    """Return the proxy that the environment names for a URL, if any. Raises Misconfigured.
+
+    httpx and websockets each read the environment in their own way, and both send loopback
     through a proxy. httpx also fails on an IPv6 range in NO_PROXY. So this chooses for both.
     """
     url, proxies = httpx.URL(relay_url), urllib.request.getproxies()

@@ -1,4 +1,4 @@
-"""`Relay`'s methods for notifications. They are for admins, but a user can see to their devices."""
+"""`Relay`'s methods for notifications. Admins manage them all, and a user their own devices."""
 
 from typing import cast
 
@@ -25,7 +25,7 @@ class NotificationCalls(Calls):
         q: str | None = None,
         where: OneOrMore = None,
     ) -> types.Notification:
-        """Have what matches sent to a chat's webhook, as messages. Without a filter, alerts are.
+        """Send matching events to a chat's webhook, as messages. Without a filter, it sends alerts.
 
         `format` is `slack`, `discord`, `telegram` or `text`, and a known service needs none.
         Returns the notification, also if it was there already.

@@ -19,7 +19,8 @@ class PingUrl:
 
     def __init__(self, url: str) -> None:
         parsed = http_url(url)
-        if parsed is None or parsed.path.split("/ping/")[-1].strip("/").count("/") != 1:
+        key_and_id = parsed.path.split("/ping/")[-1].strip("/") if parsed else ""
+        if parsed is None or key_and_id.count("/") != 1:
             raise Misconfigured("A ping URL must look like https://relay.example.com/ping/KEY/ID.")
         self._url = parsed.copy_with(path=parsed.path.rstrip("/"))
         self._relay = Endpoint(f"{parsed.scheme}://{parsed.netloc.decode()}")

@@ -11,11 +11,11 @@ from relay_client.errors import Misconfigured
 
 FIRST_LINE_BYTES = 4096  # far more than a subject holds
 _LEFT_OUT = "\n…\n".encode()
-_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def checked_kind(typed: str) -> str:
-    """It goes in a path, where anything but a kind could name another call."""
+    """Check a kind here, since it goes in a path, where other text could name another call."""
     from relay.sources.api import KIND  # Few programs need the fields' rules loaded.
 
     try:
@@ -25,9 +25,9 @@ def checked_kind(typed: str) -> str:
 
 
 def pieces_of(stream: BinaryIO) -> Iterator[str]:
-    """As the relay would decode it, but a piece at a time."""
+    """Decode a file as the relay would, but a piece at a time, since it may be of any size."""
     piece = stream.read(MAX_BODY)
-    encoding = json.detect_encoding(piece) if piece.startswith(_MARKS) else "utf-8"
+    encoding = json.detect_encoding(piece) if piece.startswith(_BYTE_ORDER_MARKS) else "utf-8"
     decoder = codecs.getincrementaldecoder(encoding)("replace")
     while piece:
         yield decoder.decode(piece)
@@ -36,7 +36,7 @@ def pieces_of(stream: BinaryIO) -> Iterator[str]:
 
 
 def fitted(pieces: Iterable[str]) -> str:
-    """What a terminal would show: all of it, or else its first line and its end."""
+    """Return the text as a terminal would show it. If it is too long, its middle is left out."""
     kept, first_line = b"", None
     for piece in _as_shown(pieces):
         kept += (piece if kept else piece.lstrip()).encode(errors="replace")

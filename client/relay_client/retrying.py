@@ -35,10 +35,12 @@ class Backoff:
         self._longest = longest_sec or LONGEST_WAIT_SEC
 
     def next_wait(self, error: RelayError | None = None) -> float:
-        """In seconds. It is no shorter than the error's Retry-After, up to five minutes."""
-        asked = ((error and error.retry_after_ms) or 0) / 1000
-        wait = max(self._step * random.uniform(1, 1 + JITTER), asked)
-        self.failures, self._step = self.failures + 1, min(2 * self._step, self._longest)
+        """Return the seconds to wait: no less than the error's Retry-After, up to five minutes."""
+        wait = self._step * random.uniform(1, 1 + JITTER)
+        if error and error.retry_after_ms:
+            wait = max(wait, error.retry_after_ms / 1000)
+        self.failures += 1
+        self._step = min(2 * self._step, self._longest)
         return min(wait, LONGEST_RETRY_AFTER_SEC)
 
 
@@ -58,7 +60,8 @@ async def reconnecting(
         try:
             async with aclosing(connect()) as items:
                 async for item in items:
-                    connected_at, ever_connected = min(connected_at, time.monotonic()), True
+                    connected_at = min(connected_at, time.monotonic())
+                    ever_connected = True
                     yield item
         except (Unreachable, Refused) as error:
             if _is_final(error, ever_connected):
@@ -74,7 +77,12 @@ async def reconnecting(
 
 
 def _is_final(error: Unreachable | Refused, ever_connected: bool) -> bool:
-    """A proxy's odd answer is a wrong URL at the start, but a passing fault later."""
-    if isinstance(error, Refused):
-        return not error.is_temporary and (error.code is not None or not ever_connected)
-    return isinstance(error, NotAStream)
+    """Whether connecting again would not help."""
+    if not isinstance(error, Refused):
+        return isinstance(error, NotAStream)
+    if error.is_temporary:
+        return False
+    # An answer that is not the relay's own means a wrong URL at the start. Once a connection has
+    # worked, it is more likely a proxy's passing fault.
+    is_the_relays = error.code is not None
+    return is_the_relays or not ever_connected

@@ -49,7 +49,7 @@ class Session:
         self.http = httpx.AsyncClient(
             transport=transport or transport_for(endpoint.url), timeout=timeout
         )
-        self.streaming: set[asyncio.Task[None]] = set()
+        self.streaming: set[asyncio.Task[None]] = set()  # Each open stream's task ends with this.
 
     async def aclose(self) -> None:
         await self.http.aclose()
@@ -93,7 +93,11 @@ class Session:
         text: str | None = None,
         held_sec: float = 0,
     ) -> httpx.Response:
-        """The fields are the body of a POST, PUT or PATCH without `text`, and else the query."""
+        """Send a request, and try it again as far as `patience` allows.
+
+        The fields are the JSON body of a POST, PUT or PATCH. For another method, or if `text` is
+        the body, they are the query. Those that are None are left out.
+        """
         given = {name: value for name, value in fields.items() if value is not None}
         if text is None and method in ("POST", "PUT", "PATCH"):
             target, body, headers = path, json.dumps(given).encode(), {}
@@ -123,14 +127,15 @@ class Session:
         message_id: str | None = None,
         held_sec: float = 0,
     ) -> httpx.Response:
-        """One try, whose answer the relay may hold back for `held_sec`. All but a 2xx raises."""
+        """Try once, and raise unless it gets a 2xx. The relay may wait `held_sec` to answer."""
         self.require_open()
         if not target.startswith("/"):  # It would run on from the host's name, and name another.
             raise Misconfigured(f"A path starts with a slash, as in /api/me, and not {target!r}.")
         url = httpx.URL(self.endpoint.url + target)
         own = self.endpoint.headers(method, url, body, message_id)
         timeout = httpx.Timeout(self.http.timeout)
-        timeout.read = timeout.read and timeout.read + held_sec
+        if timeout.read:
+            timeout.read += held_sec
         try:
             response = await self.http.request(
                 method,

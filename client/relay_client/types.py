@@ -182,7 +182,7 @@ class HookList(TypedDict):
 
 
 class Webhook(NamedTuple):
-    """A POST, but for its URL. The headers' names are in lowercase."""
+    """The headers and the body of a POST. The headers' names are in lowercase."""
 
     headers: dict[str, str]
     body: bytes
@@ -282,7 +282,7 @@ class Totals(TypedDict):
 
 
 class Subscription(Totals):
-    """Has the relay post matching events to a URL. `headers` has the names of its own.
+    """Has the relay post matching events to a URL. `headers` names the extra ones that it sends.
 
     `blocked` says that its app's scope shuts it out. `notice` is a sentence for a person, where
     it or the call does not do what they would expect.
@@ -386,7 +386,7 @@ class Cleared(TypedDict):
 class Notification(Totals):
     """Sends matching events to a chat or a device. `to` is its URL's host, and all that is shown.
 
-    `owner` is None but for a device. `pending` and `dead` count events.
+    Only a device has an `owner`. `pending` and `dead` count events.
     """
 
     id: int
@@ -454,7 +454,7 @@ class JobRun(TypedDict):
 
 
 class MonitorWithRuns(Monitor):
-    """A monitor with its last runs, newest first. `started_at` is of one that has not ended."""
+    """A monitor with its last runs, newest first. `started_at` is set while a run goes on."""
 
     next_times: list[str]
     started_at: str | None

@@ -115,7 +115,7 @@ async def forward(
             hear=listed("--hear", hear),
             channels=listed("--channel", channels) or [],
             own=own,
-            # Not one for each URL, or mending a wrong path would pass over what has waited.
+            # The URL is left out, or mending a wrong path would pass over what has waited.
             cursor=cursor or own_cursor(relay.url, {"for": ["slack"]}, httpx.URL()),
         )
         async with aclosing(LocalServer(url, insecure=insecure)) as server:
@@ -153,15 +153,17 @@ async def forward(
 
 
 def _target_url(text: str) -> httpx.URL:
-    # A port alone would be read as an IP address.
-    if text.strip().partition("/")[0].isdecimal() or not (url := http_url(text)):
+    is_port_alone = text.strip().partition("/")[0].isdecimal()  # It would pass for an IP address.
+    url = http_url(text)
+    if is_port_alone or not url:
         raise Misconfigured("The URL to forward to must look like http://localhost:3000/webhook.")
     return url
 
 
 def _slack_secret(context: Context, name: str, page: str) -> str:
     """Neither secret is sent to the relay, so the environment's counts whichever relay it is."""
-    if not (secret := from_environment(name) or context.target().setting(name)):
+    secret = from_environment(name) or context.target().setting(name)
+    if not secret:
         raise Misconfigured(f"--slack needs {name}, which is on your Slack app's {page} page.")
     return secret
 

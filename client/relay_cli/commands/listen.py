@@ -93,7 +93,8 @@ async def listen(
     for option, given in {"--source": source, "--search": search, "--where": where}.items():
         if given and not events:
             raise Misconfigured(f"{option} filters events. Add --events.")
-    if not events and (unknown := [name for name in kind or () if name not in BELL_KINDS]):
+    unknown = [name for name in kind or () if name not in BELL_KINDS]
+    if unknown and not events:
         raise Misconfigured(
             f"{unknown[0]} is not a kind of bell. Those are {', '.join(BELL_KINDS)}. "
             "Add --events if it is a kind of event."
@@ -102,7 +103,8 @@ async def listen(
         raise Misconfigured("An app's key cannot read bells. Add --events, or set RELAY_TOKEN.")
     if command is not None and not command.strip():  # A shell would succeed, and lose every entry.
         raise Misconfigured("--exec is empty. If it comes from a variable, that is unset.")
-    stream = (PacedStream if command else Stream)(
+    stream_type = PacedStream if command else Stream  # A script may take hours over one entry.
+    stream = stream_type(
         relay.session,
         "event" if events else "bell",
         source=source,
@@ -122,7 +124,8 @@ async def listen(
     if sys.stdout is None:
         raise Misconfigured("Standard output is closed, so there is nowhere to print.")
     output = Output(sys.stdout.fileno())
-    await until_stopped(_print_frames(stream, output), output.until(lambda: False))
+    until_the_reader_leaves = output.until(lambda: False)
+    await until_stopped(_print_frames(stream, output), until_the_reader_leaves)
 
 
 def _pinned(transport: str) -> Transport | None:
@@ -137,7 +140,11 @@ def _pinned(transport: str) -> Transport | None:
 
 
 async def _print_frames(stream: Stream, output: Output) -> None:
-    """Into a pipe, a line counts as handled once the reader has come back for the next one."""
+    """Print each frame, and save the cursor past those that are handled.
+
+    In a file or on a terminal, a line is handled once it is written. In a pipe, it is handled once
+    the reader has come back for the next one, so lines go one at a time and the cursor lags by one.
+    """
     one_at_a_time = output.is_pipe and bool(stream.cursor)
     async with stream.checkpoint() as (start, save), aclosing(stream.steps(start)) as steps:
         taken: Position | None = None  # just past the line that the reader took last
@@ -153,7 +160,7 @@ async def _print_frames(stream: Stream, output: Output) -> None:
                             if taken:
                                 save(taken)
                             taken = position
-                elif taken:
+                elif taken:  # Nothing was printed, so this position waits for that line too.
                     taken = position
                 else:
                     save(position)

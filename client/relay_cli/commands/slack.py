@@ -49,7 +49,8 @@ def ring(
     It is signed with SLACK_SIGNING_SECRET. If the relay stores a bell for it, that is printed.
     """
     target = context.target()
-    if not (secret := target.setting("SLACK_SIGNING_SECRET")):
+    secret = target.setting("SLACK_SIGNING_SECRET")
+    if not secret:
         advice = "Set SLACK_SIGNING_SECRET to the secret that this relay has."
         raise Misconfigured(target.withheld("SLACK_SIGNING_SECRET") or advice)
     team = target.setting("SLACK_TEAM_ID").upper()
@@ -74,9 +75,11 @@ def ring(
 
 def _made_up(channel: str | None, thread: str | None, team: str) -> bytes:
     channel = (channel or posting.SAMPLE_CHANNEL).strip()
-    channel = channel if channel.isalpha() else channel.upper()  # "general" is a name
-    body = posting.sample_event(team, channel, thread and thread.strip())
-    if (bell := bell_in(jsontext.load(body))) is None:
+    if not channel.isalpha():  # In capitals, a name such as "general" would pass for an id.
+        channel = channel.upper()
+    body = posting.sample_event(team, channel, thread.strip() if thread else None)
+    bell = bell_in(jsontext.load(body))
+    if bell is None:
         raise Misconfigured("--channel must be a channel's id, such as C0123ABCD, not its name.")
     if thread and "thread_ts" not in bell.json:
         raise Misconfigured("--thread must be a message's ts, such as 1767086100.000200.")
@@ -121,7 +124,8 @@ def manifest(
 ) -> None:
     """Print the manifest of a new Slack app that uses the relay, or of an existing one."""
     relay_url = named_url(context.flags._replace(url=url or context.flags.url))
-    if not re.match(r"https://[^/]+\.", relay_url or "") and (relay_url or source):
+    is_deployed = re.match(r"https://[^/]+\.", relay_url or "")
+    if (relay_url or source) and not is_deployed:  # Only a new app can do without a URL.
         raise Misconfigured("Slack needs the https URL of a deployed relay. Give that as --url.")
     kinds = names.chosen("--bells", bells or [], BELL_KINDS)
     additions = Additions(kinds, tuple(map(_command, command or [])), interactive)
@@ -129,13 +133,16 @@ def manifest(
         if name is not None:
             raise Misconfigured("--name names a new app. With --from, the app keeps its name.")
         existing = _read_manifest(source)
-        print_json(changed := manifests.moved(existing, relay_url, additions))
+        changed = manifests.moved(existing, relay_url, additions)
+        print_json(changed)
         kinds = kinds or manifests.bells_for(changed)
         _explain_move(existing, changed, kinds)
     else:
-        if not 1 <= len(name := "relay" if name is None else name.strip()) <= 35:
+        name = "relay" if name is None else name.strip()
+        if not 1 <= len(name) <= 35:
             raise Misconfigured("--name must have 1 to 35 characters, as Slack asks.")
-        print_json(changed := manifests.manifest(name, relay_url, additions))
+        changed = manifests.manifest(name, relay_url, additions)
+        print_json(changed)
         say(f"\nCreate the app from it:\n{manifests.creation_link(changed)}")
     if not relay_url:
         say(
@@ -185,7 +192,9 @@ def _read_manifest(path: Path) -> Json:
 
 def _explain_move(existing: Json, changed: Json, kinds: tuple[str, ...]) -> None:
     say("\nPaste it over the JSON on the app's App Manifest page, and save.")
-    if added := [s for s in manifests.scopes(changed) if s not in manifests.scopes(existing)]:
+    granted = manifests.scopes(existing)
+    added = [scope for scope in manifests.scopes(changed) if scope not in granted]
+    if added:
         say(f"Then reinstall the app, which now needs {', '.join(added)}.")
     if changed["settings"].get("token_rotation_enabled"):
         say("This app rotates its tokens, and reading its messages needs one that does not expire.")

@@ -13,7 +13,11 @@ _THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 
 def own_cursor(relay_url: str, filters: Mapping[str, list[str] | None], url: httpx.URL) -> Path:
-    """One for each relay, filter and URL. All the spellings of loopback share the last one used."""
+    """Return the file for this relay, filter and URL.
+
+    `localhost` and `127.0.0.1` are one server, so a run under either goes on from the file that
+    was used last under any name for this machine.
+    """
     folder = user_state_path("relay") / "forward"
     folder.mkdir(parents=True, exist_ok=True)
     query = {name: ",".join(values) for name, values in filters.items() if values}

@@ -12,6 +12,7 @@ import shlex
 import time
 from collections.abc import Callable
 from contextlib import aclosing
+from typing import NamedTuple
 
 from relay_cli.display import Record
 from relay_cli.forwarding.retries import ADVICE_AFTER, GAP, Retries, Say
@@ -20,16 +21,21 @@ from relay_cli.forwarding.webhooks import Unsendable, Webhooks
 from relay_client import Refused, Relay, RelayError, Unreachable
 from relay_client.streams import Position, Stream
 
-# So many in a row speak of the secret, and no longer of the messages.
+# This many refusals in a row suggest that the server has a wrong secret, not that events are bad.
 MOST_REFUSALS = 3
-# Senders' libraries accept a signature for 300 s. Asking at every try would spend the free plan's
-# requests on a target that is down.
+# Senders' libraries accept a signature for 300 s. Asking the relay for a new one at every try
+# would spend the free plan's requests on a target that is down.
 SIGN_AGAIN_SEC = 60
 
 FIRST_RUN = (
     "This cursor is new, so it starts from now. To get what came before, run this once with "
     "--since 2d, or with --after and an event's id."
 )
+
+
+class _Refusal(NamedTuple):
+    event_id: int
+    position_before: Position
 
 
 class Forwarder:
@@ -54,8 +60,8 @@ class Forwarder:
             raise RelayError(f"{self._target.name} answered {answer}.")
 
     async def follow(self, stream: Stream, *, afresh: bool) -> None:
-        """`afresh` leaves the saved position aside, so that the stream's own start counts."""
-        refused: list[tuple[int, Position]] = []  # each one's id, and the position before it
+        """Forward each event. With `afresh`, the stream's own start overrides the saved one."""
+        in_a_row: list[_Refusal] = []
         async with stream.checkpoint() as (saved, save):
             before = Position() if afresh else saved
             if before == Position() and not afresh:
@@ -64,15 +70,20 @@ class Forwarder:
                 async for frame, position in steps:
                     if frame and frame["type"] == "gap":
                         self._say(GAP)
-                    elif frame and (answer := await self.send(frame["event"])):
-                        refused = [*refused, (frame["seq"], before)] if not answer.accepted else []
-                    if len(refused) == MOST_REFUSALS:
-                        save(refused[0][1])
-                        raise self._too_many(refused[0][0], refused[-1][0])
-                    save(before := position)
+                    elif frame:
+                        answer = await self.send(frame["event"])
+                        if answer and answer.accepted:
+                            in_a_row.clear()
+                        elif answer:
+                            in_a_row.append(_Refusal(frame["seq"], before))
+                    if len(in_a_row) == MOST_REFUSALS:
+                        save(in_a_row[0].position_before)
+                        raise self._too_many(in_a_row[0].event_id, in_a_row[-1].event_id)
+                    save(position)
+                    before = position
 
     async def send(self, event: Record) -> ServerAnswer | None:
-        """The target's last word on it, or None if it cannot be sent."""
+        """Send an event, and return the target's last answer, or None if it cannot be sent."""
         try:
             answer = await self._until_answered(event)
         except Unsendable as reason:
@@ -86,11 +97,12 @@ class Forwarder:
         return answer
 
     async def _until_answered(self, event: Record) -> ServerAnswer:
-        """Until the target accepts or refuses it, through its outages and the relay's."""
-        retries, webhook, signed_at, failures = Retries(self._say), None, 0.0, 0
+        """Try until the target accepts or refuses it, through its outages and the relay's."""
+        retries, failures = Retries(self._say), 0
+        webhook, signed_at = None, 0.0
         while True:
             try:
-                # By the wall clock, since the monotonic one stands still while a laptop sleeps.
+                # This uses the wall clock, since the monotonic one stops while a laptop sleeps.
                 if not webhook or abs(time.time() - signed_at) > SIGN_AGAIN_SEC:
                     webhook, signed_at = await self._webhooks.of(event), time.time()
                 answer = await self._target.post(webhook)

@@ -16,7 +16,7 @@ class PacedStream(Stream):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self._untaken = 0
+        self._untaken = 0  # steps that were received, and that the caller has not had yet
         self._caught_up = asyncio.Event()
 
     async def steps(self, start: Position) -> AsyncGenerator[Step]:
@@ -37,6 +37,6 @@ class PacedStream(Stream):
                     yield step
                     if self._untaken >= READ_AHEAD:
                         break
-                else:
+                else:  # The relay ended the connection, so the usual reconnecting takes over.
                     return
             await self._caught_up.wait()

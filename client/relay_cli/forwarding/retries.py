@@ -8,7 +8,7 @@ from relay_client.retrying import Backoff
 
 Say = Callable[[str], object]
 
-# Short, since someone who has just restarted their server is waiting for the next try.
+# The wait is short, since someone who has just restarted their server is waiting for the next try.
 LONGEST_WAIT_SEC = 10
 ADVICE_AFTER = 5  # failures of one entry
 
@@ -22,7 +22,7 @@ class Retries:
         self._said = ""
 
     async def wait(self, failure: RelayError) -> None:
-        """Says the cause only when it changes, or a night's outage would fill the terminal."""
+        """Wait, and say why only if the cause is new. A night's outage would fill the terminal."""
         if str(failure) != self._said:
             self._said = str(failure)
             self._say(f"{failure} Retrying.")

@@ -1,4 +1,4 @@
-"""`relay forward --slack`: the Bolt handler's machinery, with a server as its last step."""
+"""`relay forward --slack`: serving a Slack app as the Bolt handler does, but over HTTP."""
 
 import logging
 from dataclasses import dataclass, field
@@ -31,7 +31,7 @@ class SlackOptions:
 async def forward_slack(
     relay: Relay, server: LocalServer, options: SlackOptions, say: Say, on_answer: OnAnswer
 ) -> None:
-    """Until Ctrl-C or SIGTERM."""
+    """Forward until Ctrl-C or SIGTERM."""
     client = _client(options.bot_token, options.api_url)
     hear = _events_in(options.hear)
     events = serving.SlackEvents(
@@ -67,6 +67,7 @@ def _client(token: str, api_url: str) -> WebClient:
 
 
 def _events_in(hear: list[str] | None) -> tuple[str, ...] | None:
+    """Read `--hear`. None means the default, and an empty tuple means live requests only."""
     if hear is None:
         return None
     chosen = names.chosen("--hear", hear, (*names.BELL_EVENTS, NO_EVENTS))
@@ -76,6 +77,8 @@ def _events_in(hear: list[str] | None) -> tuple[str, ...] | None:
 
 
 class _Saying(logging.Handler):
+    """Shows the library's log as the command's own messages."""
+
     def __init__(self, say: Say) -> None:
         super().__init__()
         self._say = say

@@ -1,4 +1,8 @@
-"""A server that takes Slack's Events API, as the last step of `relay forward --slack`."""
+"""The `SlackApp` of `relay forward --slack`: a server that takes Slack's Events API.
+
+When the server fails on an event, it is sent Slack's `url_verification`. If it fails on that too,
+it is down, and the event waits. Otherwise the event itself is to blame, and uses up a try.
+"""
 
 import asyncio
 import json
@@ -39,7 +43,7 @@ class SlackServer:
         self._secret = secret
         self._say = say
         self._on_answer = on_answer
-        self._outage = ""  # as it was last said
+        self._outage = ""  # the cause that was last shown, while the server is down
 
     async def handle(self, envelope: Json, repeats: int) -> None:
         await self._post_event(envelope, repeats)
@@ -70,18 +74,22 @@ class SlackServer:
         try:
             answer = await self._post(EVENT, envelope, repeats)
         except AppDown as down:
-            if down.may_have_run and not await self._fault(may_have_run=True):
+            if down.may_have_run and not await self._probe(may_have_run=True):
                 raise AppFailed(str(down)) from None
-            raise self._said(down) from None
+            self._announce(down)
+            raise
         if _is_final(answer):
-            return self._report(EVENT, envelope, answer)
-        if fault := await self._fault(may_have_run=answer.status >= 500):
-            raise self._said(fault)
+            self._report(EVENT, envelope, answer)
+            return
+        outage = await self._probe(may_have_run=answer.status >= 500)
+        if outage:
+            self._announce(outage)
+            raise outage
         self._report(EVENT, envelope, answer)
         raise AppFailed(f"{self._server.name} answered {answer.status}.")
 
-    async def _fault(self, *, may_have_run: bool) -> AppDown | None:
-        """What keeps the server from taking any event at all, so that this one is not to blame."""
+    async def _probe(self, *, may_have_run: bool) -> AppDown | None:
+        """Return why the server takes no event at all, or None if it passes `url_verification`."""
         try:
             status = (await self._post(EVENT, _URL_VERIFICATION, 0)).status
         except AppDown as down:
@@ -92,7 +100,10 @@ class SlackServer:
         return AppDown(words + _ADVICE.get(status, ""), may_have_run=may_have_run)
 
     async def _require_awake(self, within_sec: float) -> None:
-        """A frozen server's system takes a request for it, which would run whenever it woke."""
+        """Raise AppDown unless the server answers Slack's `ssl_check` in time.
+
+        The operating system accepts requests for a frozen server, which would run them on waking.
+        """
         try:
             async with asyncio.timeout(within_sec):
                 await self._server.post(_SSL_CHECK)
@@ -109,8 +120,10 @@ class SlackServer:
 
     def _as_slack_sends(self, kind: str, payload: Json, repeats: int) -> Webhook:
         text = json.dumps(payload, separators=(",", ":"))
-        if kind != EVENT:
-            text = urlencode({"payload": text} if kind == INTERACTIVE else payload)
+        if kind == INTERACTIVE:
+            text = urlencode({"payload": text})
+        elif kind != EVENT:
+            text = urlencode(payload)
         body, timestamp = text.encode(), str(int(time.time()))
         headers = _HEADERS | {
             "content-type": _JSON if kind == EVENT else _FORM,
@@ -121,12 +134,11 @@ class SlackServer:
             headers |= {"x-slack-retry-num": str(repeats), "x-slack-retry-reason": "unknown_error"}
         return Webhook(headers, body)
 
-    def _said(self, down: AppDown) -> AppDown:
-        """Only when the cause changes, or a night's outage would fill the terminal."""
+    def _announce(self, down: AppDown) -> None:
+        """Show the cause only if it is new. A night's outage would fill the terminal."""
         if str(down) != self._outage:
             self._outage = str(down)
             self._say(f"{down} Events wait for it.")
-        return down
 
     def _report(self, kind: str, payload: Json, answer: ServerAnswer) -> None:
         self._outage = ""
@@ -136,5 +148,6 @@ class SlackServer:
 
 
 def _is_final(answer: ServerAnswer) -> bool:
+    """Whether the server has taken the event, or does not want it again."""
     is_unwanted = answer.status == 404 and any(words in answer.body for words in _UNWANTED)
     return answer.accepted or is_unwanted or answer.headers.get("x-slack-no-retry") == "1"

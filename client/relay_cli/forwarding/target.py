@@ -15,8 +15,9 @@ from relay_client.network import NETWORK_ERRORS, USER_AGENT, is_loopback, transp
 # Longer than any sender waits, since a local server may be compiling, or at a breakpoint.
 TIMEOUT_SEC = 60
 EXCERPT_BYTES = 200
-# Of an answer's body. One byte more than the relay passes on is enough to tell that it is too long.
-BODY_BYTES, BODY_SEC = MAX_LIVE_ANSWER + 1, 1
+# This much of an answer is kept. One byte more than the relay passes on shows that it is too long.
+BODY_BYTES = MAX_LIVE_ANSWER + 1
+BODY_SEC = 1  # to wait for the body, once the status has come
 
 
 class NotConnected(Unreachable):
@@ -38,7 +39,7 @@ class ServerAnswer(NamedTuple):
         return self.status in REFUSALS
 
     def __str__(self) -> str:
-        """With where it redirects to, or the start of its body."""
+        """Give the status, with where it redirects to or the start of its body."""
         if 300 <= self.status < 400 and "location" in self.headers:
             detail = f"a redirect to {self.headers['location']}, which is not followed"
         else:
@@ -61,7 +62,7 @@ class LocalServer:
 
     async def post(self, webhook: Webhook) -> ServerAnswer:
         headers = httpx.Headers({"user-agent": USER_AGENT} | webhook.headers, encoding="utf-8")
-        # Not built by the client, which would add headers of its own, and the target's cookies.
+        # `build_request` would add httpx's own headers, and any cookies that the target has set.
         request = httpx.Request("POST", self.url, headers=headers, content=webhook.body)
         if self.url.host.rstrip(".").endswith(".localhost"):
             # Many resolvers do not know these names. Host and the certificate's name stay as given.

@@ -12,7 +12,8 @@ class Unsendable(RelayError):
 class Webhooks:
     def __init__(self, relay: Relay) -> None:
         self._relay = relay
-        # An erased webhook's event looks like any other without data, so the relay is asked once.
+        # An event whose payload was erased looks like any other without data. Only the relay can
+        # tell them apart, so it is asked once for each source.
         self._not_hooks: set[str] = set()
 
     async def of(self, event: Record) -> Webhook:
@@ -28,6 +29,7 @@ class Webhooks:
         return Webhook(headers, jsontext.dump(frame).encode())
 
     async def _original(self, event: Record) -> Webhook | None:
+        """Return the hook's original request, or None if the event did not come from a hook."""
         try:
             return await self._relay.get_original(event["id"])
         except Refused as refusal:

@@ -38,6 +38,7 @@ class Additions:
 
 
 def manifest(name: str, relay_url: str | None, additions: Additions | None = None) -> Json:
+    """Return a new app's manifest. Without a URL, it has only the scopes for its events."""
     additions = additions or Additions()
     blank = {
         "display_information": {"name": name},
@@ -56,7 +57,7 @@ def manifest(name: str, relay_url: str | None, additions: Additions | None = Non
 
 
 def moved(existing: Json, relay_url: str, additions: Additions) -> Json:
-    """The same app, with Slack's requests going to the relay. Nothing is dropped from it."""
+    """Return the same app, with Slack's requests going to the relay. Nothing is dropped from it."""
     app, url = copy.deepcopy(existing), f"{relay_url}/slack/events"
     _section(app, "settings")["socket_mode_enabled"] = False
 
@@ -97,19 +98,19 @@ def bell_events(app: Json) -> list[str]:
 
 def bells_for(app: Json) -> tuple[str, ...]:
     """The kinds of bell behind all that Slack sends this app. An edit can be a mention too."""
-    events = set(_events(app))
-    has_messages = bool(events & {*MESSAGE_EVENTS})
+    events = _events(app)
+    has_messages = _has_any(events, MESSAGE_EVENTS)
     is_sent = {
         MESSAGE: has_messages or MENTION in events,
         EDIT: has_messages or MENTION in events,
         DELETE: has_messages,
-        REACTION: bool(events & {*REACTION_EVENTS}),
+        REACTION: _has_any(events, REACTION_EVENTS),
     }
     return tuple(kind for kind in BELL_KINDS if is_sent[kind])
 
 
 def live_events(app: Json, bells: Iterable[str]) -> list[str]:
-    """Those that ring no bell, and so are lost while the app is off."""
+    """Return the app's events that ring no bell, and so are lost while the app is off."""
     ringing = {MENTION, *MESSAGE_EVENTS, *(REACTION_EVENTS if REACTION in bells else ())}
     events = _events(app)
     if _list(app, _METADATA, dict):
@@ -124,7 +125,8 @@ def live_events(app: Json, bells: Iterable[str]) -> list[str]:
 
 
 def hears_as_a_person(app: Json) -> bool:
-    return bool({*MESSAGE_EVENTS} & {*_list(app, _USER_EVENTS)})
+    """Whether the app subscribes to messages on a user's behalf, which its bot may not see."""
+    return _has_any(_list(app, _USER_EVENTS), MESSAGE_EVENTS)
 
 
 def relay_settings(app: Json, bells: Iterable[str]) -> dict[str, str]:
@@ -144,6 +146,10 @@ def _events(app: Json) -> list[str]:
     return [*_list(app, _EVENTS), *_list(app, _USER_EVENTS)]
 
 
+def _has_any(names: Iterable[str], wanted: Iterable[str]) -> bool:
+    return not set(names).isdisjoint(wanted)
+
+
 def _bot_name(app_name: object) -> str:
     """Slack allows a bot's name only a to z, digits, and `-`, `_` and `.`."""
     decomposed = unicodedata.normalize("NFKD", str(app_name).casefold())
@@ -152,13 +158,15 @@ def _bot_name(app_name: object) -> str:
 
 
 def _events_for(bells: tuple[str, ...], present: list[str]) -> list[str]:
-    """An app that hears only some messages goes on hearing only those."""
+    """Return the events behind these bells. An app that hears only some messages gains no more."""
     events: list[str] = []
-    if "message" in bells and not types_heard(present):
+    if MESSAGE in bells and not types_heard(present):
         events += [MENTION, *MESSAGE_EVENTS]
-    if {"edit", "delete"} & {*bells} and not {*MESSAGE_EVENTS} & {*present}:
+    if _has_any(bells, (EDIT, DELETE)) and not _has_any(present, MESSAGE_EVENTS):
         events += MESSAGE_EVENTS
-    return [*events, *REACTION_EVENTS] if "reaction" in bells else events
+    if REACTION in bells:
+        events += REACTION_EVENTS
+    return events
 
 
 def _scopes_for(app: Json) -> list[str]:
@@ -166,9 +174,11 @@ def _scopes_for(app: Json) -> list[str]:
     needed = ["app_mentions:read"] if MENTION in events else []
     for each in types_heard(events):  # to read a bell's message, and to list where to catch up
         needed += [f"{each.prefix}:history", f"{each.prefix}:read"]
-    if {*REACTION_EVENTS} & {*events}:
+    if _has_any(events, REACTION_EVENTS):
         needed.append("reactions:read")
-    return [*needed, "commands"] if _list(app, _COMMANDS, dict) else needed
+    if _list(app, _COMMANDS, dict):
+        needed.append("commands")
+    return needed
 
 
 def _is_interactive(app: Json) -> bool:
@@ -176,9 +186,10 @@ def _is_interactive(app: Json) -> bool:
 
 
 def _find(app: Json, path: str, expected: type) -> Any:
-    """None if it is absent, or empty as in YAML's `features:`."""
+    """Return the value at a dotted path, or None if it is absent or as empty as YAML's `key:`."""
     parent, _, key = path.rpartition(".")
-    value = (_find(app, parent, dict) or {} if parent else app).get(key)
+    section = _find(app, parent, dict) if parent else app
+    value = section.get(key) if section else None
     if not (value is None or isinstance(value, expected)):
         shape = {dict: "a section with keys", list: "a list", bool: "true or false"}[expected]
         raise Misconfigured(f"The manifest's {path} must be {shape}.")
@@ -194,15 +205,18 @@ def _list(app: Json, path: str, of: type = str) -> list[Any]:
 
 
 def _section(app: Json, path: str) -> Json:
-    """Made if it is absent."""
+    """Return the section at a dotted path, and make it and its parents if they are absent."""
     parent, _, key = path.rpartition(".")
     section: Json = _find(app, path, dict) or {}
-    (_section(app, parent) if parent else app)[key] = section
+    holder = _section(app, parent) if parent else app
+    holder[key] = section
     return section
 
 
 def _extend(app: Json, path: str, items: Iterable[Any]) -> None:
+    """Add to the list at a dotted path each item that it lacks."""
     parent, _, key = path.rpartition(".")
     for item in items:
-        if item not in (present := _find(app, path, list) or []):
+        present = _find(app, path, list) or []
+        if item not in present:
             _section(app, parent)[key] = [*present, item]

@@ -13,7 +13,9 @@ SAMPLE_CHANNEL, SAMPLE_TEAM = "C0SAMPLE", "T0SAMPLE"
 
 def sample_event(team: str, channel: str = SAMPLE_CHANNEL, thread_ts: str | None = None) -> bytes:
     event = {"type": "message", "channel": channel, "user": "U0SAMPLE", "text": "A sample message"}
-    event |= {"ts": f"{time.time():.6f}"} | ({"thread_ts": thread_ts} if thread_ts else {})
+    event["ts"] = f"{time.time():.6f}"
+    if thread_ts:
+        event["thread_ts"] = thread_ts
     envelope = {"type": "event_callback", "team_id": team or SAMPLE_TEAM, "event": event}
     return json.dumps(envelope).encode()
 
@@ -32,6 +34,6 @@ async def post_as_slack(url: str, secret: str, body: bytes) -> httpx.Response:
 
 
 async def ring(url: str, secret: str, body: bytes) -> bool:
-    """Whether the relay stored a bell for it."""
+    """Post an event, and return whether the relay stored a bell for it."""
     response = await post_as_slack(url, secret, body)
     return "no" not in response.headers.get_list("relay-rang")

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 from relay.base.limits import MAX_IMPORT_BYTES, MAX_IMPORT_RECORDS, MAX_IMPORT_VALUES
 
-_AROUND = 256  # bytes, or values, that a call needs beside its records
+_OVERHEAD = 256  # bytes, or values, that a call needs beside its records
 
 
 class Size(NamedTuple):
-    """As the relay measures a call."""
+    """The size of one call, by the three measures that the relay limits."""
 
     records: int = 0
-    bytes: int = _AROUND
-    values: int = _AROUND
+    bytes: int = _OVERHEAD
+    values: int = _OVERHEAD  # JSON values, which are estimated from the commas and brackets
 
     def plus(self, record: object) -> "Size":
         text = json.dumps(record, allow_nan=False) + ", "
@@ -34,7 +34,8 @@ def batches(records: Iterable[object]) -> Iterator[list[object]]:
     batch: list[object] = []
     size = Size()
     for record in records:
-        if not (size := size.plus(record)).fits:
+        size = size.plus(record)
+        if not size.fits:
             yield batch
             batch, size = [], Size().plus(record)
         batch.append(record)

@@ -33,7 +33,7 @@ class BackedUpSubscription(NamedTuple):
 
 @dataclass
 class Contents:
-    """It keeps nothing for each event, so its size does not grow with theirs."""
+    """A tally of the records so far. It keeps nothing for each event, so any file fits."""
 
     now: int
     is_full: bool = False  # from `export --all`, and not a plain export of events
@@ -46,12 +46,13 @@ class Contents:
     subscriptions: dict[int, BackedUpSubscription] = field(default_factory=dict)
     sending: list[int] = field(default_factory=list)  # the subscriptions that are active
     undelivered: Counter[int] = field(default_factory=Counter)  # by subscription
-    _alike: set[BackedUpSubscription] = field(default_factory=set)
+    _distinct_subscriptions: set[BackedUpSubscription] = field(default_factory=set)
     _monitors: set[str] = field(default_factory=set)
-    _event: int = 0
+    _event: int = 0  # the id of the latest event
     _last_hole: int = 0  # the last id before that event which no event has
     _received_at: int | None = None
-    _attached: set[int | None] = field(default_factory=set)  # to that event; None is its payload
+    # The records that have followed that event: None for its payload, or else a subscription's id.
+    _attached: set[int | None] = field(default_factory=set)
 
     def add(self, record: Record) -> None:
         """Raises Invalid if it cannot follow the records so far."""
@@ -83,13 +84,13 @@ class Contents:
         self.counts[record.type] += 1
 
     def reservation(self) -> dict[str, Any]:
-        """What begins its import. What the file does not say is judged from its events."""
+        """Return the fields that begin an import. Any that the file lacks come from its events."""
         fields = {name: value for name, value in self.header.items() if name != "version"}
         exported_at = format_optional_time(fields.get("exported_at") or self._received_at)
         if self.is_full and fields["pruned_through"] is None:
-            fields["pruned_through"] = (
-                self._last_hole if self._event == self.last_id else self.last_id
-            )
+            # An id that no event has may have been pruned, so the highest such id stands in.
+            has_last_event = self._event == self.last_id
+            fields["pruned_through"] = self._last_hole if has_last_event else self.last_id
         return fields | {"last_id": self.last_id, "exported_at": exported_at}
 
     def _add_event(self, event: int, received_at: int) -> None:
@@ -126,17 +127,18 @@ class Contents:
         number, app = fields["id"], fields.get("app")
         if app and not (app in self.principals and self.principals[app].tier == "app"):
             raise Invalid(f"No line before it has the app {app}.")
-        described = (fields[name] for name in BackedUpSubscription._fields[1:])
-        subscription = BackedUpSubscription(app or OWN_SOURCE, *described)
-        if number in self.subscriptions or subscription in self._alike:
+        described = {name: fields[name] for name in ("source", "kind", "q", "where", "url")}
+        subscription = BackedUpSubscription(app=app or OWN_SOURCE, **described)
+        if number in self.subscriptions or subscription in self._distinct_subscriptions:
             noun = "Subscription" if app else "Notification"
             raise Invalid(f"{noun} {number}, or one just like it, is there twice.")
         self.subscriptions[number] = subscription
-        self._alike.add(subscription)
+        self._distinct_subscriptions.add(subscription)
         if fields["state"] == "active":
             self.sending.append(number)
 
     def _attach(self, event: int, subscription: int | None) -> None:
+        """Add an event's payload, or with a subscription, its record of being undelivered."""
         if event != self._event:
             raise Invalid(f"It belongs to event {event}, so it must follow that event.")
         if subscription in self._attached:

@@ -7,7 +7,11 @@ from relay_client.types import Json
 
 
 async def export_all(session: Session) -> AsyncGenerator[Json]:
-    """The relay goes on meanwhile. What refers to something newer than its page is left out."""
+    """Yield the records of every page.
+
+    The relay keeps working meanwhile, so a record can refer to an app or a subscription that was
+    made after that part was exported. Such a record could not be imported, and is left out.
+    """
     principals: set[str] = set()
     subscriptions: set[int] = set()
     after = None
@@ -24,5 +28,6 @@ async def export_all(session: Session) -> AsyncGenerator[Json]:
                 case "undelivered" if record["subscription"] not in subscriptions:
                     continue
             yield record
-        if (after := page["next"]) is None:
+        after = page["next"]
+        if after is None:
             return

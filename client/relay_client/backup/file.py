@@ -47,15 +47,15 @@ def summarize(name: str, checked: Checked) -> BackupSummary:
 
 @contextmanager
 def open_backup(path: str | Path) -> Iterator["BackupFile"]:
-    """`-` is stdin. The file is read twice, so a pipe is first copied to a temporary one."""
-    name = "stdin" if str(path) == "-" else str(path)
+    """Open a file, or stdin for `-`. It is read twice, so a pipe is first copied to a file."""
+    is_stdin = str(path) == "-"
+    name = "stdin" if is_stdin else str(path)
     with ExitStack() as stack:
         try:
-            stream = (
-                sys.stdin.buffer if str(path) == "-" else stack.enter_context(Path(path).open("rb"))
-            )
+            stream = sys.stdin.buffer if is_stdin else stack.enter_context(Path(path).open("rb"))
             if not stream.seekable():
-                shutil.copyfileobj(stream, copy := stack.enter_context(tempfile.TemporaryFile()))
+                copy = stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(stream, copy)
                 stream = copy
             stream.seek(0)
             start = stream.read(4)
@@ -69,6 +69,8 @@ def open_backup(path: str | Path) -> Iterator["BackupFile"]:
 
 
 def _canonical(record: Record) -> bytes:
+    """Return the record in one fixed spelling, for the file's digest."""
+
     def spell(value: bytes | frozenset[str]) -> object:
         return hashlib.sha256(value).hexdigest() if isinstance(value, bytes) else sorted(value)
 
@@ -90,7 +92,8 @@ class BackupFile:
         contents, digest, number = Contents(int(time.time() * SECOND)), hashlib.sha256(), 0
         for number, record in self.records():
             try:
-                contents.add(parsed := read_record(record))
+                parsed = read_record(record)
+                contents.add(parsed)
                 if not Size().plus(record).fits:
                     raise Invalid("It is larger than a record can be.")
             except (Invalid, ValueError) as fault:
@@ -106,11 +109,12 @@ class BackupFile:
         return Checked(digest.hexdigest(), contents)
 
     def records(self) -> Iterator[tuple[int, object]]:
-        """Each with the number of its line."""
+        """Yield the number and the parsed JSON of each line that is not blank."""
         self._text.seek(0)
         for number in count(1):
             try:
-                if not (line := self._text.readline(LONGEST_LINE)):
+                line = self._text.readline(LONGEST_LINE)
+                if not line:
                     return
                 encoded = line.strip().encode()
             except UnicodeError:

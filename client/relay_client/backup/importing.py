@@ -23,9 +23,10 @@ async def import_file(
     on_progress: OnProgress,
 ) -> Imported:
     with open_backup(path) as file:
-        digest, contents = checked = await asyncio.to_thread(file.check)
+        checked = await asyncio.to_thread(file.check)
+        contents = checked.contents
         on_checked(summarize(file.name, checked))
-        beginning = {"file": digest, **contents.reservation(), **choices}
+        beginning = {"file": checked.digest, **contents.reservation(), **choices}
         begun = await session.call("POST", "/api/import", beginning, Patience.BUDGET)
         await _send(session, file, checked, begun["imported"], on_progress)
     keys_may_work = begun["same_identity_key"] is not False
@@ -59,10 +60,11 @@ async def _send(
         for batch in batches(record for _, record in islice(file.records(), done, total)):
             call = {"file": checked.digest, "start": done, "records": batch}
             answer = await session.call("POST", "/api/import/records", call, Patience.BUDGET)
-            expected, done = done + len(batch), answer["imported"]
+            expected = done + len(batch)
+            done = answer["imported"]
             on_progress(done, total)
             if done != expected:
-                break  # Another run of the same import is ahead.
+                break  # Another run of the same import is ahead, so go on from where that is.
         else:
             if done < total:
                 raise Misconfigured(f"{file.name} changed while it was being imported.")
@@ -74,12 +76,14 @@ async def _without_secrets(session: Session, hooks: list[str]) -> list[str]:
 
 
 async def _working_again(session: Session, which: str, contents: Contents) -> list[str]:
-    """The relay is asked, since one may have been rotated or revoked after an earlier run."""
+    """Return the ids of the "apps" or "people" whose credentials from the backup work again.
+
+    The relay is asked, since one may have been rotated or revoked after an earlier run.
+    """
     listed = (await session.call("GET", f"/api/{which}", {}, Patience.BUDGET))[which]
-    return sorted(
-        each["id"]
-        for each in listed
-        if (restored := contents.principals.get(each["id"]))
-        and restored.generation == each["generation"]
-        and not each["revoked_at"]
-    )
+    working = []
+    for each in listed:
+        restored = contents.principals.get(each["id"])
+        if restored and restored.generation == each["generation"] and not each["revoked_at"]:
+            working.append(each["id"])
+    return sorted(working)

@@ -40,16 +40,18 @@ class Adapter:
             threads.shutdown(wait=False, cancel_futures=True)
 
     async def handle(self, envelope: Json, repeats: int) -> None:
-        """Returns when the listeners have finished, and raises if they should run again."""
+        """Dispatch an event and wait for its listeners. Raises if they should run again."""
         with listeners.watching(self._event_threads) as started:
-            # A task of its own, since with process_before_response the listener runs in it.
+            # With process_before_response, the listener runs in the task that dispatches, and
+            # `finished` waits for that task. So it must not be this one.
             request, response = await asyncio.create_task(
                 self._dispatch(envelope, self._event_threads)
             )
             await started.finished()
         # Any other exception is the app's own, and Socket Mode would not repeat the event either.
-        if failure := next(filter(_is_slacks_outage, started.errors), None):
-            raise failure
+        for error in started.errors:
+            if _is_slacks_outage(error):
+                raise error
         # When Bolt's own auth.test fails, it answers 200 with an apology and runs no listener.
         unauthorized = request.context.authorize_result is None and response.body
         if not started.errors and (response.status >= 500 or unauthorized):
@@ -65,13 +67,17 @@ class Adapter:
         if is_acked:
             return LiveReply.of(response.body, response.first_headers()["content-type"])
         # No listener matched, or none called ack(). Another try at an event would not mend that.
-        return LiveReply(None) if not deadline and response.status < 500 else None
+        if deadline is None and response.status < 500:
+            return LiveReply(None)
+        return None
 
     async def _dispatch(
         self, body: Json, threads: Executor, deadline: Deadline | None = None
     ) -> tuple[Any, BoltResponse]:
-        # In this mode Bolt skips the signature, which the relay has checked.
-        if isinstance(app := self._app, App):
+        """Return Bolt's request and its response. A sync app is called on one of `threads`."""
+        app = self._app
+        # In Socket Mode, Bolt skips the signature, which the relay has checked.
+        if isinstance(app, App):
             request = BoltRequest(mode="socket_mode", body=body)
 
             def dispatch() -> BoltResponse:
@@ -87,7 +93,9 @@ class Adapter:
 
 
 def _is_slacks_outage(error: BaseException) -> bool:
-    """slack_sdk re-raises the network's errors unmarked, and a listener may call Slack with any
+    """Whether a listener failed because one of its calls to Slack did, in a way that should pass.
+
+    slack_sdk re-raises the network's errors unmarked, and a listener may call Slack with any
     client, so only the traceback tells them from those of the app's own connections.
     """
     frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
@@ -96,16 +104,21 @@ def _is_slacks_outage(error: BaseException) -> bool:
 
 
 def serves_one_installation(app: "App | AsyncApp") -> bool:
-    """If not, Bolt finds each request's token itself. It has no public way to say."""
+    """Whether the app has one token, and does not look one up for each request.
+
+    Bolt has no public way to say.
+    """
     authorize = getattr(app, "_authorize", None) or getattr(app, "_async_authorize", None)
     return bool(app.client.token) and not authorize
 
 
 def ignores_own_events(app: "App | AsyncApp") -> bool:
-    """If so, reading them from Slack would only spend its rate limit. Bolt has no public way."""
-    middleware = getattr(app, "_middleware_list", None) or getattr(
-        app, "_async_middleware_list", ()
-    )
+    """Whether Bolt drops the app's own posts, so that reading them would waste Slack's rate limit.
+
+    Bolt has no public way to say.
+    """
+    attribute = "_middleware_list" if isinstance(app, App) else "_async_middleware_list"
+    middleware = getattr(app, attribute, ())
     return any(
         isinstance(each, IgnoringSelfEvents) and each.ignoring_self_assistant_message_events_enabled
         for each in middleware

@@ -54,7 +54,7 @@ class _Handler:
         self._concurrency = concurrency
         self._events = None
         events = None if events is None else split(events)
-        if events != []:
+        if events != []:  # With an empty list, the app takes only live requests.
             if not app.client.token:
                 raise Misconfigured(
                     "The app has no bot token to read messages with. Give it `token`, or set "
@@ -73,7 +73,10 @@ class _Handler:
         self._task: asyncio.Task[None] | None = None
 
     async def _connect(self) -> asyncio.Task[None]:
-        """Returns once each stream has connected or been found down. Raises if one is refused."""
+        """Start serving, and wait until each stream has connected or been found down.
+
+        Returns the task that serves, or raises if a stream is refused.
+        """
         if self._task is None or self._task.done():
             tried = asyncio.get_running_loop().create_future()
             self._task = task = asyncio.create_task(self._run(partial(tried.set_result, None)))
@@ -89,16 +92,16 @@ class _Handler:
 
     async def _close(self) -> None:
         if self._task:
-            if not self._task.cancelling():  # A second one would cut the listeners short.
-                self._task.cancel()
+            _cancel_once(self._task)
             await asyncio.wait([self._task])
 
     def _cancel_from_any_thread(self) -> bool:
-        """False if nothing is running."""
-        if not (task := self._task) or task.done():
+        """Ask the serving task to stop, and return whether one was running."""
+        task = self._task
+        if task is None or task.done():
             return False
         with suppress(RuntimeError):  # Its loop has closed already.
-            task.get_loop().call_soon_threadsafe(lambda: task.cancelling() or task.cancel())
+            task.get_loop().call_soon_threadsafe(_cancel_once, task)
         return True
 
     async def _run(self, on_tried: Callable[[], object]) -> None:
@@ -175,7 +178,9 @@ class RelayHandler(_Handler):
                 ended.set_exception(error)
 
         threading.Thread(target=run, name="relay", daemon=True).start()
-        wait([connected, ended], return_when=FIRST_COMPLETED).done.pop().result()
+        wait([connected, ended], return_when=FIRST_COMPLETED)
+        if ended.done():
+            ended.result()  # This raises what stopped it.
 
     def close(self) -> None:
         """Stop, giving running listeners a little time to finish."""
@@ -186,9 +191,17 @@ class RelayHandler(_Handler):
 
 def _setting(name: str, given: str | None) -> str:
     variable = f"RELAY_{name.upper()}"
-    if not (value := (os.environ.get(variable, "") if given is None else given).strip()):
+    if given is None:
+        given = os.environ.get(variable, "")
+    value = given.strip()
+    if not value:
         raise Misconfigured(f"The relay's {name} is missing. Set {variable}, or give `{name}`.")
     return value
+
+
+def _cancel_once(task: asyncio.Task[None]) -> None:
+    if not task.cancelling():  # A second cancellation would cut the running listeners short.
+        task.cancel()
 
 
 def _report_failure(task: asyncio.Task[None]) -> None:

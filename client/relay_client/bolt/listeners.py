@@ -32,7 +32,7 @@ _OF_TASKS = {"listener_start_handler.handle": ("request", "response")}
 
 @dataclass
 class Listeners:
-    """Those of one request."""
+    """The listeners that one request has started, and what they have raised."""
 
     executor: Executor
     running: list[Future[Any] | asyncio.Task[Any]] = field(default_factory=list)
@@ -55,7 +55,10 @@ class Gate:
         self._is_open: bool | None = None  # until it is first asked
 
     def opens(self, *, is_acked: bool = False) -> bool:
-        """Once Slack has an ack, as it can from middleware, the listeners must run however late."""
+        """Whether the listeners may run. The first call decides, for all of them.
+
+        Middleware can ack before any listener begins, and they must then run however late.
+        """
         with self._lock:
             if self._is_open is None:
                 self._is_open = is_acked or not self._deadline or self._deadline.left() > 0
@@ -69,7 +72,8 @@ _gate: ContextVar[Gate | None] = ContextVar("gate", default=None)
 @contextmanager
 def watching(executor: Executor) -> Iterator[Listeners]:
     """Follow the listeners of what is dispatched inside. Sync ones run on `executor`."""
-    token = _current.set(listeners := Listeners(executor))
+    listeners = Listeners(executor)
+    token = _current.set(listeners)
     try:
         yield listeners
     finally:
@@ -79,7 +83,8 @@ def watching(executor: Executor) -> Iterator[Listeners]:
 @contextmanager
 def only_before(deadline: Deadline | None) -> Iterator[Gate]:
     """What is dispatched inside does not run if it waits past `deadline` for the app's threads."""
-    token = _gate.set(gate := Gate(deadline))
+    gate = Gate(deadline)
+    token = _gate.set(gate)
     try:
         yield gate
     finally:
@@ -87,8 +92,12 @@ def only_before(deadline: Deadline | None) -> Iterator[Gate]:
 
 
 def require_known(app: object, *, has_threads: bool) -> None:
-    """With any other Bolt, a listener that failed or had not finished would count as done."""
-    for path, parameters in (_OF_BOTH | (_OF_THREADS if has_threads else _OF_TASKS)).items():
+    """Raise Misconfigured unless Bolt has each method that is wrapped here.
+
+    Otherwise a listener that failed, or had not finished, would count as done.
+    """
+    expected = _OF_BOTH | (_OF_THREADS if has_threads else _OF_TASKS)
+    for path, parameters in expected.items():
         if not _takes(app, f"listener_runner.{path}", parameters):
             raise Misconfigured(
                 f"slack_bolt {bolt_version} does not run listeners as this relay expects "
@@ -98,6 +107,7 @@ def require_known(app: object, *, has_threads: bool) -> None:
 
 
 def _takes(owner: Any, path: str, parameters: tuple[str, ...]) -> bool:
+    """Whether the method at a dotted path exists, and can be called with these keywords."""
     *names, method = path.split(".")
     try:
         for name in names:
@@ -111,7 +121,7 @@ def _takes(owner: Any, path: str, parameters: tuple[str, ...]) -> bool:
 
 
 def instrument(runner: Any) -> None:
-    """`runner` is the `listener_runner` of an App or an AsyncApp."""
+    """Wrap the parts of an App's or an AsyncApp's `listener_runner`. A repeat changes nothing."""
     lazy = runner.lazy_listener_runner
     if hasattr(runner, "listener_executor"):
         _wrap(runner, "listener_executor", _Executor)
@@ -132,7 +142,8 @@ class _Wrapper:
 
 
 def _wrap(owner: object, name: str, wrapper: type[_Wrapper]) -> None:
-    if not isinstance(inner := getattr(owner, name), wrapper):
+    inner = getattr(owner, name)
+    if not isinstance(inner, wrapper):
         setattr(owner, name, wrapper(inner))
 
 
@@ -141,11 +152,13 @@ class _Executor(_Wrapper):
         call = functools.partial(function, *arguments, **keywords)
         if gate := _gate.get():
             return self._inner.submit(lambda: call() if gate.opens() else None)
-        if (listeners := _current.get()) is None:
+        listeners = _current.get()
+        if listeners is None:
             return self._inner.submit(call)
         # The app's own threads are left to commands, which then never wait behind a backlog.
         # Before 1.31.2, Bolt does not carry the context into the listener's thread itself.
-        listeners.running.append(future := listeners.executor.submit(copy_context().run, call))
+        future = listeners.executor.submit(copy_context().run, call)
+        listeners.running.append(future)
         return future
 
 

@@ -1,4 +1,4 @@
-"""The last step, which is all that differs between a Bolt app in this process and a server."""
+"""What the Slack client needs of an app, whether that is Bolt in this process or a server."""
 
 from collections.abc import Awaitable, Callable
 from typing import Protocol
@@ -7,10 +7,10 @@ from relay_client.errors import RelayError
 from relay_client.streams.live import LiveReply, LiveRequest
 from relay_client.types import Json
 
-# Between tries while an app is down. It is short, since someone who restarts an app is waiting.
+# The longest wait between tries at an app that is down. Whoever restarts it is waiting.
 LONGEST_DOWN_WAIT_SEC = 3
 
-# Given an envelope, and how many times the app may have been given it before.
+# It is called with an envelope, and the number of times that the app may have had it before.
 Handle = Callable[[Json, int], Awaitable[object]]
 
 
@@ -19,7 +19,7 @@ class AppDown(RelayError):
 
     def __init__(self, message: str, *, may_have_run: bool) -> None:
         super().__init__(message)
-        self.may_have_run = may_have_run
+        self.may_have_run = may_have_run  # False only if this try surely never reached the app
 
 
 class AppFailed(RelayError):

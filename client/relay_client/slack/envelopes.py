@@ -37,11 +37,15 @@ class Installation:
 
 
 def key_of(bell: Bell) -> str:
-    """The same for a bell and for its message found in history. Keys sort by time."""
-    change = [bell.kind, bell.ts, bell.user, bell.reaction, "removed" if bell.removed else None]
+    """Return what identifies a bell, whether it rang or its message was found in history.
+
+    A key starts with the time and the channel, so keys sort by time. Cursors' files hold them.
+    """
+    parts: list[str | None] = [bell.event_ts or bell.ts, bell.channel]
+    if bell.kind != "message":
+        parts += [bell.kind, bell.ts, bell.user, bell.reaction, "removed" if bell.removed else None]
     if bell.kind == "edit" and (bell.event_ts or "").endswith(".000000"):
-        change.append(str(bell.seq))  # A mention gives only the second, which two edits can share.
-    parts = [bell.event_ts or bell.ts, bell.channel, *(change if bell.kind != "message" else ())]
+        parts.append(str(bell.seq))  # A mention gives only the second, which two edits can share.
     return " ".join(filter(None, parts))
 
 
@@ -71,17 +75,11 @@ def _events(
     else:
         message = _as_posted(message)
         event = ({"subtype": "file_share"} if message.get("files") else {}) | message
-    events = {
-        where.type.event: event
-        | place
-        | {"type": "message", "channel_type": where.type.channel_type}
-    }
-    if (
-        message
-        and where.type != IM
-        and app.is_mentioned_in(message)
-        and _may_mention(bell, message)
-    ):
+    as_message = {"type": "message", "channel_type": where.type.channel_type}
+    events = {where.type.event: event | place | as_message}
+    # Slack sends no mention from a direct message.
+    is_mention = message and where.type != IM and app.is_mentioned_in(message)
+    if message and is_mention and _may_mention(bell, message):
         events[MENTION] = message | place | {"type": MENTION}
     return events
 
@@ -95,29 +93,35 @@ def _may_mention(bell: Bell, message: Json) -> bool:
         return True
     if "bot_id" in message or "edited" not in message:
         return False
-    return float(message["edited"].get("ts", 0)) <= float(bell.event_ts or 0) + 1
+    last_edited = float(message["edited"].get("ts", 0))
+    return last_edited <= float(bell.event_ts or 0) + 1  # Slack marks an edit in whole seconds.
 
 
 def _as_posted(message: Json) -> Json:
+    """Return the message without the fields that it has gained since it was posted."""
     began_a_thread = message.get("thread_ts") == message["ts"]
     later = (*_GATHERED, "thread_ts") if began_a_thread else _GATHERED
     return {name: value for name, value in message.items() if name not in later}
 
 
 def _change(subtype: str, bell: Bell, author: str | None) -> Json:
+    """Return what the events of an edit and of a deletion have in common."""
     known = {"type": "message", "ts": bell.ts, "thread_ts": bell.thread_ts, "user": author}
     previous = {name: value for name, value in known.items() if value}
     return {"subtype": subtype, "hidden": True, "ts": bell.event_ts, "previous_message": previous}
 
 
 def _reaction(bell: Bell, message: Json | None) -> Json:
-    return {
+    event: Json = {
         "type": "reaction_removed" if bell.removed else "reaction_added",
         "user": bell.user,
         "reaction": bell.reaction,
         "item": {"type": "message", "channel": bell.channel, "ts": bell.ts},
         "event_ts": bell.event_ts,
-    } | ({"item_user": message["user"]} if message and "user" in message else {})
+    }
+    if message and "user" in message:
+        event["item_user"] = message["user"]
+    return event
 
 
 def _envelope(event: Json, bell: Bell, where: Conversation, app: Installation) -> Json:
@@ -129,7 +133,8 @@ def _envelope(event: Json, bell: Bell, where: Conversation, app: Installation) -
         "is_bot": app.bot_id is not None,
         "is_enterprise_install": app.is_enterprise_install,
     }
-    team_id = (where.team_id if app.is_enterprise_install else None) or app.team_id
+    # An organisation's token spans workspaces, so only the conversation can say which this is.
+    team_id = where.team_id if app.is_enterprise_install and where.team_id else app.team_id
     ids = {"team_id": team_id, "enterprise_id": app.enterprise_id, "api_app_id": app.app_id}
     return {name: value for name, value in ids.items() if value} | {
         "type": "event_callback",

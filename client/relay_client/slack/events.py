@@ -81,9 +81,9 @@ class SlackEvents:
         self._client = client
         self._cursor = Path(cursor).expanduser().absolute() if cursor else None
         self._wanted = Wanted(
-            None if events is None else names.chosen("events", events, names.BELL_EVENTS),
-            tuple(map(_channel_id, names.split(channels))),
-            own,
+            events=None if events is None else names.chosen("events", events, names.BELL_EVENTS),
+            channels=tuple(map(_channel_id, names.split(channels))),
+            own=own,
         )
         self._concurrency = concurrency
         self._catch_up_sec = catch_up_sec
@@ -135,7 +135,7 @@ class SlackEvents:
 
             if wanted.events is not None:
                 hear(wanted.events)
-            elif progress.heard_until is not None:
+            elif progress.heard_until is not None:  # The last run's kinds do until the hello.
                 catch_up.may_begin.set()
             stream = Stream(
                 self._session,
@@ -156,6 +156,7 @@ class SlackEvents:
 async def _follow(
     stream: Stream, start: Position, dispatcher: Dispatcher, catch_up: CatchUp
 ) -> None:
+    """Dispatch the stream's bells, after the last run's jobs and after catching up on any gap."""
     is_first = True
     async with aclosing(stream.steps(start)) as steps:
         async for frame, position in steps:

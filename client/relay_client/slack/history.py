@@ -29,11 +29,14 @@ class Conversation(NamedTuple):
     type: ConversationType
     is_ext_shared: bool = False
     team_id: str | None = None
-    is_guess: bool = False  # whether its type is
+    is_guess: bool = False  # True if Slack did not say whether it is public or private
 
     @classmethod
     def of(cls, channel: Json) -> "Conversation":
-        """An id alone gives a guess: a private channel's can start with C, as a public one's."""
+        """Read Slack's description of a channel, which may be no more than its id.
+
+        The type is then a guess, since a private channel's id can start with C too.
+        """
         initial = channel["id"][0]
         if channel.get("is_mpim"):
             found = MPIM
@@ -65,12 +68,13 @@ class History:
         return History(self._api, self._clock, is_quiet=True)
 
     async def message(self, bell: Bell) -> Json | None:
-        """The message as it is now."""
+        """Return the message as it is now, or None if Slack does not show it."""
         age = self._clock() - float(bell.event_ts or bell.ts)
         is_new = age < NOT_YET_AGE_SEC and bell.kind != "reaction"
+        waits = NOT_YET_WAITS_SEC if is_new else ()
         with suppress(Denied), self._reporting(f"read {bell.channel}"):
             found = await self._read(bell)
-            for wait in NOT_YET_WAITS_SEC if is_new else ():
+            for wait in waits:
                 if found and not _predates_edit(found, bell):
                     break
                 await asyncio.sleep(wait)
@@ -91,22 +95,23 @@ class History:
         return self._conversations[channel]
 
     async def workspaces(self) -> list[str]:
-        """Those that an organisation's token covers."""
+        """Return the ids of the workspaces that an organisation's token covers."""
         with self._reporting("list its workspaces, to catch up"):
             return [team["id"] async for team in self._api.items("auth.teams.list", "teams")]
 
     async def conversations(
         self, of_type: ConversationType, workspace: str | None
     ) -> list[Conversation]:
-        """Those that the bot is in. Each type needs its own scope, so has its own call."""
+        """List the bot's conversations of one type, since each type needs a scope of its own."""
         only = {"types": of_type.listed_as, "exclude_archived": "true"}
-        only |= {"team_id": workspace} if workspace else {}
+        if workspace:
+            only["team_id"] = workspace
         with self._reporting(f"list its conversations of type {of_type.listed_as}, to catch up"):
             channels = self._api.items("users.conversations", "channels", **only)
             return [Conversation.of(channel) async for channel in channels]
 
     async def said_after(self, channel: str, since: Decimal, bot: str) -> AsyncIterator[Json]:
-        """Messages and replies, in no order, and none from before the user `bot` joined."""
+        """Yield messages and replies, in no order, and none from before the user `bot` joined."""
         with self._reporting(f"read {channel}"):
             oldest = str(max(since - THREADS_SEC, Decimal(0)))
             # Given `oldest` alone, Slack would page from the old end, and not from the new.
@@ -130,7 +135,8 @@ class History:
             messages = self._messages("replies", ts=bell.thread_ts or bell.ts, **where)
         else:
             messages = self._messages("history", **where)
-        return next(iter([each async for each in messages if each["ts"] == bell.ts]), None)
+        found = [each async for each in messages if each["ts"] == bell.ts]
+        return found[0] if found else None
 
     async def _messages(self, method: str, **arguments: str) -> AsyncIterator[Json]:
         arguments["include_all_metadata"] = "true"
@@ -152,7 +158,9 @@ class History:
 
     def _report(self, action: str, denial: Denied) -> None:
         self._forget_when_due()
-        if (problem := denial.needed or f"{action} {denial}") in self._reported:
+        # A missing scope is one problem, however many conversations it hides.
+        problem = denial.needed or f"{action} {denial}"
+        if problem in self._reported:
             return
         self._reported.add(problem)
         if denial.needed:
@@ -170,7 +178,10 @@ class History:
 
 
 def _predates_edit(message: Json, bell: Bell) -> bool:
-    """A bot's update need not be marked as an edit, and the mark is in whole seconds."""
+    """Whether Slack still shows the message as it was before the bell's edit.
+
+    Slack marks an edit in whole seconds, and need not mark a bot's update at all.
+    """
     if bell.kind != "edit" or "bot_id" in message or message.get("subtype") == "tombstone":
         return False
     return float(message.get("edited", {}).get("ts", 0)) < float(bell.event_ts or 0) - 2

@@ -8,7 +8,7 @@ from relay_client.errors import Misconfigured
 
 
 class ConversationType(NamedTuple):
-    """Slack has three names for each."""
+    """One type of conversation, by the three names that Slack has for it."""
 
     listed_as: str  # in users.conversations
     channel_type: str  # in an event
@@ -32,7 +32,10 @@ BELL_EVENTS = (MENTION, *MESSAGE_EVENTS, *REACTION_EVENTS)
 
 
 def types_heard(events: Collection[str]) -> list[ConversationType]:
-    """Where these events bring messages from. Slack sends no mention from a direct message."""
+    """Return the types of conversation that these events bring messages from.
+
+    A mention can come from any but a direct message.
+    """
     return [
         each
         for each in CONVERSATION_TYPES
@@ -46,6 +49,7 @@ def split(given: str | Iterable[str]) -> list[str]:
 
 
 def chosen(option: str, given: str | Iterable[str], known: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the names that were given, in the order of `known`. Raises Misconfigured."""
     names = [name.lower() for name in split(given)]
     if unknown := [name for name in names if name not in known]:
         raise Misconfigured(f"{option} cannot have {unknown[0]}. It takes {', '.join(known)}.")

@@ -25,7 +25,7 @@ class Job:
     bell: Bell
     handled: list[str] = field(default_factory=list)  # Of a message and its mention, one may fail.
     failures: int = 0
-    due: float = 0
+    due: float = 0  # when it is next to be tried, by the wall clock
     # For each of its events, how many tries may have reached the app.
     tries: dict[str, int] = field(default_factory=dict)
     # The kinds of event that it is to be handled as, too, once the relay has seen Slack send them.
@@ -38,7 +38,7 @@ class Progress:
         self._bot = bot
         self.position = Position()
         self.since = Decimal(f"{now:.6f}")  # Catching up has found all that was said before this.
-        # The earlier times of the lists and conversations that Slack refused to show since.
+        # Each list or conversation that Slack refuses to show, with the time to read it from.
         self.behind: dict[str, Decimal] = {}
         # The message events that Slack sends this app, each with when that ended, if it has.
         # It is None until the relay has said.
@@ -52,6 +52,7 @@ class Progress:
     @classmethod
     @asynccontextmanager
     async def kept_in(cls, path: Path | None, bot: str, now: float) -> AsyncIterator["Progress"]:
+        """Lock and load the file, which must be this bot's. Without one, nothing is kept."""
         if path is None:
             yield cls(None, bot, now)
             return
@@ -69,28 +70,34 @@ class Progress:
             yield progress
 
     def hear(self, events: Iterable[str], now: float) -> None:
-        """A kind that is no longer named ends now, and still counts for earlier messages.
+        """Note which kinds of message event Slack sends the app.
 
-        A relay that is new or was restored names no kinds, and those messages must not be lost.
+        A kind that is no longer named ends now, and still counts for earlier messages. Otherwise
+        those would be lost to a relay that is new or was restored, which names no kinds.
         """
         ended = {name: until or now for name, until in (self.heard_until or {}).items()}
         self.heard_until = ended | dict.fromkeys(events)
         self.save()
 
     def was_heard(self, event: str, when: float) -> bool:
+        """Whether a message from that time is to be handled as this kind of event."""
         until = (self.heard_until or {}).get(event, 0)
         return until is None or when < until
 
     def has_seen(self, bell: Bell) -> bool:
+        """Whether it has been begun. One that is too old to be remembered is taken to have been."""
         too_old = Decimal(bell.event_ts or bell.ts) <= Decimal(self._forgotten.get(bell.channel, 0))
         return too_old or self._remembers(key_of(bell))
 
     def claim_mention(self, bell: Bell, edited_ts: str) -> bool:
-        """A message that was edited before it was read shows its own bell and the edit's the same
-        mention. It goes with whichever asks first.
+        """Whether this bell is the one that gives the mention in an edited message.
+
+        If a message is edited before it is read, its own bell and the edit's both find the same
+        text. The mention goes to whichever asks first, so that it comes once.
         """
         version = f"{edited_ts} {bell.channel} mention {bell.ts}"
-        if self._remembers(f"{version} {'edit' if bell.kind == 'message' else 'message'}"):
+        other_kind = "edit" if bell.kind == "message" else "message"
+        if self._remembers(f"{version} {other_kind}"):
             return False
         self._remember(f"{version} {bell.kind}")
         return True
@@ -107,8 +114,9 @@ class Progress:
             self._forgotten[channel] = ts
 
     def begin(self, job: Job) -> Job:
-        """From here on the file has it, so it outlives both a crash and the relay's retention."""
-        self._remember(key := key_of(job.bell))
+        """Save the job, so that it outlives both a crash and the relay's retention."""
+        key = key_of(job.bell)
+        self._remember(key)
         self.unfinished[key] = job
         self.save()
         return job

@@ -25,6 +25,7 @@ class Reader:
         return Reader(self.history.quiet(), self.selection)
 
     async def read(self, bell: Bell) -> dict[str, Json]:
+        """Return the envelopes that the app should get for a bell. Raises Unavailable."""
         actor = bell.user if bell.kind == "reaction" else bell.own_bot
         if actor == self.selection.app.user_id and not self.selection.wanted.own:
             return {}  # without spending one of Slack's reads
@@ -35,15 +36,16 @@ class Reader:
         return self.selection.envelopes(bell, message, where)
 
     async def workspaces(self) -> list[str | None]:
-        """Those whose conversations must be listed. None is the one that the token belongs to."""
+        """Return the workspaces to list conversations in. None stands for the token's own."""
         is_needed = self.selection.app.is_enterprise_install and not self.selection.wanted.channels
         return [*await self.history.workspaces()] if is_needed else [None]
 
     async def conversations(
         self, of_type: ConversationType, workspace: str | None
     ) -> list[Conversation]:
-        """Those to catch up on. Raises Denied."""
-        if not (channels := self.selection.wanted.channels):
+        """Return the conversations of one type to catch up on. Raises Denied."""
+        channels = self.selection.wanted.channels
+        if not channels:
             return await self.history.conversations(of_type, workspace)
         named = [await self.history.conversation(channel) for channel in channels]
         return [where for where in named if where.type == of_type]
@@ -53,7 +55,7 @@ class Reader:
 
 
 async def identify(client: Client) -> Installation:
-    """Waits for as long as Slack is down."""
+    """Ask Slack whose token the client has, and wait for as long as Slack is down."""
     api, backoff = WebApi(client), Backoff()
     while True:
         with suppress(Unavailable):

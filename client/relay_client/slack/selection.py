@@ -14,7 +14,7 @@ from relay_client.types import Bell, Json
 class Wanted:
     events: tuple[str, ...] | None  # None means those that the relay has seen Slack send.
     channels: tuple[str, ...]  # Empty means all.
-    own: bool
+    own: bool  # whether the app's own posts and reactions come too
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Selection:
     progress: Progress
 
     def events_at(self, when: float) -> list[str]:
-        """The event subscriptions that the app had then."""
+        """Return the event subscriptions that the app had at that time."""
         if self.wanted.events is not None:
             return list(self.wanted.events)
         return [name for name in BELL_EVENTS if self.progress.was_heard(name, when)]
@@ -65,11 +65,16 @@ class Selection:
 def _also_sent(
     bell: Bell, message: Json, where: Conversation, heard: list[str], rebuilt: list[str]
 ) -> list[str]:
-    """What a bell shows that Slack sent, although the relay has not named it."""
-    if not bell.seq:  # Catching up found it, and nothing rang.
+    """Return the events that Slack must have sent, although the relay has not named their kind.
+
+    A bell rings only because Slack sent something. If none of the kinds in `heard` explains it,
+    the app gets all that was rebuilt, so that nothing is lost.
+    """
+    if bell.seq == 0:  # Catching up found it, and nothing rang.
         return []
-    if bell.kind == REACTION:
+    if bell.kind == REACTION:  # The relay names only the kinds of message event.
         return rebuilt
+    # If the guess is wrong, the conversation may be of a type that the app does subscribe to.
     if where.is_guess and any(each.event in heard for each in (PUBLIC, PRIVATE, MPIM)):
         return [where.type.event]
     may_have_lost_its_mention = bell.kind == EDIT or "edited" in message

@@ -45,8 +45,9 @@ async def serve(
 ) -> None:
     """Run until cancelled, and then give the app STOP_SEC to finish.
 
-    The app gets the live requests of the installation that `client` has the token of, or of all
-    without one. `on_tried` is called once each stream has connected or been found down.
+    The app gets the live requests of the installation whose token `client` has. Without a client
+    it gets every installation's, and without `events` it gets nothing from bells. `on_tried` is
+    called once, when each stream has connected or been found down.
     """
     untried = {_LIVE, _BELLS} if events else {_LIVE}
 
@@ -64,5 +65,7 @@ async def serve(
         async with aclosing(LiveDispatcher(app, installation)) as requests:
             await LiveSocket(relay.session, requests.respond, partial(report, _LIVE)).run()
 
-    feeding = [events.feed(app.handle, partial(report, _BELLS))] if events else []
-    await side_by_side(answer_live(), *feeding)
+    loops = [answer_live()]
+    if events:
+        loops.append(events.feed(app.handle, partial(report, _BELLS)))
+    await side_by_side(*loops)

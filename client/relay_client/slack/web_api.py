@@ -16,7 +16,7 @@ from relay_client.retrying import Backoff
 from relay_client.types import Json
 
 PAGE = 200  # the most that Slack recommends
-# Between the tries of one call while Slack fails. A rate limit is waited out however often.
+# These pace the tries of one call while Slack fails. A rate limit uses up no try.
 FIRST_WAIT_SEC, LONGEST_WAIT_SEC, OUTAGE_TRIES = 0.5, 16, 7
 DEFAULT_RETRY_AFTER_SEC = 30
 
@@ -60,6 +60,7 @@ class WebApi:
         self._client = client
 
     async def call(self, method: str, **arguments: str) -> Json:
+        """Return Slack's answer. Raises Unavailable, Denied, or Misconfigured for a bad token."""
         backoff, outages = Backoff(FIRST_WAIT_SEC, LONGEST_WAIT_SEC), 0
         while True:
             try:
@@ -70,7 +71,8 @@ class WebApi:
                     raise _final(error) from None
                 failure = Unavailable(f"{method} keeps failing with {cause(error)}.")
                 failure.retry_after_ms = 1000 * retry_after(error)
-                outages += not failure.retry_after_ms
+                if not failure.retry_after_ms:
+                    outages += 1
                 if outages == OUTAGE_TRIES:
                     raise failure from None
                 wait = backoff.next_wait(failure)
@@ -80,13 +82,14 @@ class WebApi:
             await asyncio.sleep(wait)
 
     async def items(self, method: str, key: str, **arguments: str) -> AsyncIterator[Json]:
-        """From every page. A page may be short, or empty, and still not the last."""
+        """Yield the items of every page. A page may be short, or empty, and still not the last."""
         arguments["limit"] = str(PAGE)
         while True:
             page = await self.call(method, **arguments)
             for item in page[key]:
                 yield item
-            if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
+            cursor = page.get("response_metadata", {}).get("next_cursor")
+            if not cursor:
                 return
             arguments["cursor"] = cursor
 
@@ -102,9 +105,11 @@ def is_temporary(error: BaseException) -> bool:
 
 def is_of_network(error: BaseException) -> bool:
     """Whether it is what slack_sdk lets through when no whole answer came."""
-    is_aiohttps = type(error).__module__.startswith("aiohttp.")  # which only async apps install
+    # aiohttp is known by name, since only async apps install it.
+    is_from_aiohttp = type(error).__module__.startswith("aiohttp.")
     is_standard = isinstance(error, OSError | HTTPException | json.JSONDecodeError)
-    return (is_standard or is_aiohttps) and not getattr(error, "filename", None)
+    is_about_a_file = bool(getattr(error, "filename", None))
+    return (is_standard or is_from_aiohttp) and not is_about_a_file
 
 
 def retry_after(error: BaseException) -> int:
@@ -120,7 +125,7 @@ def retry_after(error: BaseException) -> int:
 
 
 def cause(error: BaseException) -> str:
-    """Fit for a log, as an error's message is not: it may quote what someone wrote in Slack."""
+    """Name an error for the log. Its own message may quote what someone wrote in Slack."""
     if isinstance(error, SlackApiError):
         return _code(error) or f"status {getattr(error.response, 'status_code', 'unknown')}"
     return type(error).__name__
@@ -134,9 +139,11 @@ def _code(error: SlackApiError) -> str | None:
 
 
 def _final(error: Exception) -> Exception:
+    """Return what to raise for a failure that repeating the same call would not mend."""
     if not isinstance(error, SlackApiError):
         return error
-    if (code := cause(error)) in _BAD_TOKENS:
+    code = cause(error)
+    if code in _BAD_TOKENS:
         return Misconfigured(f"Slack refuses the bot's token ({code}). Check SLACK_BOT_TOKEN.")
     if code == "invalid_cursor":  # A page's cursor can expire while a rate limit is waited out.
         return Unavailable("Slack has forgotten where a list left off.")

@@ -60,7 +60,7 @@ class CursorFile:
         raise self.not_a_cursor()
 
     def read(self) -> Json | None:
-        """All that was saved, or None if there is no file yet."""
+        """Return all that was saved, or None if there is no file yet."""
         try:
             saved = json.loads(self._real.read_bytes())
         except FileNotFoundError:
@@ -74,6 +74,7 @@ class CursorFile:
         return saved
 
     def save(self, position: Position, **more: object) -> None:
+        """Replace the file in one step, so that a crash cannot leave half of it."""
         draft = self._beside("new")
         try:
             draft.write_text(json.dumps({"cursor": position.after, "log": self._log} | more) + "\n")

@@ -9,7 +9,10 @@ from relay_client.types import Json, OneOrMore
 
 
 def names_in(**filters: OneOrMore) -> dict[str, str]:
-    """An empty one is refused, since leaving it out would take in everything."""
+    """Join each filter's names with commas.
+
+    An empty filter is refused, since sending none in its place would match everything.
+    """
     query = {}
     for name, given in filters.items():
         if given is not None:
@@ -20,6 +23,7 @@ def names_in(**filters: OneOrMore) -> dict[str, str]:
 
 
 def content_in(q: str | None, where: OneOrMore) -> Json:
+    """Return the filters on an event's content, `q` and `where`. Raises Misconfigured."""
     conditions = [where] if isinstance(where, str) else list(where or ())
     if isinstance(where, Mapping) or not all(isinstance(each, str) for each in conditions):
         raise Misconfigured('where must be a string or a list of them, such as "action=opened".')
@@ -29,9 +33,16 @@ def content_in(q: str | None, where: OneOrMore) -> Json:
 
 
 def fixed_time(name: str, moment: str | None) -> str | None:
-    """An age would move on with each call, and pass over what came during an outage."""
+    """Turn a time, a date or an age such as `2d` into a time.
+
+    An age would move on with each call, and pass over what came during an outage.
+    """
+    if not moment:
+        return None
+    now = int(time.time() * SECOND)
     try:
-        return format_time(parse_moment(moment)(int(time.time() * SECOND))) if moment else None
+        time_given_now = parse_moment(moment)
+        return format_time(time_given_now(now))
     except ValueError as reason:
         raise Misconfigured(f"{name} {reason}.") from None
     except OverflowError:

@@ -74,7 +74,7 @@ class TooLate(Declined):
 
 
 class _TurnedOff(Unreachable):
-    """For this relay, or for this token."""
+    """The relay has live requests turned off, or does not give them to this token."""
 
 
 @dataclass
@@ -84,13 +84,13 @@ class LiveSocket:
     respond: Callable[[LiveRequest], Awaitable[LiveReply | None]]
     on_connection: OnConnection = lambda connected, detail: None
     _answering: set[asyncio.Task[None]] = field(default_factory=set, init=False)
-    # By a request's id, the seconds that the relay says are left.
+    # By a request's id, the relay's awaited answer to a check: the seconds that are left.
     _checks: dict[str, asyncio.Future[float]] = field(default_factory=dict, init=False)
     _is_off: bool = field(default=False, init=False)
     _is_stopping: bool = field(default=False, init=False)
 
     async def run(self) -> None:
-        """Until it is cancelled. Requests that have begun then still get their answers sent."""
+        """Run until cancelled. Requests that have begun by then still get their answers sent."""
         listening = asyncio.create_task(self._listen())
         try:
             await asyncio.shield(listening)
@@ -113,17 +113,18 @@ class LiveSocket:
                 self.on_connection(True, "websocket")
                 if since := hello.get("dropped_since"):
                     log.warning(
-                        "The relay dropped live events from %s on, which may be lost.",
-                        since,
+                        "The relay dropped live events from %s on, which may be lost.", since
                     )
 
     def _report_loss(self, error: RelayError) -> None:
-        was_off, self._is_off = self._is_off, isinstance(error, _TurnedOff)
+        """Report each lost connection, but only once that live requests are turned off."""
+        was_off = self._is_off
+        self._is_off = isinstance(error, _TurnedOff)
         if not (was_off and self._is_off):
             self.on_connection(False, str(error))
 
     async def _hellos(self) -> AsyncGenerator[Frame]:
-        """One connection. It yields once that is made, and goes on to answer requests."""
+        """Make one connection, yield its hello, and answer its requests until it ends."""
         url = httpx.URL(f"{self.session.endpoint.url}/ws?live=true&acks=true")
         opened: list[ClientConnection] = []
         try:
@@ -147,11 +148,13 @@ class LiveSocket:
             raise off from None
 
     def _take(self, frame: Frame, connection: ClientConnection) -> None:
-        self._answering.add(task := asyncio.create_task(self._answer(frame, connection)))
+        task = asyncio.create_task(self._answer(frame, connection))
+        self._answering.add(task)
         task.add_done_callback(self._answering.discard)
 
     def _note_open(self, request_id: str, left_sec: float) -> None:
-        if (check := self._checks.get(request_id)) and not check.done():
+        check = self._checks.get(request_id)
+        if check and not check.done():
             check.set_result(left_sec)
 
     async def _answer(self, frame: Frame, connection: ClientConnection) -> None:
@@ -169,6 +172,7 @@ class LiveSocket:
         await _send(connection, {"type": "answer", "id": frame["id"], "body": reply.body})
 
     async def _admit(self, frame: Frame, connection: ClientConnection) -> LiveRequest:
+        """Return the frame's request with its deadline, or raise Declined if it may not run."""
         if self._is_stopping:
             raise Declined("The app is stopping.")
         if len(self._answering) > MOST_AT_ONCE:
@@ -184,7 +188,7 @@ class LiveSocket:
         return LiveRequest(kind, payload, deadline)
 
     async def _check(self, request_id: str, connection: ClientConnection) -> float:
-        """The seconds that are left. The relay says nothing of a request that it has closed."""
+        """Ask how many seconds are left. The relay does not answer for a request it has closed."""
         self._checks[request_id] = check = asyncio.get_running_loop().create_future()
         try:
             await _send(connection, {"type": "check", "id": request_id})

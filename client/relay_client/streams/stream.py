@@ -28,12 +28,15 @@ _PATHS = {
     "bell": {"websocket": "/ws", "sse": "/stream"},
     "event": {"websocket": "/events", "sse": "/events"},
 }
-# Frames that are received but not yet taken. Past this the relay holds them back, as it can.
+# How many frames may wait in memory for the caller. Any more wait at the relay, in its storage.
 READ_AHEAD = 1000
 
 
 class Step(NamedTuple):
-    """An entry's frame or a gap, and the position after it. Without a frame, only that moves."""
+    """An entry's frame or a gap, and the position after it.
+
+    `frame` is None where only the position moves, as at a hello or past a filtered entry.
+    """
 
     frame: Frame | None
     position: Position
@@ -79,7 +82,7 @@ class Stream:
         self._on_heard = on_heard
 
     async def frames(self) -> AsyncGenerator[Frame]:
-        """Entries' frames, and `{"type": "gap"}`. The cursor is saved once each is handled."""
+        """Yield entries' frames and `{"type": "gap"}`, and save the cursor after each."""
         async with self.checkpoint() as (start, save), aclosing(self.steps(start)) as steps:
             async for frame, position in steps:
                 if frame:
@@ -88,16 +91,17 @@ class Stream:
 
     @asynccontextmanager
     async def checkpoint(self) -> AsyncIterator[tuple[Position, Callable[[Position], None]]]:
-        """Where to start, and how to save a position. Meanwhile no one else can use the file."""
+        """Lock the cursor's file, and give the position to start at and a function to save one."""
         if not self.cursor:
             yield Position(self._after), lambda position: None
             return
         file = CursorFile(Path(self.cursor), self._log)
         async with file.locked():
-            yield file.load() if self._after is None else Position(self._after), file.save
+            start = file.load() if self._after is None else Position(self._after)
+            yield start, file.save
 
     async def steps(self, start: Position) -> AsyncGenerator[Step]:
-        """Every step from `start` on, through any number of connections. It saves nothing."""
+        """Yield every step from `start` on, through any number of connections. It saves nothing."""
         # A task of its own keeps the pings and acks going while the caller is busy.
         inbox: asyncio.Queue[Step | Exception] = asyncio.Queue(READ_AHEAD)
         self._session.require_open()
@@ -105,10 +109,11 @@ class Stream:
         self._session.streaming.add(pump)
 
         def wake_the_reader(_: object) -> None:
+            # Closing the session cancels the pump. The loop below must wake to find that out.
             if inbox.empty():
                 inbox.put_nowait(EOFError())
 
-        pump.add_done_callback(wake_the_reader)  # who then finds the session closed
+        pump.add_done_callback(wake_the_reader)
         try:
             while True:
                 step = await inbox.get()
@@ -120,7 +125,7 @@ class Stream:
             await self._session.end_stream(pump)
 
     async def connect_once(self, position: Position) -> AsyncGenerator[Step]:
-        """The steps of one connection. The first is its hello's."""
+        """Yield the steps of one connection, over the first transport that works."""
         for transport in self._transports:
             try:
                 async with aclosing(self._over(transport, position)) as steps:
@@ -146,7 +151,8 @@ class Stream:
                     if frame["type"] in ("hello", "heard"):
                         self._report_heard(frame)
                     if frame["type"] != "heard":
-                        yield Step(self._for_the_caller(frame), Position(frame.pop("cursor")))
+                        after_it = Position(frame.pop("cursor"))
+                        yield Step(self._for_the_caller(frame), after_it)
         except (ValueError, KeyError, TypeError):
             raise NotAStream("That is not a relay's stream. Check the URL.") from None
 
@@ -160,6 +166,8 @@ class Stream:
         self._on_heard(frame["heard"], bell)
 
     async def _pump(self, position: Position, inbox: asyncio.Queue[Step | Exception]) -> None:
+        """Put each step in `inbox`, and last the error that ends the stream."""
+        # The lambda reads `position` anew, so each connection resumes where the last one ended.
         connections = reconnecting(
             lambda: self.connect_once(position),
             on_loss=lambda error: self._on_connection(False, str(error)),

@@ -20,7 +20,7 @@ async def side_by_side(*loops: Coroutine[Any, Any, object]) -> None:
 
 
 async def wait_until_set(event: asyncio.Event, seconds: float | None) -> bool:
-    """Whether it is set, after waiting at most this long for that."""
+    """Wait for the event for at most this long, and return whether it is set."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             while not event.is_set():  # It may be cleared again before this task runs.

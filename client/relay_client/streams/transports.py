@@ -21,7 +21,8 @@ from relay_client.session import Session
 
 Frame = dict[str, Any]
 
-OPEN_SEC = 15
+CONNECT_SEC = 15
+CLOSE_SEC = 1  # for the relay to answer a close frame
 PING_SEC = 25
 SILENCE_SEC = 65  # two pings, or two keepalives, gone unanswered
 LARGEST_FRAME_BYTES = 4 * 2**20  # Slack's largest request is 1 MiB, and grows as JSON.
@@ -57,7 +58,10 @@ class _Acks:
         self.due_at = math.inf
 
     def owe(self, seq: int, size: int, now: float) -> None:
-        self._seq, self._count, self._bytes = seq, self._count + 1, self._bytes + size
+        """Count a received entry, and work out when the ack is due."""
+        self._seq = seq
+        self._count += 1
+        self._bytes += size
         full = self._count >= self._limits["count"] or self._bytes >= self._limits["bytes"]
         self.due_at = now if full else min(self.due_at, now + self._limits["ms"] / 1000)
 
@@ -72,6 +76,7 @@ async def over_websocket(
     url: httpx.URL,
     on_open: Callable[[ClientConnection], object] = lambda connection: None,
 ) -> AsyncGenerator[Frame]:
+    """Yield the frames of one connection, and send its pings and acks. Its end raises."""
     connection = await _open_socket(session.endpoint, url)
     on_open(connection)
     clock = asyncio.get_running_loop().time
@@ -87,14 +92,18 @@ async def over_websocket(
                 pinged_at = now
             if now >= heard_at + SILENCE_SEC:
                 raise Unreachable(f"The relay has been silent for {SILENCE_SEC} s.")
-            idle_until = min(pinged_at + PING_SEC, heard_at + SILENCE_SEC)
+            ack_at = acks.due_at if acks else math.inf
+            wake_at = min(ack_at, pinged_at + PING_SEC, heard_at + SILENCE_SEC)
             try:
-                async with asyncio.timeout_at(min(idle_until, acks.due_at if acks else math.inf)):
+                async with asyncio.timeout_at(wake_at):
                     message = await connection.recv(decode=False)
             except TimeoutError:
                 continue
             heard_at = clock()
-            if message == PONG.encode() or (frame := json.loads(message))["type"] not in _KNOWN:
+            if message == PONG.encode():
+                continue
+            frame = json.loads(message)
+            if frame["type"] not in _KNOWN:
                 continue
             if frame["type"] == "hello":
                 acks = _Acks(connection, frame["ack"])
@@ -118,9 +127,9 @@ async def _open_socket(endpoint: Endpoint, url: httpx.URL) -> ClientConnection:
             additional_headers=endpoint.headers("GET", url),
             user_agent_header=None,
             proxy=proxy_for(endpoint.url),
-            open_timeout=OPEN_SEC,
+            open_timeout=CONNECT_SEC,
             ping_interval=None,  # relay counts only its own text pings
-            close_timeout=1,
+            close_timeout=CLOSE_SEC,
             max_size=LARGEST_FRAME_BYTES,
             create_connection=_Connection,
         )
@@ -128,8 +137,9 @@ async def _open_socket(endpoint: Endpoint, url: httpx.URL) -> ClientConnection:
         response = refusal.response
         headers = httpx.Headers(list(response.headers.raw_items()), encoding="latin-1")
         refused = endpoint.refused(response.status_code, bytes(response.body or b""), headers)
-        # SSE would fare no better. Any other refusal may be a proxy's, of WebSockets alone.
-        if (refused.code and refused.status != 426) or {"location", "retry-after"} & {*headers}:
+        # SSE would meet these refusals too. Any other may be a proxy's, of WebSockets alone.
+        is_the_relays = bool(refused.code) and refused.status != 426
+        if is_the_relays or "location" in headers or "retry-after" in headers:
             raise refused from None
         raise NoSocket(f"The WebSocket was refused with {refused.status}.") from None
     except (ConnectionRefusedError, socket.gaierror) as error:
@@ -139,8 +149,9 @@ async def _open_socket(endpoint: Endpoint, url: httpx.URL) -> ClientConnection:
 
 
 async def over_sse(session: Session, url: httpx.URL) -> AsyncGenerator[Frame]:
-    endpoint, timeout = session.endpoint, httpx.Timeout(OPEN_SEC, read=SILENCE_SEC)
-    # Not kept for reuse, since a Bolt handler that is started again has another event loop.
+    """Yield the messages of one SSE response, each as the frame that a WebSocket would give."""
+    endpoint, timeout = session.endpoint, httpx.Timeout(CONNECT_SEC, read=SILENCE_SEC)
+    # The connection is not reused, since a Bolt handler that restarts has another event loop.
     headers = endpoint.headers("GET", url) | {"connection": "close"}
     try:
         async with aconnect_sse(
@@ -162,4 +173,6 @@ def _as_frame(message: ServerSentEvent) -> Frame:
     frame = {"type": message.event, "seq": int(message.id.partition(".")[0]), "cursor": message.id}
     if message.event in ("hello", "heard"):
         return frame | dict(message.json())
-    return frame | {message.event: message.json()} if message.event in _ENTRIES else frame
+    if message.event in _ENTRIES:
+        return frame | {message.event: message.json()}
+    return frame

@@ -11,7 +11,7 @@ from relay_client.errors import CLOSED, Misconfigured
 
 T = TypeVar("T")
 
-GLANCE_SEC = 0.2  # On Windows, Ctrl-C cannot interrupt a wait without a timeout.
+POLL_SEC = 0.2  # On Windows, Ctrl-C cannot interrupt a wait without a timeout.
 
 
 class BackgroundLoop:
@@ -26,14 +26,14 @@ class BackgroundLoop:
         self._thread.start()
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
-        """Wait for its result. Ctrl-C cancels it."""
+        """Run a coroutine on the loop, and wait for its result. Ctrl-C cancels it."""
         if self._is_own_thread():
             work.close()
             raise Misconfigured("A callback of a blocking Relay cannot call that Relay's methods.")
         future = self._submit(work)
         try:
             while not future.done():
-                wait([future], GLANCE_SEC)
+                wait([future], POLL_SEC)
             return future.result()
         except CancelledError:
             raise Misconfigured(CLOSED) from None
@@ -45,6 +45,7 @@ class BackgroundLoop:
         in_use = asyncio.Lock()  # After Ctrl-C, the cancelled step must end before the closing.
 
         async def step() -> list[T]:
+            """Return a list of the next item, which is empty at the end."""
             async with in_use:
                 with suppress(StopAsyncIteration):
                     return [await anext(items)]
@@ -60,7 +61,10 @@ class BackgroundLoop:
         finally:
             with suppress(Misconfigured):  # The loop has closed, and the items with it.
                 # The garbage collector can end an iterator on any thread, also on the loop's own.
-                self._submit(finish()) if self._is_own_thread() else self.run(finish())
+                if self._is_own_thread():
+                    self._submit(finish())
+                else:
+                    self.run(finish())
 
     def close(self) -> None:
         with self._lock:
