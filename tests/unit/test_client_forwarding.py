@@ -17,6 +17,7 @@ from relay_cli.forwarding.target import LocalServer
 from relay_cli.forwarding.webhooks import Webhooks
 from relay_client import Misconfigured, Relay, Unreachable, Webhook, retrying
 from relay_client.network import http_url
+from relay_client.streams import transports
 from relay_client.streams.stream import READ_AHEAD
 from tests.support.callers import eventually
 from tests.support.https import https_proxy
@@ -32,6 +33,12 @@ from tests.support.stand_ins import (
 from tests.support.workerd import RELAY, Background, environment
 
 NO_HOOKS = (404, {"error": "not_found", "message": "No hook's."}, {})
+
+
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch):
+    monkeypatch.setattr(retrying, "FIRST_WAIT_SEC", 0.001)
+    monkeypatch.setattr(transports, "CLOSE_SEC", 0.01)
 
 
 def an_event(event_id, source="gh", payload=None):
@@ -149,11 +156,9 @@ def forwarded(answers, give_up_after=None, url="{}"):
                 await sender.send(an_event(event_id))
 
     with (
-        pytest.MonkeyPatch.context() as patch,
         http_server(NO_HOOKS) as relay,
         http_server(*((status, "", {}) for status in answers)) as target,
     ):
-        patch.setattr(retrying, "FIRST_WAIT_SEC", 0.001)
         asyncio.run(send(relay.url, url.format(target.url, port=target.server_port)))
     return "\n".join(said), target.received
 

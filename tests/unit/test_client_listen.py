@@ -94,7 +94,8 @@ def test_sigterm_ends_it_while_stdout_is_blocked():
     os.close(full)
 
 
-def test_a_second_listener_is_told_that_the_cursor_is_in_use(url, cursor, tmp_path):
+def test_a_second_listener_is_told_that_the_cursor_is_in_use(url, cursor, tmp_path, monkeypatch):
+    monkeypatch.setattr("relay_client.streams.cursor.LOCK_WAIT_SEC", 0)
     (alias := tmp_path / "alias").symlink_to(cursor)
 
     async def listen_twice():

@@ -35,6 +35,15 @@ def slack(scene):
     return scene.slack
 
 
+@pytest.fixture
+def rare_polls(monkeypatch):
+    """For a test that spans hours, since looking for due retries twice a second adds up."""
+    monkeypatch.setattr(dispatcher, "POLL_SEC", 30)
+
+
+spans_hours = pytest.mark.usefixtures("rare_polls")
+
+
 def played(test):
     @functools.wraps(test)
     def run(scene, **fixtures):
@@ -346,6 +355,7 @@ async def test_a_held_message_is_reported_and_comes_once_its_kind_is_named(scene
     assert scene.events == said
 
 
+@spans_hours
 @played
 async def test_an_app_that_newly_subscribes_gets_nothing_from_outside_an_outage(scene, slack):
     scene.heard = ["app_mention"]
@@ -419,6 +429,7 @@ async def test_a_rate_limit_is_waited_out_for_as_long_and_as_often_as_slack_asks
     assert slack.too_soon == []
 
 
+@spans_hours
 @played
 async def test_a_channel_that_keeps_failing_holds_up_no_other_and_loses_nothing(scene, slack):
     async with scene.running(catch_up_sec=None):
@@ -531,6 +542,7 @@ async def test_a_failed_mention_does_not_repeat_its_message(scene, slack):
     assert scene.events == [said, mention_of(said)]
 
 
+@spans_hours
 @played
 async def test_a_handler_that_always_fails_is_given_up_on_aloud(scene, slack, caplog):
     async with scene.running(handler := failing(100)):
@@ -616,6 +628,7 @@ def say_in_turns(scene, slack):
     return [scene.ring(slack.say(channel)) for channel in channels]
 
 
+@spans_hours
 @played
 async def test_while_the_app_is_down_events_wait_in_order_and_none_is_given_up(scene, slack):
     scene.cursor = None  # It would be written for each of thousands of tries.
@@ -758,6 +771,7 @@ async def test_a_round_that_slack_refused_does_not_move_the_place(scene, slack, 
 
 
 @pytest.mark.parametrize("scope", ["groups:read", "groups:history"])
+@spans_hours
 @played
 async def test_what_a_missing_scope_hid_is_found_once_it_is_granted(scene, slack, scope):
     slack.missing_scopes.add(scope)
@@ -769,6 +783,7 @@ async def test_what_a_missing_scope_hid_is_found_once_it_is_granted(scene, slack
     assert scene.events == [said]
 
 
+@spans_hours
 @played
 async def test_a_missing_scope_does_not_make_each_round_read_more_of_the_rest(scene, slack):
     slack.missing_scopes.add("mpim:read")
@@ -776,6 +791,7 @@ async def test_a_missing_scope_does_not_make_each_round_read_more_of_the_rest(sc
     assert scene.clock() - float(json.loads(scene.cursor.read_text())["since"]) < HOUR
 
 
+@spans_hours
 @played
 async def test_a_first_run_starts_from_now(scene, slack):
     slack.say("C0ONE")
@@ -784,6 +800,7 @@ async def test_a_first_run_starts_from_now(scene, slack):
     assert scene.events == []
 
 
+@spans_hours
 @played
 async def test_after_a_gap_the_missed_messages_come_in_order_before_the_kept_ones(scene, slack):
     old = slack.say("C0ONE")["ts"]
@@ -810,6 +827,7 @@ async def test_what_rang_no_bell_is_found_within_15_minutes(scene, slack):
     assert scene.texts == ["rang", "rang later", "dropped"]
 
 
+@spans_hours
 @played
 async def test_a_bell_that_comes_hours_after_catching_up_repeats_nothing(scene, slack):
     async with scene.running():
@@ -820,6 +838,7 @@ async def test_a_bell_that_comes_hours_after_catching_up_repeats_nothing(scene, 
     assert scene.events == [said]
 
 
+@spans_hours
 @played
 async def test_a_message_found_while_its_bell_waits_for_slack_comes_once(scene, slack):
     async with scene.running():
@@ -865,6 +884,7 @@ async def test_catching_up_leaves_out_notices_and_what_was_said_before_joining(s
     assert scene.texts == ["after"]
 
 
+@spans_hours
 @played
 async def test_a_round_that_slack_failed_is_made_up_for(scene, slack):
     async with scene.running():

@@ -200,12 +200,13 @@ def test_what_was_said_while_the_relay_was_down_is_handled_once(own, slack, tmp_
     assert handled(restarted) == said
 
 
-def test_by_default_an_app_of_mentions_and_direct_messages_gets_no_others(start, slack):
-    relay, bolt = start(), app_of("sync", slack)
-    with bolt.running(**on(relay, catch_up_sec=0.1)):
+def test_by_default_an_app_of_mentions_and_direct_messages_gets_no_others(own, slack):
+    own.probe("erase")  # so that the relay has seen no kind yet
+    bolt = app_of("sync", slack)
+    with bolt.running(**on(own, catch_up_sec=0.1)):
         slack.say("C0ONE", "Slack does not send this one")
-        send(relay, mention_of(slack.say("C0ONE", MENTION)))
-        send(relay, direct := slack.say("D0DIRECT"))
+        send(own, mention_of(slack.say("C0ONE", MENTION)))
+        send(own, direct := slack.say("D0DIRECT"))
         last = slack.say("D0DIRECT", "Catching up finds this after the channels' messages")
         eventually(lambda: last in handled(bolt) and bolt.bodies("mention"))
     assert handled(bolt) == [direct, last]
