@@ -13,7 +13,7 @@ from relay.base.errors import Conflict, NotFound
 from relay.base.fields import LIMIT, choice, flag, matching, whole
 from relay.base.times import format_time
 from relay.budget.rule import CHANGING, READING
-from relay.deliveries import listing
+from relay.deliveries import listing, paging
 from relay.deliveries.counting import MAX_COUNTED, Counts
 from relay.deliveries.delivery import REQUESTED, Delivery, Status
 from relay.deliveries.jobs import WHOLE_APP, Verb
@@ -24,7 +24,7 @@ from relay.deliveries.subscription import State, Subscription
 from relay.hub import Hub
 from relay.sources.api import identifier
 
-WATCHED_FOR, WATCHED_EVERY = 3.0, 0.1  # seconds
+WATCHED_FOR, WATCHED_EVERY = 3.0, 0.1  # seconds, for which a retry's outcome is awaited
 
 _DELIVERY_ID = whole("id").about("The delivery's id.")
 _SUBSCRIPTION = whole("subscription", 1).optional().about("Only this subscription's.")
@@ -87,11 +87,12 @@ def list_deliveries(
         require_app(hub, app, field="app")
     counted = _chosen(hub, app, subscription)
     statuses = [Status(status)] if status else [Status.PENDING, Status.DEAD]
-    chosen = listing.Selection(statuses, counted[0].app if subscription else app, subscription)
-    if not (revoked or chosen.app) and any(each.state is State.REVOKED for each in counted):
+    chosen = paging.Selection(statuses, counted[0].app if subscription else app, subscription)
+    hides_revoked = not revoked and not chosen.app
+    if hides_revoked and any(each.state is State.REVOKED for each in counted):
         counted = [each for each in counted if each.state is not State.REVOKED]
         chosen = chosen._replace(among=sorted({each.app for each in counted if any(each.tally)}))
-    rows, more = listing.page(hub.queue, chosen, limit, before or "")
+    rows, more = paging.page(hub.queue, chosen, limit, before or "")
     totals = reduce(Counts.plus, hub.queue.count(counted), Counts())
     return DeliveryPage(*Totals.fields_of(totals), _describe(hub, rows), more)
 
@@ -110,7 +111,7 @@ def count_deliveries(
         totals = reduce(Counts.plus, (counts for _, counts in own))
         states = {_state_shown(hub, each) for each, _ in own} - {State.ACTIVE, State.REVOKED}
         if any(totals) or states:
-            is_revoked = own[0][0].state is State.REVOKED
+            is_revoked = any(each.state is State.REVOKED for each, _ in own)
             found.append(AppTotals(*Totals.fields_of(totals), name, is_revoked, sorted(states)))
     return found
 
@@ -138,7 +139,7 @@ def retry_delivery(hub: Hub, who: Caller, *, id: int) -> DeliveryView:
     if not 0 < id <= queue.deliveries.last_id():
         raise NotFound(f"There is no delivery {id}.", field="id")
     row = queue.deliveries.get(id)
-    stored = row and queue.subscriptions.get_of_an_app(row.subscription)
+    stored = queue.subscriptions.get_of_an_app(row.subscription) if row else None
     if not (row and stored):
         raise Conflict(
             f"Delivery {id} has arrived since, or was removed, so there is nothing to retry.",
@@ -156,12 +157,14 @@ def retry_delivery(hub: Hub, who: Caller, *, id: int) -> DeliveryView:
 async def retry_and_watch(hub: Hub, who: Caller, *, id: int) -> DeliveryView:
     """Retry a delivery, and wait a moment to say how that went."""
     retried = retry_delivery(hub, who, {"id": id})
-    is_sent_now = retried.next_at and not retried.range
-    for _ in range(round(WATCHED_FOR / WATCHED_EVERY) if is_sent_now else 0):
+    if retried.range or not retried.next_at:  # No single outcome is about to come.
+        return replace(retried, last_error=None)
+    for _ in range(round(WATCHED_FOR / WATCHED_EVERY)):
         await asyncio.sleep(WATCHED_EVERY)
         if not hub.queue.subscriptions.get(retried.subscription_id):
             break
-        if (row := hub.queue.deliveries.get(id)) is None:
+        row = hub.queue.deliveries.get(id)
+        if row is None:  # A success deletes the record.
             return replace(retried, status=Status.DONE, last_error=None)
         if row.attempt > retried.attempt or row.status is Status.DEAD:
             return _describe(hub, [row])[0]
@@ -177,7 +180,7 @@ def retry_app_deliveries(hub: Hub, who: Caller, *, id: str, subscription: int | 
     require_active(require_app(hub, id))
     chosen, now = _chosen(hub, id, subscription), hub.clock.now
     retried, notices = _count_retryable(hub, id, chosen)
-    only_refusals = notices and not retried
+    none_can_be_retried = bool(notices) and not retried
 
     def probe(ledger: Ledger) -> None:
         ledger.subscription = ledger.subscription.probed_by(now)
@@ -188,16 +191,18 @@ def retry_app_deliveries(hub: Hub, who: Caller, *, id: str, subscription: int | 
                 hub.queue.change(each.id, probe)
         return hub.jobs.start(Verb.RETRY, id, subscription or WHOLE_APP)
 
-    goes_on_at = max(hub.db.transaction(retry) or now, hub.queue.sends_at(payer_for_app(id), now))
-    waiting = [each for each in chosen if (subscription or any(each.tally)) and not only_refusals]
-    notices += [notice for each in waiting if (notice := listing.why_waiting(each))]
+    job_goes_on_at = hub.db.transaction(retry) or now
+    goes_on_at = max(job_goes_on_at, hub.queue.sends_at(payer_for_app(id), now))
+    if not none_can_be_retried:
+        affected = [each for each in chosen if subscription or any(each.tally)]
+        notices += filter(None, map(listing.why_waiting, affected))
     if goes_on_at > now:
         notices.append(f"The budget holds some back until {format_time(goes_on_at)}.")
-    return Retried(retried, " ".join(notices) or None)
+    return Retried(retried, listing.join_notices(*notices))
 
 
 def _count_retryable(hub: Hub, app: str, chosen: list[Subscription]) -> tuple[int, list[str]]:
-    """And a sentence on each reason why some are not."""
+    """How many can be retried, and a sentence for each reason why others cannot."""
     ledgers = {each.id: hub.queue.open(each) for each in chosen}
     count, doubtful = hub.queue.deliveries.retry_candidates(app, list(ledgers), MAX_COUNTED)
     by_reason: Counter[str | None] = Counter()
@@ -216,7 +221,8 @@ def clear_dead_deliveries(hub: Hub, who: Caller, *, id: str, subscription: int |
 
     def clear() -> None:
         for each, (_, dead) in zip(chosen, counts, strict=True):
-            if dead.matches > each.tally.dead:  # That records what has expired, to be cleared too.
+            if dead.matches > each.tally.dead:
+                # Some have expired and have no record yet. Any change makes one, to be cleared.
                 hub.queue.change(each.id, lambda ledger: None)
         # Some of a revoked app's may still be stored as pending.
         only = None if is_revoked else Status.DEAD

@@ -15,7 +15,7 @@ from relay.budget.rule import CHANGING, FREE, SAFETY, SAFETY_SCREEN
 from relay.deliveries import upkeep
 from relay.deliveries.destination import Destination, Device, PushKeys, Recipient
 from relay.deliveries.ledger import Ledger
-from relay.deliveries.listing import AttemptView, describe_attempt
+from relay.deliveries.listing import AttemptView, describe_attempt, join_notices
 from relay.deliveries.notifications import chats, pace
 from relay.deliveries.notifications.listing import NotificationView, describe_notifications
 from relay.deliveries.notifications.message import about_a_test
@@ -95,7 +95,8 @@ def add_notification(
     destination = _destination(hub, url, format, headers or ())
     topic = _topic(hub, who, Topic.of(source, kind, q, where))
     device = _device(hub, who, format, keys)
-    owner, recipient = who.name if device else OWN_SOURCE, Recipient(who.origin, name, device)
+    owner = who.name if device else OWN_SOURCE
+    recipient = Recipient(who.origin, name, device)
     if device:
         _remove_those_of_an_old_token(hub, owner)
     if existing := hub.queue.subscriptions.find_alike(owner, topic, destination.url):
@@ -112,7 +113,8 @@ def _destination(hub: Hub, url: str, format: str | None, headers: Headers) -> De
         url = checked_url(url, format, hub.settings)
     except ValueError as reason:
         raise Invalid(f"url {reason}.", field="url") from None
-    if not (format := format or chats.format_for(url)):
+    format = format or chats.format_for(url)
+    if not format:
         raise Invalid(
             f"relay does not know the service at {Destination(url).host}, so give its format: "
             f"{', '.join(chats.CHATS)}. Mattermost takes slack, and ntfy takes text.",
@@ -126,9 +128,10 @@ def _destination(hub: Hub, url: str, format: str | None, headers: Headers) -> De
 def _topic(hub: Hub, who: Caller, asked: Topic) -> Topic:
     if SLACK_SOURCE in asked.sources:
         raise Invalid("slack gives bells, which have no text to tell anyone.", field="source")
-    topic = asked if any(asked) else ALERTS
+    has_filter = any((asked.source, asked.kind, asked.q, asked.where))
+    topic = asked if has_filter else ALERTS
     topic = topic._replace(audience=Audience.ADMIN if who.tier is Tier.ADMIN else Audience.USER)
-    if not any(asked) and who.scope and OWN_SOURCE not in who.scope.sources:
+    if not has_filter and who.scope and OWN_SOURCE not in who.scope.sources:
         raise Forbidden(
             f"Without a filter it would take relay's alerts, which are outside {who.name}'s scope. "
             "Choose a source.",
@@ -152,7 +155,7 @@ def _device(hub: Hub, who: Caller, format: str | None, keys: PushKeys | None) ->
 
 
 def _remove_those_of_an_old_token(hub: Hub, owner: str) -> None:
-    """They would be removed at their next message, and must not take up room until then."""
+    """Each would be removed at its next message, and must not count against the limit till then."""
     own = hub.queue.subscriptions.notifications(owner)
     for each in filter(hub.notifier.has_lost_its_owner, own):
         _remove(hub, each)
@@ -184,7 +187,9 @@ def _as_existing(
     notices = [f"Notification {saved.id} exists already."]
     if saved.is_stopped:
         notices.append(_how_to_resume(saved))
-    if (asked.headers and asked != saved.destination) or recipient.name not in (None, wanted.name):
+    has_other_headers = asked.headers and asked.headers != saved.destination.headers
+    has_other_name = recipient.name not in (None, wanted.name)
+    if has_other_headers or has_other_name:
         notices.append(f"To change its name or headers, use `relay notify edit {saved.id}`.")
     return _describe(hub, saved, *notices)
 
@@ -317,7 +322,8 @@ async def test_notification(hub: Hub, who: Caller, *, id: int) -> AttemptView:
 async def _wait_for_a_gap(hub: Hub, notification: Subscription) -> None:
     """A test that followed a message within a second could be refused for that alone."""
     last = max((each.at for each in hub.queue.subscriptions.attempts(notification.id)), default=0)
-    if (wait := last + pace.SHORTEST_GAP - hub.clock.now) > 0:
+    wait = last + pace.SHORTEST_GAP - hub.clock.now
+    if wait > 0:
         await asyncio.sleep(min(wait, pace.SHORTEST_GAP) / SECOND)
 
 
@@ -354,4 +360,4 @@ def _how_to_resume(stopped: Subscription) -> str:
 
 def _describe(hub: Hub, stored: Subscription, *notices: str) -> NotificationView:
     [described] = describe_notifications(hub.queue, [stored])
-    return replace(described, notice=" ".join(filter(None, [*notices, described.notice])) or None)
+    return replace(described, notice=join_notices(*notices, described.notice))

@@ -37,9 +37,10 @@ from relay.deliveries.listing import (
     SubscriptionView,
     describe_attempt,
     describe_subscriptions,
+    join_notices,
     why_waiting,
 )
-from relay.deliveries.subscription import State, Subscription, Topic, is_open_kind
+from relay.deliveries.subscription import State, Subscription, Topic, is_own_kind
 from relay.hub import Hub
 from relay.sources.api import KIND_FILTER, SOURCE_FILTER, WHERE, Q, identifier
 from relay.sources.hooks import proof_headers
@@ -223,11 +224,16 @@ def edit_subscription(
         return saved
 
     saved = hub.db.transaction(store) if any(changes.values()) else stored
-    for verb in (verb for verb, is_changed in changes.items() if is_changed):
-        _announce(hub, who, verb, saved)
-    dropped = headers is None and stored.destination.headers and not destination.headers
-    notice = "Its headers were dropped, since the new URL is on another host. Give them again."
-    notices = (notice if dropped else None, why_waiting(saved) if paused is None else None)
+    for verb, is_changed in changes.items():
+        if is_changed:
+            _announce(hub, who, verb, saved)
+    notices: list[str | None] = []
+    if headers is None and stored.destination.headers and not destination.headers:
+        notices.append(
+            "Its headers were dropped, since the new URL is on another host. Give them again."
+        )
+    if paused is None:
+        notices.append(why_waiting(saved))
     return _describe(hub, saved, *notices)
 
 
@@ -235,7 +241,8 @@ def _edited(
     hub: Hub, stored: Subscription, url: str | None, headers: Headers | None
 ) -> Destination:
     destination = stored.destination
-    if url is not None and (url := _checked(hub, url)) != destination.url:
+    url = destination.url if url is None else _checked(hub, url)
+    if url != destination.url:
         if hub.queue.subscriptions.find_alike(stored.app, stored.topic, url):
             raise Conflict(
                 f"{stored.app} has a subscription like this at that URL already.", field="url"
@@ -293,6 +300,7 @@ def replay_subscription(
     ledger = hub.queue.open(stored)
     end = last_before(ledger.log, until(hub.clock.now)) if until else ledger.log.latest
     asked = Range(_start(hub, stored, after, since), end, ledger.wanted)
+    # What is past the cursor waits already, so only what lies before it is added.
     passed = asked._replace(through=min(end, ledger.backlog.after))
     # What a `where` can no longer judge has been accounted for, and stays as it is.
     spans = ledger.expiry.divide(passed).sendable
@@ -312,7 +320,8 @@ def replay_subscription(
     saved = require_subscription(hub, id, sid)
     left_out = "Events whose payloads were erased cannot be judged, and are left out."
     notices = [left_out if ledger.unjudged_in(asked) else None]
-    if all(ledger.from_first_match(each).is_empty for each in ledger.expiry.divide(asked).sendable):
+    sendable = ledger.expiry.divide(asked).sendable
+    if all(ledger.from_first_match(each).is_empty for each in sendable):
         notices.append("Nothing that can still be sent matches that.")
     else:
         notices.append(why_waiting(saved))
@@ -341,7 +350,8 @@ def _check_topic(hub: Hub, app: Principal, topic: Topic) -> None:
     else:
         hub.scopes.require(as_app, hub.bells.name)
         read_fields([BELL_KIND_FILTER], {"kind": topic.kind})
-    if topic.source is None and len(set(map(is_open_kind, topic.filter.kinds or ()))) > 1:
+    are_own = [is_own_kind(kind) for kind in topic.filter.kinds or ()]
+    if topic.source is None and any(are_own) and not all(are_own):
         raise Invalid(
             "The kinds app and relay are relay's own. To mix them with others, name the sources.",
             field="source",
@@ -353,7 +363,7 @@ def _start(hub: Hub, subscription: Subscription, after: int | None, since: Momen
     if after is not None and since:
         raise Invalid("Give after or since, not both.", field="since")
     log: Log = hub.queue.logs[subscription.topic.log]
-    asked = last_before(log, since(hub.clock.now)) if since else after or 0
+    asked = last_before(log, since(hub.clock.now)) if since else (after or 0)
     if log.restoration.holds_back(asked) or (since and log.restoration.hides_time_at(asked)):
         raise Conflict("An import has yet to restore those events. Replay them when it has ended.")
     expiry = hub.queue.expiry(subscription)
@@ -375,11 +385,15 @@ def _checked(hub: Hub, url: str) -> str:
 
 
 def _check_headers(hub: Hub, topic: Topic, destination: Destination) -> None:
+    """An original request carries its sender's proof, which no header may overwrite."""
+    if not FORMATS[destination.format].sends_payloads:
+        return
     hooks = [hook for source, hook in hub.settings.hooks.items() if source in topic.sources]
-    for hook in hooks if FORMATS[destination.format].sends_payloads else ():
-        for name in proof_headers(hook).intersection(dict(destination.headers)):
+    for hook in hooks:
+        if clashes := proof_headers(hook).intersection(dict(destination.headers)):
             raise Invalid(
-                f"headers must not have {name}, which relay sets for this hook.", field="headers"
+                f"headers must not have {min(clashes)}, which relay sets for this hook.",
+                field="headers",
             )
 
 
@@ -398,4 +412,4 @@ def _require_unrevoked(hub: Hub, app: str, sid: int) -> Subscription:
 
 def _describe(hub: Hub, stored: Subscription, *notices: str | None) -> SubscriptionView:
     [described] = describe_subscriptions(hub.queue, [stored])
-    return replace(described, notice=" ".join(filter(None, [*notices, described.notice])) or None)
+    return replace(described, notice=join_notices(*notices, described.notice))

@@ -23,9 +23,11 @@ DEATHS_WARNED_OF_FOR = 3 * DAY  # An expired bell cannot be retried, and must no
 def warnings_for(hub: Hub, who: Caller) -> Iterator[str]:
     """Someone with a scope is told nothing of other sources or apps."""
     for resource in Resource:
-        if (usage := hub.budget.usage(resource)).share >= WARN_FROM:
+        usage = hub.budget.usage(resource)
+        if usage.share >= WARN_FROM:
             yield f"{usage.share:.0%} of {resource} is used: {usage.used:,} of {usage.limit:,}."
-    if hub.clock.now - (at := last_rate_limit(hub)) < DAY:
+    at = last_rate_limit(hub)
+    if hub.clock.now - at < DAY:
         yield f"Slack dropped events at {format_time(at)}, past its limit of 30,000 an hour."
     if hub.events.restoration.under_way:
         yield (
@@ -46,7 +48,7 @@ def warnings_for(hub: Hub, who: Caller) -> Iterator[str]:
 
 
 def _about_hooks(hub: Hub) -> Iterator[str]:
-    held = {hold.account for hold in hub.budget.holds()}  # Those reasons are given already.
+    held = {hold.account for hold in hub.budget.holds()}  # /health gives those reasons too.
     for hook in sorted(hub.settings.hook_ids):
         if refused := current_refusal(hub, hook):
             reason = "" if hook in held else f" {refused.reason}"
@@ -57,24 +59,34 @@ def _about_hooks(hub: Hub) -> Iterator[str]:
 
 
 def _about_subscriptions(hub: Hub) -> Iterator[str]:
-    """Each of these candidates has a warning, so none can crowd out another in silence."""
-    queue, table, most = hub.queue, hub.queue.subscriptions, MAX_WARNED_OF + 1
-    lately = hub.clock.now - DEATHS_WARNED_OF_FOR
-    found = {each.id: each for each in (*table.stuck(most), *table.with_deaths_since(lately, most))}
-    for dispatcher in queue.dispatchers.values():
-        behind = (each for each in dispatcher.registrations() if not each.listens)
-        for key in (*_first_ids(dispatcher.blocked(), most), *_first_ids(behind, most)):
-            if key not in found and len(found) < 2 * most and (stored := table.get(key)):
-                found[key] = stored
-    warnings = [about for each in found.values() if (about := list(_about_one(hub, each)))]
-    for about in warnings[:MAX_WARNED_OF]:
-        yield from about
-    if len(warnings) > MAX_WARNED_OF:
+    by_subscription = [list(_about_one(hub, each)) for each in _in_trouble(hub, MAX_WARNED_OF + 1)]
+    warned_of = [warnings for warnings in by_subscription if warnings]
+    for warnings in warned_of[:MAX_WARNED_OF]:
+        yield from warnings
+    if len(warned_of) > MAX_WARNED_OF:
         yield "More subscriptions may need attention. See `relay subscriptions` and `relay notify`."
 
 
+def _in_trouble(hub: Hub, most: int) -> list[Subscription]:
+    """Up to `most` subscriptions with each kind of trouble, without reading them all.
+
+    Each search finds only those that have a warning, so a healthy one cannot crowd out another.
+    """
+    table = hub.queue.subscriptions
+    lately = hub.clock.now - DEATHS_WARNED_OF_FOR
+    found = {each.id: each for each in (*table.stuck(most), *table.with_deaths_since(lately, most))}
+    for dispatcher in hub.queue.dispatchers.values():
+        behind = (each for each in dispatcher.registrations() if not each.listens)
+        for key in (*_first_ids(dispatcher.blocked(), most), *_first_ids(behind, most)):
+            if key in found or len(found) >= 2 * most:
+                continue
+            if stored := table.get(key):
+                found[key] = stored
+    return list(found.values())
+
+
 def _first_ids(registrations: Iterable[Registration], most: int) -> Iterator[int]:
-    """A user's own page says what is wrong with their device. It must not fail others' checks."""
+    """Users' devices are left out. Their own page warns of them, and others' checks should pass."""
     ids = (each.id for each in registrations if not each.topic.startswith(Audience.USER))
     return islice(ids, most)
 
@@ -104,10 +116,9 @@ def _is_expiring(ledger: Ledger) -> bool:
 
 
 def _expiring(hub: Hub, ledger: Ledger) -> str:
-    if (at := hub.queue.expires_at(ledger)) is None:
+    at = hub.queue.expires_at(ledger)
+    if at is None:
         return ""
-    return (
-        ", which is expiring"
-        if at <= hub.clock.now
-        else f", which begins to expire at {format_time(at)}"
-    )
+    if at <= hub.clock.now:
+        return ", which is expiring"
+    return f", which begins to expire at {format_time(at)}"

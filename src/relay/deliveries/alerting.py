@@ -37,7 +37,7 @@ _SUBJECTS = {
 def with_changes_noted(
     old: Subscription, new: Subscription, now: int, *, any_died: bool
 ) -> tuple[Subscription, list[Change]]:
-    """What is to be announced, and `new` with that noted."""
+    """Returns `new` with its history saying what has been announced, and what to announce."""
     changes = []
     succeeded = new.history.last_success_at != old.history.last_success_at
     if new.state is State.DISABLED and old.state is not State.DISABLED:
@@ -55,7 +55,9 @@ def with_changes_noted(
     # An alert that could not be delivered must not cause another, each with its day of retries.
     # A notification has no such retries, and a second channel must hear that it is broken.
     carries_alerts = OWN_SOURCE in new.topic.sources and not new.recipient
-    return new, [] if carries_alerts or new.state is State.REVOKED else changes
+    if carries_alerts or new.state is State.REVOKED:
+        return new, []
+    return new, changes
 
 
 def alert_about(about: Subscription, change: Change, counts: Counts) -> Alert:
@@ -81,5 +83,7 @@ def _summary_for(notification: Subscription, change: Change) -> str:
         words = "gave up on a message"
     elif change is Change.DISABLED and notification.is_device:
         words = "has ended"
-    error = None if change is Change.RECOVERED else notification.history.last_error
-    return f"{notification.label} {words}{f': {error}' if error else ''}"
+    summary, error = f"{notification.label} {words}", notification.history.last_error
+    if error and change is not Change.RECOVERED:
+        return f"{summary}: {error}"
+    return summary

@@ -7,20 +7,20 @@ from email.utils import parsedate_to_datetime
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from relay import __version__
 from relay.base.bodies import Body
 from relay.base.times import DAY, SECOND
+from relay.deliveries.redaction import redact
 
+USER_AGENT = f"relay/{__version__}"
 TIMEOUT = 15 * SECOND
-RESPONSE_BYTES = 512
+RESPONSE_BYTES = 512  # of a failure's answer are kept for an admin to read
 # More is read than is kept, so that a secret that the cut would halve is still recognised.
 READ_BYTES = 2048
-_PIECE = 32  # characters. A longer secret is looked for in pieces, since its end may not be read.
-_SHORT = 6  # characters. A shorter secret occurs by chance, so it is looked for as a whole word.
-_TOKEN = re.compile(rf"""[^\s=;,"']{{{_SHORT},}}""")
-_REMOVED = b"[removed]"
 LONGEST_RETRY_AFTER = DAY
 
-# These speak of the message. Any other failure may pass, as during a deploy.
+# These say that the message itself is wrong, so sending it again would not help.
+# Any other failure may pass, as it does after a deploy.
 REFUSALS = (400, 413, 415, 422)
 NOT_FOUND, GONE, TOO_MANY = 404, 410, 429
 
@@ -38,7 +38,7 @@ class Answer(NamedTuple):
 
 
 class NoAnswer(StrEnum):
-    """Never the runtime's own words, which can quote the URL."""
+    """Why no answer came. The runtime's own words are never kept, since they can quote the URL."""
 
     TIMEOUT = "no answer within 15 s"
     UNREACHABLE = "unreachable"
@@ -49,15 +49,17 @@ Post = Callable[[Webhook], Coroutine[Any, Any, Answer | NoAnswer]]
 
 
 class Attempt(NamedTuple):
+    """The outcome of one request. It is stored as a JSON list, so its fields keep their order."""
+
     at: int  # when it ended
-    seq: int | None  # None for a test
+    seq: int | None  # of the entry that was sent, or None for a test
     status: int | None = None
     error: str | None = None
     duration_ms: int = 0
     response: str | None = None
     retry_at: int = 0  # the earliest that the receiver wants another
     delivery: int | None = None  # the id of the row that it was made for, if it had one
-    number: int = 1
+    number: int = 1  # among the attempts for its entry
     unsendable: bool = False  # No request was made, and none ever can be.
 
 
@@ -76,44 +78,12 @@ def judge(
 def _excerpt(body: bytes, secrets: Iterable[str]) -> str | None:
     if not body:
         return None
-    pieces = {piece for secret in secrets for part in _parts(secret) for piece in _pieces(part)}
-    patterns = "|".join(map(_pattern_for, sorted(pieces, key=len, reverse=True)))
-    text = re.sub(f"(?:{patterns})++".encode(), _REMOVED, body) if pieces else body
-    if len(body) >= READ_BYTES and _REMOVED in text:  # It may end in a part of a piece.
-        text = text[: max(text.rindex(_REMOVED) + len(_REMOVED), len(text) - 6 * 2 * _PIECE)]
+    text = redact(body, secrets, is_cut_short=len(body) >= READ_BYTES)
     return text[:RESPONSE_BYTES].decode(errors="replace")
 
 
-def _parts(secret: str) -> set[str]:
-    """A receiver may quote a token without what surrounds it, such as Bearer or session=."""
-    return {secret, *secret.split()[-1:], *_TOKEN.findall(secret)} - {""}
-
-
-def _pattern_for(piece: str) -> str:
-    pattern = f"{re.escape(piece)}|{_as_escaped(piece)}"
-    if len(piece) >= _SHORT:
-        return pattern
-    return rf"(?:(?<!\w)|(?<=%20))(?:{pattern})(?!\w)"
-
-
-def _pieces(secret: str) -> list[str]:
-    """The last one takes what is left over, so that none is short enough to occur by chance."""
-    starts = range(0, max(1, len(secret) - _PIECE + 1), _PIECE)
-    return [*(secret[at : at + _PIECE] for at in starts[:-1]), secret[starts[-1] :]]
-
-
-def _as_escaped(piece: str) -> str:
-    """For JSON, HTML or a URL. The groups are atomic, so that no answer makes it backtrack."""
-
-    def spellings(mark: str) -> str:
-        code, plain = ord(mark), re.escape(mark)
-        numbered = rf"(?i:%{code:02x}|\\u{code:04x}|&#x0*{code:x};|&#0*{code};)"
-        return rf"(?>{numbered}|&[a-z]{{2,6}};|\\{plain}|{plain}|\+)"
-
-    return "".join(each if each.isalnum() else spellings(each) for each in piece)
-
-
 def _asked_wait(retry_after: str, now: int) -> int:
+    """The wait in a Retry-After header, which gives either seconds or a date."""
     if re.fullmatch(r"[0-9]+", retry_after):
         return int(min(float(retry_after) * SECOND, LONGEST_RETRY_AFTER))
     try:

@@ -19,10 +19,13 @@ from relay.deliveries.queue import Queue
 from relay.deliveries.subscription import LONGEST_PROBE_WAIT, State, Subscription, after_attempt
 
 JITTER = 0.1  # so that deliveries that failed together do not return together
-LAST_TRY_BEFORE = 2 * MINUTE  # a bell's expiry. An alarm can be a minute late.
+# A bell gets a last try this long before it expires, since an alarm can be a minute late.
+LAST_TRY_BEFORE = 2 * MINUTE
 
 
 class Item(NamedTuple):
+    """An entry to send, with its record if this is a retry."""
+
     entry: Entry
     failed_before: Delivery | None = None
 
@@ -33,9 +36,9 @@ class Item(NamedTuple):
 
 
 class _Stretch(NamedTuple):
-    """The next entries of a pending range or, without a record, of the backlog."""
+    """Consecutive untried entries, from the start of a pending range or of the backlog."""
 
-    row: Delivery | None
+    row: Delivery | None  # the pending range, or None for the backlog
     items: list[Item]
     through: int  # Its items are all that match up to this seq.
 
@@ -46,6 +49,8 @@ class _Outcome(NamedTuple):
 
 
 class DeliveryBatch:
+    """The sender calls `plan`, then `send_next` until that gives None, and then `store`."""
+
     def __init__(
         self, queue: Queue, stored: Subscription, courier: Courier, random: Random
     ) -> None:
@@ -55,6 +60,9 @@ class DeliveryBatch:
         self._random = random
         self._log = queue.logs[stored.topic.log]
         self._retention = (self._log.retention_sec or 0) * SECOND
+        self._longest_wait = LONGEST_PROBE_WAIT
+        if self._retention:  # Several probes must fit in before a bell expires.
+            self._longest_wait = min(LONGEST_PROBE_WAIT, self._retention // 4)
         self._as_planned = queue.open(stored)
         self._expiry = self._as_planned.expiry
         self._stretches: list[_Stretch] = []
@@ -62,7 +70,7 @@ class DeliveryBatch:
         self._unsendable: list[Delivery] = []
         self._attempts: dict[int, tuple[Item, Attempt]] = {}  # by seq, in order of ending
         self._interrupted = False
-        self.subscription = self._as_planned.subscription  # It follows the batch's attempts.
+        self.subscription = self._as_planned.subscription  # Each attempt updates this copy.
         self._items: list[Item] = []
         self.started = 0
 
@@ -71,13 +79,16 @@ class DeliveryBatch:
     def plan(self, now: int, limit: int) -> None:
         subscription, backlog = self.subscription, self._as_planned.backlog
         if subscription.state is State.ACTIVE:
-            self._take_records(now, limit if backlog.is_empty else max(1, limit // 2))
+            # Retries get half of the batch at most, so that they cannot hold up new entries.
+            most_retries = limit if backlog.is_empty else max(1, limit // 2)
+            self._take_records(due_by=now, limit=most_retries)
             self._take_stretch(None, backlog, limit)
         elif subscription.state is State.FAILING:
-            self._take_records(REQUESTED, 1)
+            # It sends one entry: an admin's retry, or else an untried one, or else a failed one.
+            self._take_records(due_by=REQUESTED, limit=1)
             if subscription.history.probe_at <= now and not (self._stretches or self._unsendable):
-                self._take_stretch(None, backlog, 1)  # A probe is an untried entry, if any is.
-                self._take_records(MAX_INTEGER, 1)
+                self._take_stretch(None, backlog, limit=1)
+                self._take_records(due_by=MAX_INTEGER, limit=1)
 
     def _take_records(self, due_by: int, limit: int) -> None:
         if len(self._items) >= limit or not self.subscription.tally.pending:
@@ -89,8 +100,9 @@ class DeliveryBatch:
             elif row.span:
                 self._take_stretch(row, row.span, limit)
             elif len(self._items) < limit and (entry := self._log.get(row.seq or 0)):
-                self._retries.append(Item(entry, row))
-                self._send_once(self._retries[-1:])
+                retry = Item(entry, row)
+                self._retries.append(retry)
+                self._add_items([retry])
 
     def _take_stretch(self, row: Delivery | None, span: Range, limit: int) -> None:
         if len(self._items) >= limit or span.is_empty:
@@ -99,10 +111,10 @@ class DeliveryBatch:
         entries, through = self._log.read(span.wanted, after, limit - len(self._items))
         items = [Item(entry) for entry in entries if entry.seq <= span.through]
         self._stretches.append(_Stretch(row, items, min(through, span.through)))
-        self._send_once(items)
+        self._add_items(items)
 
-    def _send_once(self, items: list[Item]) -> None:
-        """Until a replay's job has run, an entry can be in two records."""
+    def _add_items(self, items: list[Item]) -> None:
+        """Each entry is added once, though it can be in two records until a replay's job ends."""
         planned = {item.entry.seq for item in self._items}
         self._items += [item for item in items if item.entry.seq not in planned]
 
@@ -137,19 +149,18 @@ class DeliveryBatch:
 
     @property
     def recovered(self) -> bool:
-        states = (self._as_planned.subscription.state, self.subscription.state)
-        return states == (State.FAILING, State.ACTIVE)
+        was_failing = self._as_planned.subscription.state is State.FAILING
+        return was_failing and self.subscription.state is State.ACTIVE
 
     def _after(self, subscription: Subscription, item: Item, attempt: Attempt) -> Subscription:
-        longest = min(LONGEST_PROBE_WAIT, self._retention // 4 or MAX_INTEGER)
         return after_attempt(
-            subscription, attempt, first=item.is_first_attempt, longest_wait=longest
+            subscription, attempt, first=item.is_first_attempt, longest_wait=self._longest_wait
         )
 
     # Storing
 
     def store(self, ledger: Ledger) -> None:
-        """A change for the queue to apply."""
+        """Store the outcomes. `Queue.change` calls this with the subscription as it is by now."""
         if ledger.subscription.state is State.REVOKED:
             return
         outcomes = self._note_attempts(ledger)
@@ -167,7 +178,11 @@ class DeliveryBatch:
                 ledger.shorten(pending, self._expiry, through)
 
     def _note_attempts(self, ledger: Ledger) -> dict[int, _Outcome]:
-        """Returns those that count, by seq. An old destination's failure does not."""
+        """Add the attempts to the subscription's history, and return their outcomes by seq.
+
+        A failure is left out if the destination has changed since, so its entry goes to the new
+        one.
+        """
         is_redirected = ledger.subscription.destination != self.subscription.destination
         outcomes = {}
         for seq, (item, attempt) in self._attempts.items():
@@ -178,29 +193,32 @@ class DeliveryBatch:
         return outcomes
 
     def _without_stale_quote(self, ledger: Ledger, attempt: Attempt, seq: int) -> Attempt:
-        """Its entry may have been deleted or erased while it was in flight."""
+        """An answer can quote its entry, so drop it if that was deleted or erased meanwhile."""
         if attempt.response and (self._log.get(seq) is None or ledger.expiry.covers(seq)):
             return attempt._replace(response=None)
         return attempt
 
     def _as_it_is_now(self, planned: Delivery) -> Delivery | None:
-        """None if that record no longer holds the same entries."""
+        """Read a record again. Returns None if it no longer holds the same entries."""
         row = self._queue.deliveries.get(planned.id)
         return row if row and (row.seq, row.span) == (planned.seq, planned.span) else None
 
     def _store_retry(self, ledger: Ledger, item: Item, outcome: _Outcome) -> None:
-        if item.failed_before and (row := self._as_it_is_now(item.failed_before)):
-            if outcome.attempt.error:
-                self._store_failure(ledger, row, item, outcome)
-            else:
-                ledger.put(row, None)
+        assert item.failed_before
+        row = self._as_it_is_now(item.failed_before)
+        if row is None:
+            return
+        if outcome.attempt.error:
+            self._store_failure(ledger, row, item, outcome)
+        else:
+            ledger.put(row, None)
 
     def _store_backlog(
         self, ledger: Ledger, stretch: _Stretch, outcomes: dict[int, _Outcome]
     ) -> None:
         cursor = ledger.subscription.cursor
         for seq in (item.entry.seq for item in stretch.items if item.entry.seq <= cursor):
-            # A change of scope has moved it into a range meanwhile.
+            # A change of scope has moved the cursor past this entry, and put it in a range.
             if seq in outcomes and not outcomes[seq].attempt.error:
                 ledger.release_from_ranges(Range(seq - 1, seq, self._as_planned.wanted))
         through = self._store_failures(ledger, stretch, outcomes, after=cursor)
@@ -210,7 +228,10 @@ class DeliveryBatch:
     def _store_failures(
         self, ledger: Ledger, stretch: _Stretch, outcomes: dict[int, _Outcome], after: int
     ) -> int:
-        """Each gets a record of its own. Returns how far the stretch is now accounted for."""
+        """Give each failed entry past `after` a record of its own.
+
+        Returns the seq up to which every entry of the stretch has now arrived or has a record.
+        """
         for item in stretch.items:
             seq, outcome = item.entry.seq, outcomes.get(item.entry.seq)
             if outcome is None or self._expires_first(ledger, item, outcome):
@@ -222,23 +243,31 @@ class DeliveryBatch:
     def _store_failure(
         self, ledger: Ledger, old: Delivery | None, item: Item, outcome: _Outcome
     ) -> None:
-        new = self._failed(old or ledger.new_record(seq=item.entry.seq), item, *outcome)
-        put = ledger.put_dead if new.status is Status.DEAD else ledger.put
-        put(old, new)
+        new = self._failed(old or ledger.new_record(seq=item.entry.seq), item, outcome)
+        if new.status is Status.DEAD:
+            ledger.put_dead(old, new)
+        else:
+            ledger.put(old, new)
 
     def _expires_first(self, ledger: Ledger, item: Item, outcome: _Outcome) -> bool:
-        """A probe that is about to expire stays where it is, which costs no record."""
+        """Whether a failed probe's entry expires before the next probe.
+
+        It then stays in the backlog and expires with the rest, which saves writing its record.
+        """
         expires_at = self._log.expires_at(item.entry.at)
         if not (outcome.is_probe and outcome.attempt.error) or expires_at is None:
             return False
         return expires_at <= ledger.subscription.history.probe_at
 
     def _was_removed(self, seq: int) -> bool:
-        """Whatever deleted or pruned it has accounted for it."""
+        """Whether the event was deleted or pruned meanwhile, and so is accounted for already."""
         return not self._log.name.expires and self._log.get(seq) is None
 
-    def _failed(self, row: Delivery, item: Item, attempt: Attempt, is_probe: bool) -> Delivery:
-        now, is_free = attempt.at, is_probe or attempt.status == GONE
+    def _failed(self, row: Delivery, item: Item, outcome: _Outcome) -> Delivery:
+        """The record after a failed attempt: dead, or pending with the time of its next one."""
+        attempt, now = outcome.attempt, outcome.attempt.at
+        # An outage is no fault of this entry's, so it uses up none of the entry's attempts.
+        is_free = outcome.is_probe or attempt.status == GONE
         row = row._replace(
             attempt=row.attempt + 1,
             free_attempts=row.free_attempts + is_free,
@@ -252,5 +281,6 @@ class DeliveryBatch:
         next_at = max(now + int(wait * (1 + JITTER * self._random.random())), attempt.retry_at)
         if expires_at := self._log.expires_at(item.entry.at):
             last_try = expires_at - min(LAST_TRY_BEFORE, self._retention // 4)
-            next_at = min(next_at, last_try) if now < last_try else next_at
+            if now < last_try:
+                next_at = min(next_at, last_try)
         return row._replace(next_at=next_at)

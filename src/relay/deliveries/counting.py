@@ -1,4 +1,7 @@
-"""How many of a subscription's entries wait, and how many are dead. Nothing stores the first."""
+"""How many of a subscription's entries wait, and how many are dead.
+
+No row holds the size of a backlog, so it is counted in the log on demand, within a bound.
+"""
 
 from typing import NamedTuple
 
@@ -22,7 +25,7 @@ class Counts(NamedTuple):
 
 
 class BoundedCounter:
-    """For one answer. `shares` is among how many backlogs its bound is divided."""
+    """Counts entries for one API answer, whose bound is divided among `shares` ranges."""
 
     def __init__(self, db: Database, shares: int) -> None:
         self._db = db
@@ -31,20 +34,23 @@ class BoundedCounter:
         self._known: dict[tuple[str, Range], Count] = {}
 
     def stop(self) -> None:
+        """Read no more rows. Each further count says only that there may be some."""
         self._stop_at = 0
 
     def count(self, log: Log, span: Range) -> Count:
         if span.is_empty:
             return Count()
-        if (log.name, span) not in self._known:
+        key = (log.name, span)
+        if key not in self._known:
             if self._db.rows_read >= self._stop_at:
                 return Count(0, more=True)
-            self._known[log.name, span] = log.count(span.wanted, *span[:2], self._limit)
-        return self._known[log.name, span]
+            self._known[key] = log.count(span.wanted, span.after, span.through, self._limit)
+        return self._known[key]
 
     def counts(self, ledger: Ledger) -> Counts:
         subscription, log, ranges = ledger.subscription, ledger.log, ledger.pending_ranges()
         tally = subscription.tally
+        # The tally counts a pending range as one. Its entries are counted below instead.
         pending = Count(tally.pending - len(ranges), more=len(ranges) == RANGES_AT_ONCE)
         dead = Count(tally.dead, more=tally.uncounted > 0)
         spans = [row.span for row in ranges if row.span]
@@ -54,6 +60,6 @@ class BoundedCounter:
             lost, kept, rest = ledger.expiry.divide(span)
             dead = dead.plus(self.count(log, lost))
             pending = pending.plus(self.count(log, kept)).plus(self.count(log, rest))
-        if subscription.state is State.REVOKED:  # A job may have yet to mark them.
+        if subscription.state is State.REVOKED:  # A job may have yet to mark its pending ones dead.
             return Counts(dead=dead.plus(pending))
         return Counts(pending, dead)

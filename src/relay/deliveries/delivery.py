@@ -4,7 +4,7 @@
      │  ▲─ retry ─┘
      └──▶ accepted, which deletes the record
 
-It stands for one entry whose attempt failed, or for a range of entries that none was made for. A
+It stands for one entry whose attempt failed, or for a range of entries that were never tried. A
 range is pending after a replay, and dead when its entries could not be sent. This does no I/O.
 """
 
@@ -18,7 +18,7 @@ from relay.base.logs import Count, Filter, Head, LogName
 from relay.base.times import DAY
 
 KEPT_FOR = 30 * DAY  # once it is dead
-REQUESTED = 0  # the `next_at` of one that an admin has asked for, which goes before any other
+REQUESTED = 0  # the `next_at` of a delivery that an admin has retried, so that it is sent first
 
 
 class Status(StrEnum):
@@ -30,7 +30,7 @@ class Status(StrEnum):
 class Reason(StrEnum):
     """Why a delivery is dead, other than that its attempts were used up."""
 
-    EXPIRED = "expired"  # Its bell did, or its event was pruned.
+    EXPIRED = "expired"  # Its bell expired, or its event was pruned.
     ERASED = "payload erased"
     OUT_OF_SCOPE = "outside the app's scope"
     REVOKED = "revoked"
@@ -38,7 +38,7 @@ class Reason(StrEnum):
     EXPORTED = "undelivered when it was exported"
 
     def beside(self, last_error: str | None) -> str:
-        """The receiver's last error stays, in brackets."""
+        """This reason, followed by the receiver's last error, as in `expired (HTTP 503)`."""
         error = without_reason(last_error)
         return f"{self} ({error})" if error else self.value
 
@@ -47,6 +47,7 @@ _REASON = re.compile(rf"(?:{'|'.join(Reason)})(?: \((?P<error>.*)\))?")
 
 
 def without_reason(last_error: str | None) -> str | None:
+    """The receiver's own error, out of what `Reason.beside` wrote."""
     found = _REASON.fullmatch(last_error or "")
     return found["error"] if found else last_error
 
@@ -63,7 +64,7 @@ class Range(NamedTuple):
         return self.after >= self.through or self.wanted.matches_nothing
 
     def holds(self, head: Head) -> bool:
-        """By its source and kind. Only the log can judge its content."""
+        """Judges by seq, source and kind. Only the log can judge an entry's content."""
         return self.after < head.id <= self.through and self.wanted.matches(head.source, head.kind)
 
     def split(self, by: "Range") -> tuple["Range", list["Range"]]:
@@ -89,6 +90,8 @@ class Range(NamedTuple):
 
 
 class Tally(NamedTuple):
+    """The totals of a subscription's records, kept in its row so that no listing adds them up."""
+
     pending: int = 0  # records, of which a range is one
     dead: int = 0  # entries
     uncounted: int = 0  # dead ranges that hold more entries than they say
@@ -100,11 +103,11 @@ class Delivery(NamedTuple):
     app: str
     log: LogName
     seq: int | None = None  # None for a range, and once its entry is gone
-    span: Range | None = None  # It matches nothing once its entries are gone.
+    span: Range | None = None  # None for one entry. It matches nothing once its entries are gone.
     entries: Count = Count(1)  # A pending range's are counted on demand instead.
     status: Status = Status.PENDING
     attempt: int = 0
-    free_attempts: int = 0  # those that used up none of its schedule
+    free_attempts: int = 0  # those that do not count against its schedule of retries, as probes
     next_at: int = 0
     outcome_at: int = 0
     last_error: str | None = None
@@ -123,20 +126,27 @@ class Delivery(NamedTuple):
         return Tally()
 
     def killed(self, reason: Reason, now: int) -> "Delivery":
+        """One that is dead already keeps its time of death, and so is not kept for longer."""
         at = now if self.status is Status.PENDING else self.outcome_at
         error = reason.beside(self.last_error)
         return self._replace(status=Status.DEAD, last_error=error, outcome_at=at)
 
     def expired(self, now: int) -> "Delivery":
-        """For one entry, which is no longer in its log."""
+        """The record of a single entry, once that entry has left its log."""
         was_revoked = (self.last_error or "").startswith(Reason.REVOKED)
-        return (self if was_revoked else self.killed(Reason.EXPIRED, now))._replace(seq=None)
+        dead = self if was_revoked else self.killed(Reason.EXPIRED, now)
+        return dead._replace(seq=None)
 
     def expedited(self, now: int) -> "Delivery":
-        """An early attempt is free, or a receiver that flaps would use up a day's in an hour."""
+        """Due now, since its receiver is back.
+
+        Past the first retry, that attempt is free. Otherwise a receiver that keeps going up and
+        down would use up a day's attempts in an hour.
+        """
         is_early = self.attempt - self.free_attempts > 1
         return self._replace(next_at=now, free_attempts=self.free_attempts + is_early)
 
     def retried(self, at: int) -> "Delivery":
+        """Pending again, due by `at`, and with a fresh schedule."""
         next_at = min(at, self.next_at) if self.status is Status.PENDING else at
         return self._replace(status=Status.PENDING, free_attempts=self.attempt, next_at=next_at)

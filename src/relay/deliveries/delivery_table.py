@@ -14,6 +14,7 @@ _COLUMNS = (
     *("id", "subscription", "app", "log", "seq", "span", "count", "count_more", "status"),
     *("attempt", "free_attempts", "next_at", "outcome_at", "last_error"),
 )
+# The plus keeps SQLite from choosing the index on status, which would read far more rows.
 _UNDELIVERED = "+status IN ('pending', 'dead')"
 _PENDING = "INDEXED BY deliveries_due WHERE status = 'pending' AND subscription = ?"
 _GONE = "iif(span IS NULL, seq IS NULL, span -> '$[2][0]' = '[]')"  # as Delivery.is_gone
@@ -38,12 +39,12 @@ class DeliveryTable:
         return next(iter(self._select(f"WHERE id = ? AND {_UNDELIVERED}", delivery_id)), None)
 
     def of_entries(self, log: LogName, first: int, last: int, limit: int = -1) -> list[Delivery]:
-        """Ranges are not among them."""
+        """The records of single entries between two seqs. Ranges are not among them."""
         clause = f"WHERE log = ? AND seq BETWEEN ? AND ? AND {_UNDELIVERED} LIMIT ?"
         return self._select(clause, log.value, first, last, limit)
 
     def nth_seq(self, log: LogName, first: int, last: int, place: int) -> int | None:
-        """That of the record at this place, among those of some entries."""
+        """Skip `place` of the records between two seqs, and return the seq of the next one."""
         rows = self._db.query(
             """SELECT seq FROM deliveries WHERE log = ? AND seq BETWEEN ? AND ?
                ORDER BY seq LIMIT 1 OFFSET ?""",
@@ -54,7 +55,7 @@ class DeliveryTable:
     def by_entry(
         self, log: LogName, after: tuple[int, int], last: int, limit: int
     ) -> list[Delivery]:
-        """Past a seq and an id, in that order."""
+        """The records of single entries in order of seq and id, from past the pair `after`."""
         clause = "WHERE log = ? AND (seq, id) > (?, ?) AND seq <= ? ORDER BY seq, id LIMIT ?"
         return self._select(clause, log.value, *after, last, limit)
 
@@ -66,7 +67,7 @@ class DeliveryTable:
     def ranges_between(
         self, log: LogName, first: int, last: int, subscription: int | None = None
     ) -> list[Delivery]:
-        """Those that could still be sent, and reach in between two seqs."""
+        """The ranges that overlap `first` to `last`, and whose entries are not gone."""
         whose = "subscription = ?4" if subscription else "?4 IS NULL"
         clause = f"{_RANGES} AND {whose} AND log = ?1 AND span ->> 0 < ?2 AND span ->> 1 >= ?3"
         rows = self._select(clause, log.value, last, first, subscription)
@@ -83,7 +84,11 @@ class DeliveryTable:
     def beyond(
         self, place: Place, status: Status, app: str | None, limit: int, *, upwards: bool
     ) -> list[Delivery]:
-        """Two queries, because SQLite would walk a long run of equal times to find the id in it."""
+        """The records past a place, in the order of outcomes.
+
+        It takes two queries, since with one SQLite would walk a long run of equal times to find the
+        id among them.
+        """
         past, order = (">", "ASC") if upwards else ("<", "DESC")
         whose = "app = ? AND status = ?" if app else "status = ?"
         known = (app, status.value) if app else (status.value,)
@@ -100,7 +105,7 @@ class DeliveryTable:
     def retry_candidates(
         self, app: str, subscriptions: Sequence[int], limit: int
     ) -> tuple[int, list[Delivery]]:
-        """How many have merely failed, and the dead that may not be retryable after all."""
+        """How many records can surely be retried, and the dead ones that need a closer look."""
         whose = f"""WHERE app = ?1 AND status IN ('pending', 'dead') AND NOT {_GONE}
                     AND +subscription IN (SELECT value FROM json_each(?2))"""
         has_reason = "(last_error GLOB ?3 || '*' OR last_error GLOB ?4 || '*')"
@@ -142,7 +147,7 @@ class DeliveryTable:
         return None if oldest is None else next_hour(oldest + KEPT_FOR + 1)
 
     def last_id(self) -> int:
-        """The highest ever given out."""
+        """The highest id ever given out. `meta` holds it once that row has been deleted."""
         return max(self._stored["last_delivery"], self._highest_id())
 
     def _highest_id(self) -> int:
@@ -155,14 +160,16 @@ class DeliveryTable:
     # Writing
 
     def put(self, old: Delivery | None, new: Delivery | None) -> None:
-        """None stands for no row."""
+        """Replace a row. No `old` inserts one with the next id, and no `new` deletes one."""
         if old and new:
             self._db.update("deliveries", old.id, _as_row(old), _as_row(new))
         elif new:
-            marks = ", ".join("?" * len(_COLUMNS))
+            values = _as_row(new._replace(id=self.last_id() + 1))
+            # `unused` is a retired column. Dropping it would have written every row again.
+            marks = ", ".join("?" * len(values))
             self._db.execute(
-                f"INSERT INTO deliveries ({', '.join(_COLUMNS)}, unused) VALUES ({marks}, 0)",
-                *_as_row(new._replace(id=self.last_id() + 1)).values(),
+                f"INSERT INTO deliveries ({', '.join(values)}, unused) VALUES ({marks}, 0)",
+                *values.values(),
             )
         elif old:
             self._db.execute("DELETE FROM deliveries WHERE id = ?", old.id)
@@ -171,12 +178,26 @@ class DeliveryTable:
 
 
 def _as_row(row: Delivery) -> dict[str, Value]:
-    id, subscription, app, log, seq, span, (count, more), status, *rest = row
-    values = (id, subscription, app, log.value, seq, span and span.dump(), count, int(more))
-    return dict(zip(_COLUMNS, (*values, status.value, *rest), strict=True))
+    return {
+        "id": row.id,
+        "subscription": row.subscription,
+        "app": row.app,
+        "log": row.log.value,
+        "seq": row.seq,
+        "span": row.span.dump() if row.span else None,
+        "count": row.entries.matches,
+        "count_more": int(row.entries.more),
+        "status": row.status.value,
+        "attempt": row.attempt,
+        "free_attempts": row.free_attempts,
+        "next_at": row.next_at,
+        "outcome_at": row.outcome_at,
+        "last_error": row.last_error,
+    }
 
 
 def _from_row(row: Row) -> Delivery:
     id, subscription, app, log, seq, span, count, more, status, *rest = row
-    covered = (seq, span and Range.load(span), Count(count, bool(more)))
-    return Delivery(id, subscription, app, LogName(log), *covered, Status(status), *rest)
+    span = Range.load(span) if span else None
+    entries = Count(count, bool(more))
+    return Delivery(id, subscription, app, LogName(log), seq, span, entries, Status(status), *rest)

@@ -20,13 +20,13 @@ class Destination(NamedTuple):
         return urlsplit(self.url).hostname or ""
 
     def moved(self, url: str) -> "Destination":
-        """A token for one host must not go to another."""
+        """With a new URL. Another host drops the headers, which may hold the old host's token."""
         same_host = urlsplit(url)[:2] == urlsplit(self.url)[:2]
         return self._replace(url=url, headers=self.headers if same_host else ())
 
 
 class PushKeys(NamedTuple):
-    """A browser's, in base64url."""
+    """The keys that a browser gives for encrypting its pushes, in base64url."""
 
     p256dh: str
     auth: str
@@ -34,18 +34,21 @@ class PushKeys(NamedTuple):
 
 class Device(NamedTuple):
     keys: PushKeys
-    fingerprint: str  # of its owner's token, with which it ends
-    session: str | None  # the key of its browser's sign-in, whose signing out ends it too
+    fingerprint: str  # of its owner's token. The device ends when that token does.
+    session: str | None  # the key of its browser's sign-in. Signing out ends the device too.
 
 
 class Recipient(NamedTuple):
     """What a notification has beside its destination."""
 
-    origin: str  # of this relay, for links, since no request tells the alarm
+    origin: str  # of this relay, for links. The alarm has no request to learn it from.
     name: str | None = None
     device: Device | None = None
 
     @classmethod
     def load(cls, text: str) -> "Recipient":
         origin, name, device = json.loads(text)
-        return cls(origin, name, device and Device(PushKeys(*device[0]), *device[1:]))
+        if device is None:
+            return cls(origin, name)
+        keys, fingerprint, session = device
+        return cls(origin, name, Device(PushKeys(*keys), fingerprint, session))

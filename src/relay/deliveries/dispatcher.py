@@ -1,6 +1,6 @@
 """Knows which of a log's subscriptions have something to send, and when.
 
-It is itself a cursor in the log. A post writes nothing for its subscribers: the dispatcher passes
+It is itself a cursor in the log. A post writes nothing for its subscribers: the dispatcher reads
 the entry, and notes in memory whose backlog it joins. Now and then it stores all that it knows in
 one row. So a wake reads that row and the log's tail, however many subscriptions there are.
 
@@ -13,8 +13,8 @@ Invariants:
 - Only subscriptions that *listen* are told of new entries.
 - Of the entries up to `through`, a listener is owed none before its backlog's `first`, and none
   after its `last`. Without a backlog it is owed none. So its stored cursor may lag.
-- After an eviction, a backlog may turn out to have been sent, and a notification's `not_before`
-  to be later. Its subscription's row knows.
+- What was saved can be out of date: a backlog may have been sent since, and a notification's
+  `not_before` may be later. So after a wake, each is confirmed by its row before it gets work.
 """
 
 import json
@@ -40,12 +40,16 @@ MAX_UNSAVED_BYTES = 2 * 1024 * 1024  # that `q` or `where` has read, and a wake 
 
 
 class Backlog(NamedTuple):
+    """The seqs of the first and the last entry that a subscription may be owed."""
+
     first: int
     last: int
     since: int  # when it began
 
 
 class Registration(NamedTuple):
+    """What the dispatcher knows of a subscription. It is stored as a JSON list, in this order."""
+
     id: int
     app: str
     topic: str
@@ -67,10 +71,14 @@ class Registration(NamedTuple):
         sends_at = max(self.backlog.since, self.not_before) if self.backlog else None
         return min((at for at in (self.due_at, sends_at) if at is not None), default=None)
 
-    @property
-    def saved_at_once(self) -> tuple[object, ...]:
-        """The rest follows from the log and its row."""
-        return self.topic, self.listens, self.due_at
+    def must_be_saved_after(self, old: "Registration") -> bool:
+        """Whether it has changed in a way that a wake could not work out.
+
+        A wake finds a new backlog in the log's tail, and a longer wait in the subscription's row.
+        It would not read that row in time to find a shorter wait.
+        """
+        is_sooner = self.not_before < old.not_before
+        return self.listens != old.listens or self.due_at != old.due_at or is_sooner
 
 
 @lru_cache(maxsize=1024)
@@ -80,15 +88,15 @@ def _payer_for(subscription_id: int, app: str, topic: str) -> Payer:
 
 @dataclass
 class _State:
-    through: int
-    saved_through: int
+    through: int  # the last entry that has been dispatched
+    saved_through: int  # A wake would read the log again from here.
     scopes: dict[str, list[str] | None]  # by app
     registrations: dict[int, Registration]
     unconfirmed: set[int] = field(default_factory=set)  # whose backlog may have been sent
-    served: set[int] = field(default_factory=set)  # since it was saved
-    judged_bytes: int = 0  # likewise
-    has_alerting: bool | None = None  # None until it is asked
-    # By source and kind: the id of each, with what it is to get.
+    served: set[int] = field(default_factory=set)  # ids that have changed since the last save
+    judged_bytes: int = 0  # that `q` and `where` have read since the last save
+    has_alerting: bool | None = None  # the answer of `notifies_of_own_events`, once asked
+    # By source and kind: the id of each subscription that listens, with its filter.
     listeners: dict[tuple[str, str], dict[int, Filter]] = field(default_factory=dict)
 
     def forget_who_listens(self) -> None:
@@ -115,25 +123,26 @@ class Dispatcher:
         return has_news
 
     def filters_on_content(self, head: Head) -> list[Filter]:
-        """Those that will judge an entry when it is passed."""
+        """The filters with a `q` or a `where` that will be applied to this entry."""
         listeners = self._listeners(self._state(), head.source, head.kind)
         return [asked for asked in listeners.values() if asked.content]
 
     def _state(self) -> _State:
-        self._loaded = self._loaded or self._load()
+        if self._loaded is None:
+            self._loaded = self._load()
         return self._loaded
 
     def _caught_up(self) -> _State:
         state = self._state()
         if state.through < self._log.latest:
             if any(each.listens for each in state.registrations.values()):
-                self._pass_entries(state)
-            else:
-                state.saved_through = self._log.latest  # The first listener saves it anyway.
+                self._dispatch_tail(state)
+            else:  # A wake has no use for this tail, and the first to listen causes a save.
+                state.saved_through = self._log.latest
             state.through = self._log.latest
         return state
 
-    def _pass_entries(self, state: _State) -> None:
+    def _dispatch_tail(self, state: _State) -> None:
         for head in self._log.heads_after(state.through):
             state.judged_bytes += self._log.read_ahead(head, self.filters_on_content(head))
             for key, asked in self._listeners(state, head.source, head.kind).items():
@@ -149,7 +158,7 @@ class Dispatcher:
         if (source, kind) not in state.listeners:
             if len(state.listeners) >= MAX_REMEMBERED:
                 state.listeners.clear()
-            # Scopes come second, since they may have to read which sources are hooks'.
+            # A scope is applied only after the topic matches, since that can cost a read.
             wanted = {
                 each.id: self._wanted(state, each)
                 for each in state.registrations.values()
@@ -170,7 +179,10 @@ class Dispatcher:
         return bool(self._state().registrations)
 
     def notifies_of_own_events(self) -> bool:
-        """It is remembered, since the budget asks on every call."""
+        """Whether any notification may use the budget's reserve for alerts.
+
+        The answer is remembered, since the budget asks on every call.
+        """
         state = self._state()
         if state.has_alerting is None:
             classes = (each.payer.work_class for each in state.registrations.values())
@@ -194,6 +206,7 @@ class Dispatcher:
                 yield each
 
     def cursor_of(self, stored: Subscription) -> int:
+        """Where the cursor really is. The stored one lags behind entries that did not match."""
         registration = self._caught_up().registrations.get(stored.id)
         if registration is None or not registration.listens:
             return stored.cursor
@@ -203,24 +216,31 @@ class Dispatcher:
         return max(stored.cursor, backlog.first - 1)
 
     def in_order(self, when: Callable[[Payer, int], int]) -> Iterator[tuple[int, Registration]]:
-        """Those with work, each with the time that `when` gives its payer, earliest first."""
+        """The subscriptions with work, each with the time that `when` allows it, earliest first.
+
+        Each is confirmed only as it comes up, so a caller that takes the first reads few rows.
+        """
         state = self._caught_up()
+        heap: list[tuple[int, int]] = []
 
-        def timed(key: int) -> list[tuple[int, int]]:
-            each = state.registrations[key]
-            return [] if each.wanted_at is None else [(when(each.payer, each.wanted_at), key)]
+        def push(key: int) -> None:
+            registration = state.registrations[key]
+            wanted_at = registration.wanted_at
+            if wanted_at is not None:
+                heappush(heap, (when(registration.payer, wanted_at), key))
 
-        heap = sorted(pair for key in state.registrations for pair in timed(key))
+        for key in state.registrations:
+            push(key)
         while heap:
             at, key = heappop(heap)
-            if key not in state.unconfirmed:
+            if key in state.unconfirmed:
+                self._confirm(state, key)  # That can only make it later.
+                push(key)
+            else:
                 yield at, state.registrations[key]
-                continue
-            self._confirm(state, key)  # That can only make it later.
-            for pair in timed(key):
-                heappush(heap, pair)
 
     def _confirm(self, state: _State, key: int) -> None:
+        """Bring what was loaded up to date with the subscription's row."""
         registration = state.registrations[key]
         is_paced = Topic.parse(registration.topic).is_for_people
         backlog = registration.backlog
@@ -235,9 +255,10 @@ class Dispatcher:
     def _backlog_after(self, cursor: int, last: int) -> Backlog | None:
         return Backlog(cursor + 1, last, self._log.time_at(cursor + 1)) if cursor < last else None
 
-    # Being told. Call these in a transaction.
+    # Following the subscriptions. Call these in a transaction.
 
     def follow(self, saved: Subscription, due_at: int | None) -> None:
+        """Take note of a subscription that has just been added or changed."""
         state = self._caught_up()
         old = state.registrations.get(saved.id)
         last = old.backlog.last if old and old.listens and old.backlog else self._log.latest
@@ -247,9 +268,7 @@ class Dispatcher:
         new = Registration(saved.id, saved.app, topic, listens, due_at, backlog, not_before)
         scope = self._scopes.allowed_to(saved.app, self._log.name)
         is_rescoped = scope != state.scopes.get(saved.app)
-        # A wait that has been cut short must be saved, since a wake looks at it no sooner.
-        is_hastened = old is not None and not_before < old.not_before
-        if old is None or new.saved_at_once != old.saved_at_once or is_rescoped or is_hastened:
+        if old is None or is_rescoped or new.must_be_saved_after(old):
             self._db.before_commit(self._save)
         if old is None or old.listens != listens or is_rescoped:
             state.forget_who_listens()
@@ -274,14 +293,14 @@ class Dispatcher:
             self._save()
 
     def before_erasing(self, through: int) -> None:
-        """What a wake could no longer work out from the log's tail must be saved."""
+        """Save, if a wake would otherwise need these entries to find a backlog again."""
         state = self._caught_up()
         backlogs = (each.backlog for each in state.registrations.values() if each.backlog)
         if state.saved_through < through and any(each.first <= through for each in backlogs):
             self._save()
 
     def before_erasing_payloads(self, through: int) -> None:
-        """A wake could no longer judge those events."""
+        """Save, if a wake would otherwise need these payloads to apply a `where` again."""
         state = self._caught_up()
         listeners = (each for each in state.registrations.values() if each.listens)
         if state.saved_through < through and any(each.asked.where for each in listeners):
@@ -303,11 +322,16 @@ class Dispatcher:
     def _load(self) -> _State:
         rows = self._db.query("SELECT state FROM dispatch WHERE log = ?", self._log.name.value)
         if not rows:
-            return _State(0, 0, {}, {})
+            return _State(through=0, saved_through=0, scopes={}, registrations={})
         saved = json.loads(rows[0][0])
-        registrations = {
-            each.id: each._replace(backlog=each.backlog and Backlog(*each.backlog))
-            for each in starmap(Registration, saved["subscriptions"])
-        }
-        through = saved["through"]
-        return _State(through, through, saved["scopes"], registrations, set(registrations))
+        registrations = {}
+        for each in starmap(Registration, saved["subscriptions"]):
+            backlog = Backlog(*each.backlog) if each.backlog else None
+            registrations[each.id] = each._replace(backlog=backlog)
+        return _State(
+            through=saved["through"],
+            saved_through=saved["through"],
+            scopes=saved["scopes"],
+            registrations=registrations,
+            unconfirmed=set(registrations),
+        )

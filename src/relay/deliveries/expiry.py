@@ -7,9 +7,11 @@ from relay.deliveries.delivery import Range, Reason
 
 
 class Parts(NamedTuple):
-    lost: Range
-    kept: Range  # as old as the lost, but from other sources
-    rest: Range
+    """A range, divided by an expiry."""
+
+    lost: Range  # can no longer be sent
+    kept: Range  # as old as `lost`, but from sources that do not expire
+    rest: Range  # newer than both
 
     @property
     def sendable(self) -> list[Range]:
@@ -19,16 +21,20 @@ class Parts(NamedTuple):
 class Expiry(NamedTuple):
     """No entry up to `through` can be sent any more.
 
-    With `hooks`, what is gone is only the payloads that a `where` needs. That spares the events of
-    other sources, and any that has been judged already and so has a record of its own.
+    With `hooks`, less is lost. The entries are still there, but the payloads that a `where` needs
+    to judge those hooks' events are erased. Events of other sources can still be sent. So can an
+    event with a record of its own, since that was judged before its first attempt.
     """
 
     through: int
     reason: Reason
     hooks: frozenset[str] | None = None  # None where every entry expires
+    # A notification sends in order, so what is kept stays in its backlog. For an app, the cursor
+    # passes what is kept, which becomes a pending range.
+    keeps_order: bool = False
 
     def covers(self, seq: int | None) -> bool:
-        """For an entry that has been attempted."""
+        """Whether an entry that has a record of its own has expired."""
         return self.hooks is None and (seq or 0) <= self.through
 
     def divide(self, span: Range) -> Parts:
@@ -36,7 +42,7 @@ class Expiry(NamedTuple):
         boundary = min(max(span.after, self.through), span.through)
         if boundary <= span.after or lost.matches_nothing:
             return Parts(_EMPTY, _EMPTY, span)
-        if lost.content:  # Any of them might have met the conditions.
+        if lost.content:  # Any of them might have met the `where`, so only `q` still narrows them.
             words = lost.content._replace(where=())
             lost = lost._replace(content=words if words.words else None)
         return Parts(

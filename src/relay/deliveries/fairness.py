@@ -10,8 +10,8 @@ from random import Random
 from relay.base.times import MINUTE, SECOND
 from relay.deliveries.attempts import Attempt
 
-# After one of its requests was slow, an app rests for as long as others have work.
-# Else every run of a healthy backlog would end by waiting for it.
+# For a minute after a slow request, an app rests: it sends only while no other has work.
+# Otherwise each run that sends a healthy app's backlog would end by waiting for the slow one.
 SLOW, REST = 3 * SECOND, MINUTE
 
 
@@ -30,8 +30,10 @@ class RoundRobin:
         return now < self._rests_until.get(app, 0)
 
     def choose(self, ready: Mapping[int, str]) -> int:
-        """`ready` gives each subscription's app. Chance decides among those not yet served, so
-        that an object that is evicted between runs does not favour the same ones.
+        """Pick the subscription whose turn it is. `ready` gives each subscription's app.
+
+        Chance decides among those not yet served, so that an object that is evicted between runs
+        does not favour the same ones.
         """
         last, candidates = self._last_served, list(ready)
         offset = self._random.randrange(len(candidates)) if len(candidates) > 1 else 0

@@ -4,7 +4,6 @@ import json
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-from relay import __version__
 from relay.auth.registry import Registry
 from relay.base.bodies import Body
 from relay.base.errors import Conflict, Gone
@@ -12,7 +11,7 @@ from relay.base.logs import Entry, frame
 from relay.base.messages import Message
 from relay.base.settings import Settings
 from relay.base.times import SECOND, Clock
-from relay.deliveries.attempts import Attempt, Post, Webhook, judge
+from relay.deliveries.attempts import USER_AGENT, Attempt, Post, Webhook, judge
 from relay.deliveries.guard import check_destination
 from relay.deliveries.subscription import Subscription
 from relay.deliveries.webhook_ids import WebhookIds
@@ -35,7 +34,7 @@ class _Signed(NamedTuple):
 
 
 class Courier(NamedTuple):
-    """Makes one attempt."""
+    """Signs a request to an app, sends it, and judges the answer."""
 
     registry: Registry
     payloads: Payloads
@@ -51,13 +50,13 @@ class Courier(NamedTuple):
 
     async def attempt(self, outgoing: Outgoing) -> Attempt:
         began, seq, destination = self.clock.tick(), outgoing.seq, outgoing.subscription.destination
-        try:
+        try:  # The settings may have changed since the URL was accepted.
             to = check_destination(destination.url, allow_private=self.settings.allow_private_urls)
         except ValueError as reason:
             return Attempt(began, seq, error=f"url {reason}")
         try:
             signed = await FORMATS[destination.format].sign(self, outgoing, to.target)
-        except (Gone, Conflict) as missing:
+        except (Gone, Conflict) as missing:  # The original request can no longer be rebuilt.
             return Attempt(began, seq, error=missing.message.rstrip("."), unsendable=True)
         own = dict(destination.headers)
         answer = await self.post(Webhook(to.url, signed.headers | own, signed.body))
@@ -72,8 +71,9 @@ async def _as_relay(courier: Courier, outgoing: Outgoing, target: str) -> _Signe
     keys = courier.registry.delivery_keys(app, now)
     signatures = [sign(key) for key in keys for sign in (message.v1, message.r1)]
     headers = message.headers(signatures)
-    headers |= {"content-type": "application/json", "user-agent": f"relay/{__version__}"}
-    return _Signed(headers, body, [each.partition(",")[2] for each in signatures])
+    headers |= {"content-type": "application/json", "user-agent": USER_AGENT}
+    without_versions = [each.partition(",")[2] for each in signatures]
+    return _Signed(headers, body, secrets=without_versions)
 
 
 async def _as_original(courier: Courier, outgoing: Outgoing, target: str) -> _Signed:
@@ -89,7 +89,7 @@ async def _as_original(courier: Courier, outgoing: Outgoing, target: str) -> _Si
 
 class Format(NamedTuple):
     sign: Callable[[Courier, Outgoing, str], Awaitable[_Signed]]
-    sends_payloads: bool  # So it needs a hook, and an entry expires with its payload.
+    sends_payloads: bool  # If so, its source must be a hook, and entries expire with payloads.
 
 
 FORMATS = {

@@ -30,7 +30,8 @@ class CheckedUrl(NamedTuple):
 
 def check_destination(url: str, *, allow_private: bool, longest: int = MAX_URL) -> CheckedUrl:
     """Raises ValueError, with words that can follow "url"."""
-    parts = _URL.fullmatch(url := url.strip())
+    url = url.strip()
+    parts = _URL.fullmatch(url)
     if parts is None or _UNSAFE.search(url):
         raise ValueError("must be an absolute URL, without spaces or backslashes")
     scheme, authority = parts["scheme"].lower(), parts["authority"].lower()
@@ -41,7 +42,8 @@ def check_destination(url: str, *, allow_private: bool, longest: int = MAX_URL) 
         raise ValueError("must not have . or .. in its path")
     path = quote(parts["path"], _LEFT_ALONE)
     query = f"?{quote(parts['query'], _LEFT_ALONE)}" if parts["query"] else ""
-    if len(clean := f"{scheme}://{authority}{path}{query}") > longest:
+    clean = f"{scheme}://{authority}{path}{query}"
+    if len(clean) > longest:
         raise ValueError(f"must have at most {longest} characters once it is percent-encoded")
     return CheckedUrl(clean, f"{path or '/'}{query}")
 

@@ -18,9 +18,9 @@ from relay.deliveries.ledger import Ledger
 from relay.deliveries.queue import Queue
 from relay.store.bells import BellLog
 
-STEP = 100  # records that are changed
-LOOKED_AT = 1000  # records of an app, in finding those of one subscription
-WHOLE_APP = 0
+STEP = 100  # records that one step changes
+MAX_SCANNED = 1000  # of an app's records, by a step that looks for those of one subscription
+WHOLE_APP = 0  # in place of a subscription's id
 
 
 class Verb(StrEnum):
@@ -28,8 +28,8 @@ class Verb(StrEnum):
     RETRY = "retry"  # The same for the dead too, with a fresh schedule.
     RELEASE = "release"  # Give up single entries that a replay has taken on, whatever their status.
     RESTRICT = "restrict"  # Kill what is outside the app's scope.
-    REVOKE = "revoke"
-    REMOVE = "remove"
+    REVOKE = "revoke"  # Kill what waits, since its app is revoked.
+    REMOVE = "remove"  # Delete the records.
 
 
 _OF_THE_DEAD_TOO = (Verb.RETRY, Verb.REMOVE)
@@ -40,10 +40,10 @@ class Job(NamedTuple):
     app: str
     subscription: int
     status: str
-    # What has had an outcome since it was asked for, or is newer, is left alone.
+    # A job leaves alone any record that was added, or had an outcome, after it was asked for.
     asked_at: int
     last_delivery: int
-    span: str | None
+    span: str | None  # for RELEASE: the range that is being replayed
     # The last record that it passed: the time of its outcome or, for RELEASE, its seq, and its id.
     passed_at: int = -1
     passed_id: int = 0
@@ -84,21 +84,30 @@ class Jobs:
         only: Status | None = None,
         span: Range | None = None,
     ) -> int | None:
-        """Call it in a transaction. It says when the alarm goes on with what is left, if any is."""
-        statuses = (Status.PENDING, Status.DEAD) if verb in _OF_THE_DEAD_TOO else (Status.PENDING,)
-        asked = (self._clock.now, self._table.last_id(), span and span.dump())
-        may_begin, goes_on_at = self._budget.would_admit(BULK), None
-        for status in [only] if only else statuses:
-            job = Job(verb.value, app, subscription, status.value, *asked)
-            if rest := self._step(job) if may_begin else job:
-                goes_on_at = self._leave(rest)
+        """Call it in a transaction. Returns when the alarm will go on, or None if all is done."""
+        if only:
+            statuses = [only]
+        elif verb in _OF_THE_DEAD_TOO:
+            statuses = [Status.PENDING, Status.DEAD]
+        else:
+            statuses = [Status.PENDING]
+        now, last_id = self._clock.now, self._table.last_id()
+        stored_span = span.dump() if span else None
+        may_begin = self._budget.would_admit(BULK)
+        goes_on_at = None
+        for status in statuses:
+            job = Job(verb.value, app, subscription, status.value, now, last_id, stored_span)
+            rest = self._step(job) if may_begin else job
+            if rest:
+                goes_on_at = self._leave_for_alarm(rest)
         return goes_on_at
 
-    def _leave(self, job: Job) -> int:
+    def _leave_for_alarm(self, job: Job) -> int:
+        """Store a job, in place of any earlier one that it covers. Returns when it will go on."""
         self._db.execute(
             """DELETE FROM jobs WHERE (verb, app, subscription, status) = (?, ?, ?, ?)
                AND span IS NULL""",
-            *job[:4],
+            *(job.verb, job.app, job.subscription, job.status),
         )
         columns, marks = ", ".join(Job._fields), ", ".join("?" * len(job))
         self._db.execute(f"INSERT INTO jobs ({columns}) VALUES ({marks})", *job)
@@ -142,20 +151,23 @@ class Jobs:
         return self._table.of_entries(self._bells.name, 1, self._bells.erased_through(), limit)
 
     def _step(self, job: Job) -> Job | None:
-        """Returns what is left of it."""
+        """Take one step of a job. Returns what is left of it, or None once it is done."""
         now = self._clock.now
         rows, rest = self._not_due(job) if job.verb == Verb.EXPEDITE else self._walk(job)
         self._queue.change_records(rows, lambda ledger, row: job.apply(ledger, row, now))
         return rest
 
     def _not_due(self, job: Job) -> tuple[list[Delivery], Job | None]:
+        """An expedited record drops out of this query, so the job needs no place to go on from."""
         rows = self._table.not_due(job.subscription, self._clock.now, job.asked_at, STEP)
         return rows, job if len(rows) == STEP else None
 
     def _walk(self, job: Job) -> tuple[list[Delivery], Job | None]:
+        """The records for the next step, and the job with its place moved past them."""
         rows: list[Delivery] = []
-        for _ in range(LOOKED_AT // STEP):
-            found = self._next_records(job, asked := STEP - len(rows))
+        for _ in range(MAX_SCANNED // STEP):
+            asked = STEP - len(rows)
+            found = self._next_records(job, asked)
             rows += filter(job.covers, found)
             if len(found) < asked:
                 return rows, None
@@ -171,7 +183,7 @@ class Jobs:
         if job.span is None:
             found = self._table.beyond(place, Status(job.status), job.app, limit, upwards=True)
             return [row for row in found if row.outcome_at <= job.asked_at]
-        # By entry, since an attempt meanwhile would move a record in the order of outcomes.
+        # A release goes by seq, since an attempt would move a record in the order of outcomes.
         span, owner = Range.load(job.span), self._queue.subscriptions.get(job.subscription)
         start = max(place, Place(span.after + 1, 0))
         return self._table.by_entry(owner.topic.log, start, span.through, limit) if owner else []

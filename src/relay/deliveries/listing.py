@@ -1,11 +1,9 @@
 """Subscriptions and deliveries as an admin sees them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from heapq import merge
-from operator import itemgetter
-from typing import Literal, NamedTuple, cast
+from typing import Literal, cast
 
 from relay.base.fields import MAX_INTEGER
 from relay.base.logs import Count, LogName
@@ -13,13 +11,10 @@ from relay.base.times import Time, format_optional_time, format_time
 from relay.deliveries.attempts import Attempt
 from relay.deliveries.counting import BoundedCounter, Counts
 from relay.deliveries.delivery import REQUESTED, Delivery, Reason, Status, without_reason
-from relay.deliveries.delivery_table import Place
 from relay.deliveries.payers import payer_for_app
 from relay.deliveries.queue import Queue
 from relay.deliveries.subscription import State, Subscription
 from relay.store.events import EventLog
-
-LOOKED_AT = 1000  # records, in finding a page of one subscription's
 
 
 @dataclass(frozen=True)
@@ -50,7 +45,7 @@ class SubscriptionView(Totals):
     blocked: bool  # by its app's scope
     last_success_at: Time | None
     last_error: str | None
-    notice: str | None  # what a person would otherwise not expect of it, or of this call
+    notice: str | None  # for a person, if it or this call does not do what they would expect
 
 
 @dataclass(frozen=True)
@@ -98,6 +93,7 @@ def _describe_subscription(queue: Queue, stored: Subscription, counts: Counts) -
     assert not stored.recipient, "a notification's URL is a secret"
     is_revoked = stored.state is State.REVOKED
     blocked = not is_revoked and queue.wanted(stored).matches_nothing
+    last_error = Reason.REVOKED.value if is_revoked else last_error_of(queue, stored, counts)
     return SubscriptionView(
         *Totals.fields_of(counts),
         id=stored.id,
@@ -113,16 +109,22 @@ def _describe_subscription(queue: Queue, stored: Subscription, counts: Counts) -
         state=State.DISABLED if stored.state is State.REVOKED else stored.state,
         blocked=blocked,
         last_success_at=format_optional_time(stored.history.last_success_at),
-        last_error=Reason.REVOKED.value if is_revoked else last_error_of(queue, stored, counts),
+        last_error=last_error,
         notice=why_blocked(stored) if blocked else _why_slow(queue, stored),
     )
 
 
 def last_error_of(queue: Queue, stored: Subscription, counts: Counts) -> str | None:
+    """The last error, with the reason why entries died for as long as any are dead."""
     error = stored.history.last_error
     if counts.dead.matches > stored.tally.dead:  # Some have expired since its last change.
         return queue.expiry(stored).reason.beside(error)
     return error if counts.dead else without_reason(error)
+
+
+def join_notices(*notices: str | None) -> str | None:
+    """One `notice` for an answer, out of the sentences that apply."""
+    return " ".join(notice for notice in notices if notice) or None
 
 
 def why_blocked(subscription: Subscription) -> str:
@@ -141,7 +143,7 @@ def _why_slow(queue: Queue, subscription: Subscription) -> str | None:
 
 
 def why_waiting(subscription: Subscription) -> str | None:
-    """For someone who has just asked for something to be sent."""
+    """Tells someone who asked for something to be sent that a stopped subscription will not."""
     if not subscription.is_stopped:
         return None
     return (
@@ -158,21 +160,25 @@ def describe_attempt(made: Attempt) -> AttemptView:
 def describe_deliveries(
     queue: Queue, events: EventLog, rows: Sequence[Delivery]
 ) -> list[DeliveryView]:
-    """Those of a notification, or of a subscription that was removed, are left out."""
+    """The records of a notification, or of a subscription that was removed, are left out."""
     owner_of = cache(queue.subscriptions.get_of_an_app)
     ledger_of, probe_of = cache(queue.open), cache(partial(_next_probe, queue))
-    subjects = events.subjects({seq for row in rows if (seq := _event_id(row))})
+    subjects = events.subjects(set(filter(None, map(_event_id, rows))))
     counter = BoundedCounter(queue.db, shares=sum(row.span is not None for row in rows))
     described = []
     for row in rows:
-        if not (owner := owner_of(row.subscription)):
+        owner = owner_of(row.subscription)
+        if owner is None:
             continue
         entries = row.entries if row.span else Count(1)
         if row.span and row.status is Status.PENDING:
             entries = counter.count(queue.logs[row.log], row.span)
         waits_for = _waits_for(row, owner, probe_of)
         view = DeliveryView(
-            *(row.id or None, row.app, owner.id, owner.destination.url),
+            id=row.id or None,  # A success at the first attempt never had a record.
+            app=row.app,
+            subscription_id=owner.id,
+            url=owner.destination.url,
             event_id=_event_id(row),
             subject=subjects.get(_event_id(row) or 0),
             range=SeqRange(row.span.after, row.span.through) if row.span else None,
@@ -195,7 +201,7 @@ def _event_id(row: Delivery) -> int | None:
 
 
 def _next_probe(queue: Queue, owner: Subscription) -> int | None:
-    """The id of the record that it will send, unless it sends an untried entry."""
+    """The id of the record that the next probe will send. An untried entry would go first."""
     first = queue.deliveries.due(owner.id, MAX_INTEGER, 1)
     return first[0].id if first and queue.open(owner).backlog.is_empty else None
 
@@ -211,80 +217,9 @@ def _waits_for(
 
 
 def _next_at(queue: Queue, row: Delivery, owner: Subscription) -> int | None:
-    """When it will really be tried, which the budget has a say in."""
+    """When a pending record will really be tried, which the budget can put off."""
     if row.status is not Status.PENDING or owner.state is State.REVOKED:
         return None
     is_probe = owner.state is State.FAILING and row.next_at != REQUESTED
     wanted_at = owner.history.probe_at if is_probe else row.next_at
     return max(queue.clock.now, queue.sends_at(payer_for_app(owner.app), wanted_at))
-
-
-class Selection(NamedTuple):
-    statuses: Sequence[Status]
-    app: str | None = None
-    subscription: int | None = None
-    among: Sequence[str] | None = None  # apps, in place of all
-
-
-def page(
-    queue: Queue, chosen: Selection, limit: int, before: str
-) -> tuple[list[Delivery], str | None]:
-    """Latest outcome first, and the cursor for the rest, which is `<time>-<id>`.
-
-    A page can be short, where many of the records that it passed are not to be shown.
-    """
-    start = Place(MAX_INTEGER, 0)
-    if before:
-        start = Place(*(min(int(part), MAX_INTEGER) for part in before.split("-")))
-    owner_of = cache(queue.subscriptions.get_of_an_app)
-
-    def is_shown(row: Delivery) -> bool:
-        if chosen.subscription not in (None, row.subscription):
-            return False
-        owner = owner_of(row.subscription)
-        hides_revoked = row.status is Status.PENDING or chosen.among is not None
-        return owner is not None and not (owner.state is State.REVOKED and hides_revoked)
-
-    rows: list[Delivery] = []
-    for passed, (place, row) in enumerate(_newest_first(queue, chosen, start, limit + 1)):
-        if len(rows) == limit or passed == LOOKED_AT:
-            return rows, f"{start.outcome_at}-{start.id}"
-        rows += [row] if is_shown(row) else []
-        start = place
-    return rows, None
-
-
-def _newest_first(
-    queue: Queue, chosen: Selection, start: Place, limit: int
-) -> Iterator[tuple[Place, Delivery]]:
-    if Status.DONE in chosen.statuses:
-        return _successes(queue, chosen, start)
-    apps = [chosen.app] if chosen.among is None else chosen.among
-    step = limit if chosen.among is None else 1
-    runs = (_records(queue, start, status, app, step) for status in chosen.statuses for app in apps)
-    return merge(*runs, key=itemgetter(0), reverse=True)
-
-
-def _records(
-    queue: Queue, start: Place, status: Status, app: str | None, step: int
-) -> Iterator[tuple[Place, Delivery]]:
-    """In growing steps, so that merging many apps' reads little of each."""
-    while True:
-        rows = queue.deliveries.beyond(start, status, app, step, upwards=False)
-        for row in rows:
-            start = Place(row.outcome_at, row.id)
-            yield start, row
-        if len(rows) < step:
-            return
-        step = min(4 * step, LOOKED_AT)
-
-
-def _successes(queue: Queue, chosen: Selection, start: Place) -> Iterator[tuple[Place, Delivery]]:
-    """Those among each subscription's last attempts."""
-    owner_of = cache(queue.subscriptions.get_of_an_app)
-    found = queue.subscriptions.successes(start, chosen.app, chosen.subscription, LOOKED_AT + 1)
-    for place, subscription_id, made in found:
-        if owner := owner_of(subscription_id):
-            row = Delivery(made.delivery or 0, owner.id, owner.app, owner.topic.log, made.seq)
-            done = row._replace(status=Status.DONE, attempt=made.number, outcome_at=made.at)
-            yield Place(made.at, place), done

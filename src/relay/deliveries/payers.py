@@ -27,5 +27,6 @@ def payer_for(subscription_id: int, owner: str, topic: Topic) -> Payer:
     if not topic.is_for_people:
         return payer_for_app(owner)
     account = notification_number(subscription_id) if owner == OWN_SOURCE else devices_of(owner)
-    # With any other source, a flood from that one could use up what is kept for alerts.
+    # The budget keeps a reserve for alerts. Only a notification whose one source is relay may use
+    # it, since a flood from another source would use it up.
     return Payer(account, ALERTING if topic.source == OWN_SOURCE else DELIVERING)

@@ -55,7 +55,7 @@ class Queue:
         self.dispatchers = {
             name: Dispatcher(db, log, self.subscriptions, scopes) for name, log in logs.items()
         }
-        self.in_flight: dict[int, Callable[[], None]] = {}  # how to interrupt each one's batch
+        self.in_flight: dict[int, Callable[[], None]] = {}  # by id: interrupts its open batch
 
     # Changing
 
@@ -84,7 +84,7 @@ class Queue:
             dispatcher.forget(saved.id)
         for change in changes:
             self._alert(saved, change)
-        self._announce_change(saved.id)
+        self._interrupt_and_reschedule(saved.id)
         return saved
 
     def add(self, new: Subscription) -> Subscription:
@@ -93,15 +93,18 @@ class Queue:
         )
 
     def remove(self, subscription: Subscription) -> None:
-        """Call it in a transaction. Its records are left for a job."""
+        """Call it in a transaction. The caller starts a job to delete its records."""
         self.subscriptions.remove(subscription.id)
         self.dispatchers[subscription.topic.log].forget(subscription.id)
-        self._announce_change(subscription.id)
+        self._interrupt_and_reschedule(subscription.id)
 
     def change_records(
         self, rows: Iterable[Delivery], apply: Callable[[Ledger, Delivery], object]
     ) -> None:
-        """Of any subscriptions. Those of one that was removed are deleted instead."""
+        """Apply a change to each record, saving each of their subscriptions once.
+
+        The records of a subscription that has been removed are deleted instead.
+        """
         by_subscription = defaultdict(list)
         for row in rows:
             by_subscription[row.subscription].append(row)
@@ -118,7 +121,11 @@ class Queue:
                     self.deliveries.put(row, None)
 
     def _catch_up(self, ledger: Ledger) -> None:
-        """Record what has expired, and move a cursor that may stand still up to its next match."""
+        """Record what has expired, and move the cursor over entries that do not match.
+
+        A cursor that may stand still while its log expires has to be just before a match. The
+        `ledger` module says why.
+        """
         subscription, log = ledger.subscription, ledger.log
         if ledger.backlog.is_empty and not subscription.tally.pending:
             ledger.move_cursor(log.latest)
@@ -130,11 +137,7 @@ class Queue:
     def _due_at(self, saved: Subscription, ledger: Ledger) -> int | None:
         """When it next needs the alarm, apart from an active subscription's backlog."""
         if saved.is_stopped:
-            expires_at = self.expires_at(ledger)
-            if expires_at is None or (expires_at > self.clock.now and not ledger.any_died):
-                return expires_at
-            # Once they have begun to, that is recorded daily. Erasing a payload can also be late.
-            return max(expires_at, self.clock.now + (DAY if ledger.any_died else HOUR))
+            return self._next_expiry_check(ledger)
         first = self.deliveries.due(saved.id, MAX_INTEGER, 1) if saved.tally.pending else []
         retry_at = first[0].next_at if first else None
         if saved.state is State.ACTIVE or retry_at == REQUESTED:
@@ -143,14 +146,27 @@ class Queue:
         times = (saved.next_try_at if has_work else None, saved.outage_alert_at)
         return min((at for at in times if at is not None), default=None)
 
-    def _alert(self, about: Subscription, change: Change) -> None:
-        """Any user can add devices that fail, and that must not use up the day's alerts."""
-        [counts] = self.count([about])
-        is_a_users = about.topic.audience is Audience.USER
-        post = self._alerts.post_as_news if is_a_users else self._alerts.post
-        post(alert_about(about, change, counts))
+    def _next_expiry_check(self, ledger: Ledger) -> int | None:
+        """A stopped subscription needs the alarm only to record what expires in its backlog."""
+        expires_at, now = self.expires_at(ledger), self.clock.now
+        if expires_at is None:
+            return None
+        if ledger.any_died:  # Entries now expire one after another, so they are recorded daily.
+            return max(expires_at, now + DAY)
+        if expires_at <= now:  # The job that erases payloads is late.
+            return now + HOUR
+        return expires_at
 
-    def _announce_change(self, subscription_id: int) -> None:
+    def _alert(self, about: Subscription, change: Change) -> None:
+        [counts] = self.count([about])
+        alert = alert_about(about, change, counts)
+        if about.topic.audience is Audience.USER:
+            # Any user can add devices that fail, and that must not use up the day's alerts.
+            self._alerts.post_as_news(alert)
+        else:
+            self._alerts.post(alert)
+
+    def _interrupt_and_reschedule(self, subscription_id: int) -> None:
         if interrupt := self.in_flight.get(subscription_id):
             self.db.after_commit(interrupt)
         self.db.after_commit(self.set_alarm)
@@ -158,7 +174,7 @@ class Queue:
     # Reading
 
     def open(self, stored: Subscription) -> Ledger:
-        """Only `change` may write to what this returns."""
+        """A ledger for reading, with the cursor where it really is. Only `change` writes to one."""
         name = stored.topic.log
         current = stored._replace(cursor=self.dispatchers[name].cursor_of(stored))
         expiry, now = partial(self.expiry, stored), self.clock.now
@@ -183,7 +199,7 @@ class Queue:
         )
 
     def count(self, subscriptions: Sequence[Subscription]) -> list[Counts]:
-        """Within one bound for them all."""
+        """Count what each has pending and dead, within one bound for them all."""
         ledgers = list(map(self.open, subscriptions))
         waiting = sum(not each.backlog.is_empty for each in ledgers)
         counter = BoundedCounter(self.db, shares=waiting)
@@ -192,34 +208,37 @@ class Queue:
         return list(map(counter.counts, ledgers))
 
     def expiry(self, subscription: Subscription) -> Expiry:
-        topic, log = subscription.topic, self.logs[subscription.topic.log]
+        """Which of its entries can no longer be sent."""
+        log = self.logs[subscription.topic.log]
         if sends_payloads(subscription):
-            return Expiry((self._payloads.first() or log.latest + 1) - 1, Reason.ERASED)
-        if topic.where:
-            # Without a source, a notification gets every hook's events, and an app gets none's.
-            asked = self.wanted(subscription) if topic.is_for_people else topic.filter
-            hooks = self._scopes.hooks_among(
-                asked.sources if topic.is_for_people else topic.sources
-            )
-            return Expiry(log.last_unjudged(asked.within(Filter(hooks))), Reason.ERASED, hooks)
+            first_kept = self._payloads.first() or log.latest + 1
+            return Expiry(first_kept - 1, Reason.ERASED)
+        if subscription.topic.where:
+            return self._expiry_of_conditions(subscription, log)
         with suppress(NotConfigured):  # Nothing expires while the retention cannot be read.
             return Expiry(log.expired_through(self.clock.now), Reason.EXPIRED)
         return Expiry(0, Reason.EXPIRED)
 
+    def _expiry_of_conditions(self, subscription: Subscription, log: Log) -> Expiry:
+        """A `where` cannot judge a hook's event once its payload is erased."""
+        topic = subscription.topic
+        if topic.is_for_people:  # Without a source, a notification gets every hook's events.
+            asked = self.wanted(subscription)
+            hooks = self._scopes.hooks_among(asked.sources)
+        else:  # An app gets only the hooks that it names. Its ranges can be of an earlier scope.
+            asked = topic.filter
+            hooks = self._scopes.hooks_among(topic.sources)
+        through = log.last_unjudged(asked.within(Filter(hooks)))
+        return Expiry(through, Reason.ERASED, hooks, keeps_order=topic.is_for_people)
+
     def expires_at(self, ledger: Ledger) -> int | None:
-        """When the first of its untried entries does, if they ever do."""
-        subscription, log = ledger.subscription, ledger.log
-        spans = [ledger.backlog, *(row.span for row in ledger.pending_ranges() if row.span)]
-        if subscription.topic.where and not sends_payloads(subscription):
-            of_hooks = Filter(ledger.expiry.hooks)
-            spans = [
-                ledger.from_first_match(span._replace(wanted=span.wanted.by_topic.within(of_hooks)))
-                for span in spans
-            ]
-        first = min((span.after + 1 for span in spans if not span.is_empty), default=None)
-        keeper = self._payloads if sends_payloads(subscription) or subscription.topic.where else log
+        """When the first of its untried entries expires, if any ever does."""
+        first = ledger.first_to_expire()
+        if first is None:
+            return None
+        store = self._payloads if ledger.expiry.reason is Reason.ERASED else ledger.log
         with suppress(NotConfigured):
-            return None if first is None else keeper.expires_at(log.time_at(first))
+            return store.expires_at(ledger.log.time_at(first))
         return None
 
     # The alarm
@@ -230,6 +249,7 @@ class Queue:
         return merge(*(each.in_order(when) for each in self.dispatchers.values()))
 
     def sends_at(self, payer: Payer, wanted_at: int) -> int:
+        """When the budget lets this payer send what is due at `wanted_at`."""
         return self._budget.when(Due(wanted_at, *payer)).at
 
     def is_slowed(self, subscription: Subscription) -> bool:
@@ -242,8 +262,8 @@ class Queue:
         return None
 
     def after_append(self, log: LogName) -> None:
-        """It never raises, since the entry is stored."""
-        has_news = True
+        """Tell the dispatcher of a new entry. This never raises, since the entry is stored."""
+        has_news = True  # After a failure, the alarm has to find out.
         with suppress(Failure):
             has_news = self.dispatchers[log].take_news()
             self.dispatchers[log].checkpoint()
@@ -251,7 +271,7 @@ class Queue:
             self.set_alarm()
 
     def set_alarm(self) -> None:
-        if self._schedule.nudge():
+        if self._schedule.nudge():  # The alarm is running, and looks for more work itself.
             return
         try:
             if due := self.due():

@@ -1,6 +1,6 @@
 """A backup's undelivered events come back dead, so that an admin decides whether to send them.
 
-Those with no delivered event between them share one record.
+A run of them, with no delivered event in between, shares one record.
 """
 
 from collections.abc import Sequence
@@ -19,11 +19,11 @@ def restore_undelivered(ledger: Ledger, heads: Sequence[Head]) -> None:
             run = longer
         else:
             _put(ledger, stored, run)
-            stored, run = None, _begun(ledger, head)
+            stored, run = None, _new_run(ledger, head)
     _put(ledger, stored, run)
 
 
-def _begun(ledger: Ledger, head: Head) -> Delivery:
+def _new_run(ledger: Ledger, head: Head) -> Delivery:
     wanted = ledger.wanted
     if not wanted.has_source(head.source):  # It had died outside its app's scope.
         wanted = Filter(frozenset([head.source]), wanted.kinds, content=wanted.content)
@@ -32,6 +32,7 @@ def _begun(ledger: Ledger, head: Head) -> Delivery:
 
 
 def _extended(ledger: Ledger, run: Delivery, head: Head) -> Delivery | None:
+    """The run with this event added, or None if its range would then hold any other event."""
     assert run.span
     added = Range(run.span.through, head.id, run.span.wanted)
     # An event whose payload is erased matched while it had one. Only its own record can say so.
@@ -43,6 +44,7 @@ def _extended(ledger: Ledger, run: Delivery, head: Head) -> Delivery | None:
 
 
 def _put(ledger: Ledger, stored: Delivery | None, run: Delivery | None) -> None:
+    """A new run of one event is stored as that event's own record, and not as a range."""
     if run and run.span and run.entries.matches == 1 and not stored:
         run = run._replace(seq=run.span.through, span=None)
     ledger.put(stored, run)

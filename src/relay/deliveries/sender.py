@@ -28,10 +28,12 @@ from relay.deliveries.subscription import Subscription
 
 MAX_REQUESTS = 50  # the free plan's subrequests for one invocation
 LONGEST_RUN = 30 * SECOND
-MAX_IN_FLIGHT = 5  # Cloudflare queues the seventh connection, and its timeout would be unfair
-MAX_PER_APP, MAX_PER_SUBSCRIPTION = 3, 2
-# A batch ends with a row written. It is at least this long, unless it keeps another app waiting.
-BATCH_REQUESTS, BATCH_TIME = 10, SECOND
+# Cloudflare queues a seventh connection, which could then time out through no fault of its own.
+MAX_IN_FLIGHT = 5
+MAX_PER_APP, MAX_PER_SUBSCRIPTION = 3, 2  # requests in flight
+# Each batch writes a row, so it may plan this many requests however many subscriptions wait.
+BATCH_REQUESTS = 10
+BATCH_TIME = SECOND  # After this long, a batch ends early if another app is waiting.
 # Work that has been due for this long may be left from a run that could not store its outcomes.
 OVERDUE = 20 * SECOND
 
@@ -62,7 +64,7 @@ class AnyBatch(Protocol):
 
 
 class Sender:
-    """What lasts from one run to the next."""
+    """Holds what lasts from one run to the next."""
 
     def __init__(
         self,
@@ -76,7 +78,8 @@ class Sender:
         self.queue, self.jobs, self.courier = queue, jobs, courier
         self.notifier, self.budget, self.random = notifier, budget, random
         self.round_robin = RoundRobin(random)
-        self.can_store: bool | None = None  # outcomes. None is for unknown, as after a wake.
+        # Whether outcomes can be stored. After a wake that is unknown, which is None.
+        self.can_store: bool | None = None
 
     def batch_for(self, stored: Subscription) -> AnyBatch:
         if stored.recipient:
@@ -96,10 +99,11 @@ class Sender:
         is_overdue = self.queue.clock.now - due_at >= OVERDUE
         in_doubt = self.can_store is False or (self.can_store is None and is_overdue)
         self.queue.db.require_writable(for_real=in_doubt)
-        self.can_store = True if in_doubt else self.can_store
+        if in_doubt:
+            self.can_store = True
 
 
-class _Open(NamedTuple):
+class _OpenBatch(NamedTuple):
     account: str
     width: int  # requests in flight
 
@@ -109,7 +113,7 @@ class Run:
         self._sender = sender
         self._queue, self._clock = sender.queue, sender.queue.clock
         self._on_change = on_change
-        self._open: dict[asyncio.Task[None], _Open] = {}
+        self._open: dict[asyncio.Task[None], _OpenBatch] = {}
         self._requests_left = MAX_REQUESTS
         self._stop_at = self._clock.now + LONGEST_RUN
 
@@ -120,7 +124,8 @@ class Run:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        # Also after a fault: an abandoned task can wedge the isolate (cloudflare/workerd#6624).
+        # Every task is awaited, also after a fault, since an abandoned one can hang the isolate
+        # (cloudflare/workerd#6624).
         self._stop_at = 0
         await asyncio.gather(*self._open, return_exceptions=True)
         with suppress(Failure):
@@ -131,15 +136,12 @@ class Run:
         """Start every batch that there is room for. True while any is under way."""
         for task in [task for task in self._open if task.done()]:
             del self._open[task]
-            task.result()
+            task.result()  # This raises the batch's fault, if it had one.
         now = self._clock.tick()
-        while (
-            now < self._stop_at
-            and self._requests_left
-            and self._in_flight().total() < MAX_IN_FLIGHT
-        ):
+        while self._has_room(now):
             waiting = self._waiting(now)
-            if not (candidates := self._candidates(waiting, now)):
+            candidates = self._candidates(waiting, now)
+            if not candidates:
                 break
             chosen = self._sender.round_robin.choose(candidates)
             with self._sender.budget.charging(*waiting[chosen]):
@@ -148,18 +150,25 @@ class Run:
 
     # Choosing
 
+    def _has_room(self, now: int) -> bool:
+        if now >= self._stop_at or not self._requests_left:
+            return False
+        return self._in_flight().total() < MAX_IN_FLIGHT
+
     def _waiting(self, now: int) -> dict[int, Payer]:
         """The subscriptions that could start a batch."""
         ready = takewhile(lambda timed: timed[0] <= now, self._queue.in_order())
         return {each.id: each.payer for _, each in ready if each.id not in self._queue.in_flight}
 
     def _in_flight(self) -> Counter[str]:
+        """How many requests each account may have in flight, in the batches that are open."""
         widths: Counter[str] = Counter()
         for account, width in self._open.values():
             widths[account] += width
         return widths
 
     def _candidates(self, waiting: dict[int, Payer], now: int) -> dict[int, str]:
+        """Those of the waiting that fairness allows to start, each with its account."""
         in_flight, rests = self._in_flight(), self._sender.round_robin.rests
         accounts = {key: payer.account for key, payer in waiting.items()}
         others_work = any(not rests(each, now) for each in (*accounts.values(), *in_flight))
@@ -170,6 +179,7 @@ class Run:
         }
 
     def _begin(self, subscription_id: int, payer: Payer, now: int, sharing: int) -> None:
+        """Start a batch. `sharing` is how many subscriptions share the run's requests."""
         sender, in_flight = self._sender, self._in_flight()
         stored = self._queue.subscriptions.get(subscription_id)
         assert stored, "the dispatcher forgets one in the transaction that removes it"
@@ -178,13 +188,14 @@ class Run:
         if sender.budget.slows(payer.account):
             limit = MAX_REQUESTS  # Each batch writes one row, so make it as large as possible.
         batch.plan(now, min(self._requests_left, limit))
+        # A batch with nothing to send counts as one request, so that every run comes to an end.
         self._requests_left -= max(1, batch.planned)
         room = min(MAX_IN_FLIGHT - in_flight.total(), MAX_PER_APP - in_flight[payer.account])
         width = max(1, min(MAX_PER_SUBSCRIPTION, room, batch.planned))
         self._queue.in_flight[subscription_id] = batch.interrupt
         task = asyncio.ensure_future(self._send_and_store(batch, payer, width, now))
         task.add_done_callback(lambda _: self._on_change())
-        self._open[task] = _Open(payer.account, width)
+        self._open[task] = _OpenBatch(payer.account, width)
 
     # Sending one batch
 
@@ -196,33 +207,40 @@ class Run:
                 for fault in await asyncio.gather(*lanes, return_exceptions=True):
                     if isinstance(fault, BaseException):
                         raise fault
-                self._requests_left += max(0, batch.planned - max(1, batch.started))
+                unused = batch.planned - max(1, batch.started)
+                self._requests_left += max(0, unused)
                 if batch.has_failures:
                     sender.budget.note_failure()
                 self._queue.db.transaction(lambda: self._store(batch))
         except Exception:
-            sender.can_store, self._stop_at = False, 0
+            sender.can_store = False
+            self._stop_at = 0
             raise
         finally:
             del self._queue.in_flight[batch.subscription.id]
-        sender.can_store = sender.can_store is not False
+        if sender.can_store is None:  # Another batch's failure must not be forgotten.
+            sender.can_store = True
 
     def _store(self, batch: AnyBatch) -> None:
         if not self._queue.subscriptions.get(batch.subscription.id):
-            return
+            return  # It was removed while the batch was in flight.
         saved = self._queue.change(batch.subscription.id, batch.store)
         upkeep.remove_if_ended(self._queue, self._sender.jobs, saved)
         if saved.tally.pending and batch.recovered:
             self._sender.jobs.start(Verb.EXPEDITE, saved.app, saved.id)
 
     async def _send(self, batch: AnyBatch, account: str, began: int) -> None:
-        while self._may_go_on(account, began) and (attempt := await batch.send_next()):
+        while self._may_go_on(account, began):
+            attempt = await batch.send_next()
+            if attempt is None:
+                return
             self._sender.round_robin.note(account, attempt)
 
     def _may_go_on(self, account: str, began: int) -> bool:
         now, rests = self._clock.now, self._sender.round_robin.rests
         if now >= self._stop_at:
             return False
-        return now - began < BATCH_TIME or all(
-            other == account or rests(other, now) for other, _ in self._waiting(now).values()
-        )
+        if now - began < BATCH_TIME:
+            return True
+        waiting = (payer.account for payer in self._waiting(now).values())
+        return not any(other != account and not rests(other, now) for other in waiting)

@@ -25,7 +25,8 @@ from relay.deliveries.attempts import GONE, Attempt
 from relay.deliveries.delivery import Tally
 from relay.deliveries.destination import Destination, Recipient
 
-FAILING_AFTER = 3  # first attempts in a row
+FAILING_AFTER = 3  # failed first attempts in a row
+# A failing subscription sends only probes: single attempts, to learn whether its receiver is back.
 SHORTEST_PROBE_WAIT, LONGEST_PROBE_WAIT = 5 * SECOND, HOUR
 DISABLED_AFTER = 5 * DAY
 OUTAGE_ANNOUNCED_AFTER = 5 * MINUTE
@@ -40,7 +41,7 @@ class State(StrEnum):
 
 
 class Audience(StrEnum):
-    """Whom a subscription is for. Its value comes before its topic, where that is stored."""
+    """Whom a subscription is for. A stored topic begins with this value."""
 
     APP = ""
     ADMIN = "@"  # a chat, or an admin's device
@@ -48,9 +49,13 @@ class Audience(StrEnum):
 
 
 class Topic(NamedTuple):
-    """What a subscription asks for. None stands for any. Its app's scope can narrow that."""
+    """What a subscription asks for. None stands for any. Its app's scope can narrow that.
 
-    source: str | None  # Both of these can be several, with commas.
+    It is stored as `<audience><sources>/<kinds>`. If it filters on content, a `?` and the JSON list
+    `[q, *where]` follow.
+    """
+
+    source: str | None  # This and `kind` can each hold several names, joined by commas.
     kind: str | None
     q: str | None = None
     where: tuple[Condition, ...] = ()
@@ -64,9 +69,11 @@ class Topic(NamedTuple):
         q: str | None,
         where: tuple[Condition, ...] | None,
     ) -> "Topic":
-        """It is the same in whatever order they were given."""
-        source, kind = (",".join(sorted(names or ())) or None for names in (sources, kinds))
-        return cls(source, kind, " ".join((q or "").split()) or None, where or ())
+        """Names are sorted and spaces collapsed, so that a repeated request is recognised."""
+        source = ",".join(sorted(sources or ()))
+        kind = ",".join(sorted(kinds or ()))
+        words = " ".join((q or "").split())
+        return cls(source or None, kind or None, words or None, where or ())
 
     @staticmethod
     @lru_cache(maxsize=1024)
@@ -96,7 +103,7 @@ class Topic(NamedTuple):
 
     @property
     def is_for_people(self) -> bool:
-        """Whether it is a notification's."""
+        """Whether it belongs to a notification, and not to an app's subscription."""
         return self.audience is not Audience.APP
 
     @property
@@ -114,24 +121,27 @@ def _filter_for(topic: Topic) -> Filter:
     kinds = frozenset(topic.kind.split(",")) if topic.kind else None
     if topic.log is LogName.BELL:
         return Filter(kinds=kinds or frozenset([MESSAGE]))
-    is_open = topic.is_for_people or all(map(is_open_kind, kinds or ()))
-    hidden = frozenset([] if topic.source or is_open else [OWN_SOURCE])
-    # An admin, who alone can subscribe an app, could as well have the payloads themselves sent.
-    sees_payloads = topic.audience is not Audience.USER
+    may_get_own_events = topic.source or topic.is_for_people or all(map(is_own_kind, kinds or ()))
+    hidden = frozenset([] if may_get_own_events else [OWN_SOURCE])
     content = Content.of(topic.q, topic.where)
-    content = content and content._replace(sees_payloads=sees_payloads)
+    if content:
+        # Only an admin can subscribe an app, and an admin may read payloads anyway.
+        content = content._replace(sees_payloads=topic.audience is not Audience.USER)
     return Filter(topic.sources or None, kinds, hidden, content)
 
 
-def is_open_kind(kind: str) -> bool:
-    """Apps use the names of relay's other kinds too, so those go only to who names its source."""
+def is_own_kind(kind: str) -> bool:
+    """Whether a subscription to this kind gets relay's own events without naming their source.
+
+    relay's other kinds, such as `subscription`, have names that apps use for their events too.
+    """
     return kind.partition(".")[0] in ("app", "relay")
 
 
 class History(NamedTuple):
     """How its receiver has answered lately, and what an admin has been told of that."""
 
-    failures: int = 0  # first attempts in a row
+    failures: int = 0  # failed first attempts in a row
     failing_since: int = 0
     probe_at: int = 0
     last_success_at: int | None = None
@@ -144,7 +154,10 @@ class History(NamedTuple):
 
 
 class Subscription(NamedTuple):
-    """Each match after `cursor` is waiting. Each earlier one arrived, or is in `deliveries`."""
+    """Each match after `cursor` is waiting, and together they are the backlog.
+
+    Each earlier match has arrived, or has a record in `deliveries`.
+    """
 
     id: int
     app: str  # For a notification, its owner: `relay` for a chat, and a person for a device.
@@ -163,7 +176,7 @@ class Subscription(NamedTuple):
 
     @property
     def label(self) -> str:
-        """To begin a sentence with. It shows no more of a notification's URL than its host."""
+        """Its name at the start of a sentence. Of a notification's URL, it shows only the host."""
         if not self.recipient:
             return f"{self.app}'s subscription {self.id}"
         if self.is_device:
@@ -188,42 +201,52 @@ class Subscription(NamedTuple):
         return None
 
     def noting(self, **changes: Any) -> "Subscription":
+        """A copy with these fields of its history changed."""
         return self._replace(history=self.history._replace(**changes))
 
     def resumed(self) -> "Subscription":
         return self._replace(state=State.ACTIVE).noting(failures=0)
 
     def redirected(self, destination: Destination) -> "Subscription":
-        """What the old destination answered says nothing of the new one."""
+        """A copy with a new destination, and without the failures of the old one."""
         moved = self._replace(destination=destination).noting(failures=0, last_error=None)
         return moved.resumed() if self.state is State.FAILING else moved
 
     def probed_by(self, at: int) -> "Subscription":
+        """A copy whose next probe is no later than `at`."""
         return self.noting(probe_at=min(self.history.probe_at, at))
 
 
 def after_attempt(
     subscription: Subscription, attempt: Attempt, *, first: bool, longest_wait: int
 ) -> Subscription:
-    """`first` says whether the attempt began a message's schedule."""
+    """The subscription's state and history once this attempt has ended.
+
+    `first` is false for a scheduled retry. Those do not count towards FAILING, or else one bad
+    entry could make a healthy receiver seem down.
+    """
     state, history, now = subscription.state, subscription.history, attempt.at
     if attempt.error is None:
         state = State.ACTIVE if state is State.FAILING else state
         return subscription._replace(state=state).noting(failures=0, last_success_at=now)
-    if attempt.unsendable:  # That says nothing of the receiver.
+    if attempt.unsendable:  # No request was made, so the receiver is not to blame.
         return subscription.noting(last_error=attempt.error)
 
-    failures, since = history.failures + first, history.failing_since
+    failures = history.failures + 1 if first else history.failures
+    since = history.failing_since
+    begins_to_fail = state is State.ACTIVE and failures >= FAILING_AFTER
+    # After a day with nothing to probe with, it is unknown whether the old outage lasted.
     had_nothing_to_send = state is State.FAILING and now - history.probe_at > DAY
-    if had_nothing_to_send or (state is State.ACTIVE and failures >= FAILING_AFTER):
+    if begins_to_fail or had_nothing_to_send:
         state, since = State.FAILING, now
     down_for_good = state is State.FAILING and now - since >= DISABLED_AFTER
     if state in (State.ACTIVE, State.FAILING) and (attempt.status == GONE or down_for_good):
         state = State.DISABLED
-    wait = max(SHORTEST_PROBE_WAIT, min((now - since) // 10, longest_wait))
+    probe_at = 0
+    if state is State.FAILING:
+        tenth_of_the_outage = (now - since) // 10
+        wait = max(SHORTEST_PROBE_WAIT, min(tenth_of_the_outage, longest_wait))
+        probe_at = max(now + wait, attempt.retry_at)
     return subscription._replace(state=state).noting(
-        failures=failures,
-        failing_since=since,
-        probe_at=max(now + wait, attempt.retry_at) if state is State.FAILING else 0,
-        last_error=attempt.error,
+        failures=failures, failing_since=since, probe_at=probe_at, last_error=attempt.error
     )

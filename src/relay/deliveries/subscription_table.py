@@ -15,13 +15,15 @@ ATTEMPTS_KEPT = 20
 
 _OWN = ("id", "app", "created_at", "topic", "url", "format", "headers", "cursor", "state")
 _COLUMNS = (*_OWN, *History._fields, *Tally._fields, "recipient")
-# These are spelled as the indexes that serve them are.
+# SQLite uses a partial or an expression index only if a query spells it as the index does.
 _OF_BELLS = "topic GLOB 'slack/*'"
 _OF_APPS, _OF_PEOPLE = "recipient IS NULL", "recipient IS NOT NULL"
 _NO_USERS = f"topic NOT GLOB '{Audience.USER}*'"
 _STUCK = "state IN ('failing', 'disabled') OR (state = 'paused' AND pending > 0)"
 # A success has no row, so its place in a list is made of its subscription and its seq.
 _SEQS = 2**32
+# An attempt is stored as a JSON list. These pick its fields out of a row of `json_each`.
+_AT, _SEQ, _ERROR = (f"value ->> {Attempt._fields.index(name)}" for name in ("at", "seq", "error"))
 
 
 class SubscriptionTable:
@@ -31,14 +33,14 @@ class SubscriptionTable:
     # Reading. A stored cursor can lag, and `Queue.open` says where it really is.
 
     def get(self, subscription_id: int) -> Subscription | None:
-        """Or a notification."""
+        """An app's subscription, or a notification."""
         return next(iter(self._select("WHERE id = ?", subscription_id)), None)
 
     def get_of_an_app(self, subscription_id: int) -> Subscription | None:
         return next(iter(self._select(f"WHERE id = ? AND {_OF_APPS}", subscription_id)), None)
 
     def all(self) -> list[Subscription]:
-        """Here and in `of` and `newest_first`, never a notification, whose URL is a secret."""
+        """This, `of` and `newest_first` leave out notifications, whose URLs are secrets."""
         return self._select(f"WHERE {_OF_APPS}")
 
     def of(self, app: str) -> list[Subscription]:
@@ -68,11 +70,12 @@ class SubscriptionTable:
         return self._select("WHERE id > ? ORDER BY id LIMIT ?", after, limit)
 
     def stuck(self, limit: int) -> list[Subscription]:
-        """Neither this nor the next gives a user's device, which is no trouble of an admin's."""
+        """Those that cannot send. A user's device is left out, as no concern of an admin's."""
         clause = f"INDEXED BY subscriptions_stuck WHERE ({_STUCK}) AND {_NO_USERS} LIMIT ?"
         return self._select(clause, limit)
 
     def with_deaths_since(self, at: int, limit: int) -> list[Subscription]:
+        """Those whose dead deliveries were announced since `at`, again without users' devices."""
         return self._select(
             f"""INDEXED BY subscriptions_by_death WHERE death_announced_at > 0 AND {_NO_USERS}
                AND death_announced_at > ? AND dead > 0 AND state != 'revoked' LIMIT ?""",
@@ -86,7 +89,7 @@ class SubscriptionTable:
     # Writing
 
     def add(self, new: Subscription) -> Subscription:
-        """With the id 0, it gets the next one."""
+        """Store a subscription. If its id is 0, it gets the next free one."""
         values = _as_row(new) | {"id": new.id or None}
         self._db.execute(
             f"""INSERT INTO subscriptions ({", ".join(values)})
@@ -118,27 +121,31 @@ class SubscriptionTable:
     def successes(
         self, before: tuple[int, int], app: str | None, subscription: int | None, limit: int
     ) -> list[tuple[int, int, Attempt]]:
-        """Latest first, each with its place among those of its time, and its subscription."""
+        """The successes among the kept attempts, latest first.
+
+        Each comes as its place among those of the same time, its subscription's id, and the
+        attempt.
+        """
         rows = self._db.query(
-            f"""SELECT subscriptions.id * {_SEQS} + (value ->> 1) AS place, subscriptions.id, value
+            f"""SELECT subscriptions.id * {_SEQS} + ({_SEQ}) AS place, subscriptions.id, value
                 FROM subscriptions, json_each(attempts)
                 WHERE {_OF_APPS} AND {"app = ?4" if app else "?4 IS NULL"}
-                  AND subscriptions.id = coalesce(?5, subscriptions.id) AND value ->> 3 IS NULL
-                  AND place IS NOT NULL AND (value ->> 0, place) < (?1, ?2)
-                ORDER BY value ->> 0 DESC, place DESC LIMIT ?3""",
+                  AND subscriptions.id = coalesce(?5, subscriptions.id) AND {_ERROR} IS NULL
+                  AND place IS NOT NULL AND ({_AT}, place) < (?1, ?2)
+                ORDER BY {_AT} DESC, place DESC LIMIT ?3""",
             *(*before, limit, app, subscription),
         )
         return [(place, owner, Attempt(*json.loads(text))) for place, owner, text in rows]
 
     def quoting(self, log: LogName, through: int) -> list[Subscription]:
-        """Those that keep a receiver's answer to an entry up to this one."""
+        """Those that keep a receiver's answer to an entry up to `through`, which may quote it."""
         return self._select(
             f"INDEXED BY subscriptions_quoting WHERE ({_OF_BELLS}) = ? AND quoted_from <= ?",
             *(int(log is LogName.BELL), through),
         )
 
     def erase_responses(self, subscription_id: int, seqs: Container[int]) -> None:
-        """A receiver's answer can quote the entry that it was sent."""
+        """Erase the receiver's answers to these entries, since an answer can quote its entry."""
         attempts = self.attempts(subscription_id)
         erased = [
             each._replace(response=None) if (each.seq or 0) in seqs else each for each in attempts

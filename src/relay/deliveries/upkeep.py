@@ -1,6 +1,6 @@
 """What the queue does when something outside it changes: a scope, an app, or what a log holds.
 
-Call those that write in the transaction that makes that change.
+Call each function that writes from within the transaction that makes the outside change.
 """
 
 from collections import defaultdict
@@ -22,6 +22,7 @@ RECORDS_IN_A_STEP = 200
 
 
 def rescope(queue: Queue, jobs: Jobs, app: str, save_scope: Callable[[], None]) -> None:
+    """Change an app's scope by calling `save_scope`, and kill what waits outside the new one."""
     own = queue.subscriptions.of(app)
     before = {each.id: queue.open(each).wanted for each in own}
 
@@ -46,13 +47,13 @@ def remove(queue: Queue, jobs: Jobs, subscription: Subscription) -> None:
 
 
 def remove_if_ended(queue: Queue, jobs: Jobs, saved: Subscription) -> None:
-    """A device is never left disabled, since only its browser could mend it."""
+    """Remove a device that has been disabled, since only its browser could mend it."""
     if saved.is_device and saved.state is State.DISABLED:
         remove(queue, jobs, saved)
 
 
 def end_devices(queue: Queue, jobs: Jobs, owner: str, session: str | None = None) -> None:
-    """All of a person's, or those of the browser that has this sign-in."""
+    """Remove all of a person's devices, or only those of the browser that has this sign-in."""
     for each in queue.subscriptions.notifications(owner):
         device = each.recipient and each.recipient.device
         if device and session in (None, device.session):
@@ -65,14 +66,15 @@ def count_outside(queue: Queue, app: str, scope: Scope | None) -> Count:
         return Count()
     ledgers = [queue.open(each) for each in queue.subscriptions.of(app)]
     shares = sum(not each.backlog.is_empty for each in ledgers)
-    counter, total, rows_left = BoundedCounter(queue.db, shares), Count(), MAX_COUNTED
+    counter = BoundedCounter(queue.db, shares)
+    total, rows_left = Count(), MAX_COUNTED
     for ledger in ledgers:
         allowed = Filter(scope.in_log(ledger.log.name))
         rows = queue.deliveries.due(ledger.subscription.id, MAX_INTEGER, rows_left)
         rows_left -= len(rows)
-        total = total.plus(Count(0, more=len(rows) < ledger.subscription.tally.pending))
         singles = sum(not ledger.log.has(allowed, row.seq) for row in rows if row.seq)
-        total = total.plus(Count(singles))
+        has_unread_rows = len(rows) < ledger.subscription.tally.pending
+        total = total.plus(Count(singles, more=has_unread_rows))
         for span in (ledger.backlog, *(row.span for row in rows if row.span)):
             outside = span._replace(wanted=span.wanted.without(allowed))
             for part in ledger.expiry.divide(outside).sendable:
@@ -81,6 +83,8 @@ def count_outside(queue: Queue, app: str, scope: Scope | None) -> Count:
 
 
 def revoke(queue: Queue, jobs: Jobs, app: str) -> None:
+    """Kill all that waits for an app, and erase what its receivers answered."""
+
     def apply(ledger: Ledger) -> None:
         ledger.add_lost(ledger.backlog, Reason.REVOKED)
         ledger.move_cursor(ledger.backlog.through)
@@ -95,7 +99,10 @@ def revoke(queue: Queue, jobs: Jobs, app: str) -> None:
 
 
 def end_of_step(queue: Queue, first: int, last: int) -> int:
-    """How far one step of pruning or erasing may go, since each record of an event is written."""
+    """The last event that one step of pruning or erasing may take.
+
+    Each record of those events has to be written, so this bounds the rows of a step.
+    """
     return queue.deliveries.nth_seq(LogName.EVENT, first, last, RECORDS_IN_A_STEP) or last
 
 
@@ -138,13 +145,12 @@ def before_erasing_payloads(queue: Queue, through: int) -> None:
 
 
 def after_erasing_payloads(queue: Queue, first: int, last: int) -> None:
+    """Kill the retries that would have sent these payloads, and erase answers that quote them."""
     rows = queue.deliveries.of_entries(LogName.EVENT, first, last)
-    waiting = {row.subscription for row in rows if row.status is Status.PENDING}
-    stored = filter(None, map(queue.subscriptions.get, waiting))
-    owners = {each.id for each in stored if sends_payloads(each)}
-    unsendable = (
-        row for row in rows if row.status is Status.PENDING and row.subscription in owners
-    )
+    pending = [row for row in rows if row.status is Status.PENDING]
+    owners = map(queue.subscriptions.get, {row.subscription for row in pending})
+    need_payloads = {each.id for each in owners if each and sends_payloads(each)}
+    unsendable = [row for row in pending if row.subscription in need_payloads]
     queue.change_records(unsendable, lambda ledger, row: ledger.mark_dead(row, Reason.ERASED))
     for each in filter(sends_payloads, queue.subscriptions.quoting(LogName.EVENT, last)):
         queue.subscriptions.erase_responses(each.id, range(1, last + 1))

@@ -9,7 +9,11 @@ SLICE = 10_000  # seqs in a row of `webhook_ids`
 
 
 class WebhookIds:
-    """An id is made of the subscription and the seq, unless another is stored for them."""
+    """An id is made of the subscription and the seq.
+
+    Storage format 3 made ids in another way. Those that it gave out are stored and still used,
+    since a receiver knows a repeat by its id.
+    """
 
     def __init__(self, db: Database, epochs: Epochs) -> None:
         self._db = db

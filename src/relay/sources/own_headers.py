@@ -20,7 +20,7 @@ _SET_BY_THE_RUNTIME = re.compile(
 
 
 def _read_headers(given: object) -> Headers:
-    """No message quotes a value, nor a name that may be a whole header."""
+    """No error quotes a value, nor an invalid name, which may be a whole header with its secret."""
     if not isinstance(given, dict):
         raise ValueError("must be an object of names, each with its value")
     if len(given) > MAX_HEADERS:
@@ -43,7 +43,8 @@ def _read_headers(given: object) -> Headers:
 
 
 def _read_value(name: str, given: object) -> str:
-    if not (isinstance(given, str) and (value := given.strip())):
+    value = given.strip() if isinstance(given, str) else ""
+    if not value:
         raise ValueError(f"must give {name} a value, as text")
     if len(value) > MAX_VALUE:
         raise ValueError(f"must give {name} at most {MAX_VALUE:,} characters")
@@ -67,7 +68,7 @@ HEADERS = (
 
 
 def headers_in(lines: Iterable[str]) -> dict[str, str]:
-    """As people type them: `Name: value`. HEADERS checks the rest."""
+    """Parse headers as people type them, `Name: value`. The field HEADERS checks the rest."""
     headers: dict[str, str] = {}
     for line in filter(str.strip, lines):
         name, colon, value = line.partition(":")

@@ -25,7 +25,7 @@ class NotificationBatch:
         self._as_planned = queue.open(stored)
         self._expiry = self._as_planned.expiry
         self._listed: list[Event] = []
-        self._more = Count()
+        self._more = Count()  # the matches beyond those that are listed
         self._through = 0  # The message stands for every match up to this seq.
         self._attempt: Attempt | None = None
         self._has_lost_its_owner = False
@@ -50,7 +50,7 @@ class NotificationBatch:
         self._listed = [StoredEvent(entry.json).parse() for entry in entries]
         if len(entries) == MAX_LISTED:
             more = log.count(waiting.wanted, through, waiting.through, MAX_COUNTED)
-            if more.matches:  # If the count stopped before finding any, a later message looks on.
+            if more.matches:  # If the count stopped before finding any, the next batch goes on.
                 self._more, through = more, waiting.through
         self._through = through
 
@@ -63,7 +63,8 @@ class NotificationBatch:
     async def send_next(self) -> Attempt | None:
         if self.started == self.planned or self._interrupted:
             return None
-        self.started, notification = 1, self.subscription
+        self.started = 1
+        notification = self.subscription
         assert notification.recipient
         origin = notification.recipient.origin
         message = about_events(self._listed, self._more, notification.topic, origin)
@@ -71,7 +72,7 @@ class NotificationBatch:
         return self._attempt
 
     def store(self, ledger: Ledger) -> None:
-        """A change for the queue to apply."""
+        """Store the outcome. `Queue.change` calls this with the notification as it is by now."""
         if self._has_lost_its_owner:
             ended = ledger.subscription._replace(state=State.DISABLED)
             ledger.subscription = ended.noting(last_error=OWNER_LEFT)
@@ -93,16 +94,17 @@ class NotificationBatch:
         self._move_on(ledger)
 
     def _without_stale_quote(self, ledger: Ledger, attempt: Attempt) -> Attempt:
-        """An event may have been deleted while the message was in flight."""
+        """An answer can quote the message, so drop it if an event was deleted meanwhile."""
         if attempt.response and not all(ledger.log.get(each.id) for each in self._listed):
             return attempt._replace(response=None)
         return attempt
 
     def _covered(self, ledger: Ledger) -> Range:
+        """The part of the backlog that the message stands for."""
         return ledger.backlog._replace(through=self._through)
 
     def _move_on(self, ledger: Ledger) -> None:
-        """What its `where` could no longer judge was left out, and is recorded as lost."""
+        """Move the cursor past the message, and record what its `where` could no longer judge."""
         unjudged = self._expiry.divide(self._covered(ledger)).lost
         if not unjudged.is_empty:
             ledger.add_lost(unjudged, self._expiry.reason)

@@ -81,8 +81,9 @@ def _as_lines(message: MessageText) -> str:
 
 class Chat(NamedTuple):
     write: Callable[[MessageText, str], Webhook]
-    longest: int  # The service counts characters or bytes of text. This counts the body's bytes.
-    hosts: tuple[str, ...]  # for which it is chosen, each with its subdomains
+    # In bytes of the whole body, which is never less than the characters that a service counts.
+    longest: int
+    hosts: tuple[str, ...]  # A URL on one of these, or a subdomain, needs no `format`.
 
     def request(self, message: MessageText, url: str) -> Webhook:
         whole = self.write(message, url)
@@ -100,7 +101,9 @@ CHATS = {
 
 
 def is_under(url: str, hosts: tuple[str, ...]) -> bool:
-    return f".{urlsplit(url).hostname}".removesuffix(".").endswith(tuple(f".{h}" for h in hosts))
+    """Whether the URL is on one of these hosts, or on a subdomain of one."""
+    name = (urlsplit(url).hostname or "").removesuffix(".")
+    return any(name == host or name.endswith(f".{host}") for host in hosts)
 
 
 def format_for(url: str) -> str | None:

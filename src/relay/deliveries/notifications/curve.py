@@ -39,7 +39,7 @@ def key_pair_from(seed: bytes) -> KeyPair:
     """The seed must be much longer than a key, so that every key is as likely."""
     private = int.from_bytes(seed) % (_ORDER - 1) + 1
     point = _GENERATOR
-    for bit in f"{private:b}"[1:]:
+    for bit in f"{private:b}"[1:]:  # Multiply the generator by the key, by doubling and adding.
         point = _add(point, point)
         if bit == "1":
             point = _add(point, _GENERATOR)

@@ -29,7 +29,7 @@ class NotificationView(Totals):
     state: Literal[State.ACTIVE, State.FAILING, State.PAUSED, State.DISABLED]
     last_success_at: Time | None
     last_error: str | None
-    notice: str | None  # what a person would otherwise not expect of it, or of this call
+    notice: str | None  # for a person, if it or this call does not do what they would expect
 
 
 def describe_notifications(queue: Queue, stored: Sequence[Subscription]) -> list[NotificationView]:

@@ -17,7 +17,7 @@ LONGEST_LINK = 600  # bytes, so that a link leaves room for the text in every se
 
 # These would end a link early in a chat's markup, or begin an entity or a mention within it.
 _UNSAFE_IN_A_LINK = re.compile(r"""[<>|()"`]|&(?=(?:amp|lt|gt);)|(?<![/\w])@""")
-# A link is shown by its host, so that must be no more than it seems.
+# A link is labelled with its host, so it must have no user name that could pass for one.
 _PLAIN_HOST = re.compile(r"(?i)https?://([\w.-]+|\[[0-9a-f:.]+\])(:[0-9]+)?([/?#]|$)")
 
 
@@ -68,7 +68,7 @@ def _summary_adds_anything(event: Event) -> bool:
 
 
 def _timeline_from(first: int, topic: Topic, origin: str) -> str:
-    """Without the words and conditions, if they make it too long."""
+    """A link to these events on the timeline. It leaves out filters that make it too long."""
     names = {"source": topic.source, "kind": topic.kind}
     content = {"q": topic.q, "where": topic.conditions}
     for filters in (names | content, names):

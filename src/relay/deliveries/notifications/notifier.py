@@ -4,12 +4,11 @@ import re
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from relay import __version__
 from relay.auth.sessions import Sessions
 from relay.base.errors import as_failure
 from relay.base.settings import Settings
 from relay.base.times import Clock
-from relay.deliveries.attempts import TOO_MANY, Answer, Attempt, Post, Webhook, judge
+from relay.deliveries.attempts import TOO_MANY, USER_AGENT, Answer, Attempt, Post, Webhook, judge
 from relay.deliveries.destination import Destination
 from relay.deliveries.guard import check_destination
 from relay.deliveries.notifications import chats
@@ -39,7 +38,11 @@ class Notifier(NamedTuple):
     post: Post
 
     def has_lost_its_owner(self, notification: Subscription) -> bool:
-        """A shared token or an Access admin changes with the settings, of which no one tells."""
+        """Whether it is a device whose owner is no longer let in.
+
+        This is asked before each message, since nothing tells relay when a shared token or the list
+        of Access admins changes in its settings.
+        """
         device = notification.recipient and notification.recipient.device
         return bool(device and not self.sessions.lasts(notification.app, device.fingerprint))
 
@@ -53,9 +56,9 @@ class Notifier(NamedTuple):
             return Attempt(began, seq, error=f"url {reason}")
         try:
             request = await self._request(notification, message)
-        except Exception as error:  # It must fail where an admin sees it, and stop no one else.
+        except Exception as error:  # As a failed attempt, it is seen and stops no other batch.
             return Attempt(began, seq, error=as_failure(error).message.rstrip("."))
-        headers = request.headers | {"user-agent": f"relay/{__version__}"}
+        headers = request.headers | {"user-agent": USER_AGENT}
         answer = await self.post(request._replace(headers=headers | dict(destination.headers)))
         made = judge(answer, seq, began, self.clock.tick(), _secrets_of(destination))
         if isinstance(answer, Answer) and answer.status == TOO_MANY:
@@ -64,11 +67,11 @@ class Notifier(NamedTuple):
         return made
 
     async def _request(self, notification: Subscription, message: MessageText) -> Webhook:
-        (url, format, _), recipient = notification.destination, notification.recipient
+        url, recipient = notification.destination.url, notification.recipient
         if recipient and recipient.device:
             keys, now = recipient.device.keys, self.clock.now
             return await self.web_push.request(message, url, keys, recipient.origin, now)
-        return chats.CHATS[format].request(message, url)
+        return chats.CHATS[notification.destination.format].request(message, url)
 
 
 def _secrets_of(destination: Destination) -> list[str]:

@@ -22,13 +22,14 @@ SHORTEST_GAP = SECOND  # Slack, Google Chat and Telegram each allow one message 
 
 
 def is_settled(attempt: Attempt) -> bool:
-    """Whether its message is done with. Otherwise it keeps its place."""
+    """Whether the message was taken or refused for good. If not, its events stay in the backlog."""
     return attempt.error is None or attempt.status in REFUSALS
 
 
 def after_message(notification: Subscription, attempt: Attempt) -> Subscription:
     now = attempt.at
-    if attempt.retry_at - now >= OUTAGE_ANNOUNCED_AFTER:  # So long a wait must not pass unseen.
+    if attempt.retry_at - now >= OUTAGE_ANNOUNCED_AFTER:
+        # So long a wait must raise an alert, so this one failure is made enough for FAILING.
         failures = max(notification.history.failures, FAILING_AFTER - 1)
         notification = notification.noting(failures=failures)
     after = after_attempt(notification, attempt, first=True, longest_wait=LONGEST_PROBE_WAIT)
@@ -43,7 +44,7 @@ def after_message(notification: Subscription, attempt: Attempt) -> Subscription:
 def after_test(notification: Subscription, attempt: Attempt) -> Subscription:
     """A test draws nothing from the bucket. One that arrives ends any wait after a failure."""
     history, now = notification.history, attempt.at
-    if attempt.status in (NOT_FOUND, GONE, TOO_MANY):  # These speak of every message.
+    if attempt.status in (NOT_FOUND, GONE, TOO_MANY):  # A real message would get the same.
         return after_message(notification, attempt)
     if attempt.error:
         not_before = max(history.not_before, now + SHORTEST_GAP)

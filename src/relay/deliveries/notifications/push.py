@@ -106,7 +106,8 @@ class WebPush:
         return Webhook(url, headers, SmallBody(body))
 
     async def _token(self, url: str, origin: str, now: int) -> str:
-        if (period := now - now % TOKEN_RENEWED_EVERY) != self._tokens_from:
+        period = now - now % TOKEN_RENEWED_EVERY
+        if period != self._tokens_from:
             self._tokens, self._tokens_from = {}, period
         service = "{0.scheme}://{0.netloc}".format(urlsplit(url))
         if (service, origin) not in self._tokens:
@@ -119,7 +120,7 @@ class WebPush:
 
 
 def _plaintext(message: MessageText) -> bytes:
-    """Safari shows this form by itself. Elsewhere, service-worker.js does."""
+    """Declarative Web Push, which Safari shows by itself. Elsewhere, service-worker.js shows it."""
     shown = {"title": message.title, "body": "\n".join(message.lines), "navigate": message.page}
     return jsontext.dump({"web_push": 8030, "notification": shown}).encode()
 
@@ -138,5 +139,5 @@ async def encrypt(crypto: Crypto, plaintext: bytes, keys: PushKeys, salt: bytes)
 
 
 def _hkdf(salt: bytes, material: bytes, info: bytes) -> bytes:
-    """Its first 32 bytes, which is all that is needed."""
+    """HKDF with SHA-256 (RFC 5869), as far as its first 32 bytes, which is all that is needed."""
     return hmac.digest(hmac.digest(salt, material, "sha256"), info + b"\x01", "sha256")
