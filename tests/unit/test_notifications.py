@@ -338,6 +338,24 @@ def test_what_a_service_answers_to_a_test_is_heeded(world, services, answer, sta
     assert state_of(world, made)["state"] == state
 
 
+@pytest.mark.parametrize("answer", [Answer(404), Answer(429, "3600"), Answer(500)])
+def test_a_test_that_fails_at_the_old_url_does_not_count_against_a_new_one(world, services, answer):
+    made = services.add(world, source="shop")
+    path, to_services = f"/api/notifications/{made['id']}", world.destination
+
+    async def edited_meanwhile(webhook):
+        world.destination = to_services
+        world.ok("PATCH", path, {"url": services.fields("slack", "-new")["url"]})
+        return answer
+
+    world.destination = edited_meanwhile
+    assert world.ok("POST", f"{path}/test")["status"] == answer.status
+    assert state_of(world, made)["last_error"] is None
+    world.post()
+    world.wait(2 * SECOND)
+    assert len(services.texts("slack-new")) == 1
+
+
 # The budget
 
 

@@ -309,7 +309,9 @@ async def test_notification(hub: Hub, who: Caller, *, id: int) -> AttemptView:
 
     def apply(ledger: Ledger) -> None:
         ledger.attempts.append(made)
-        ledger.subscription = pace.after_test(ledger.subscription, made)
+        # If it was edited meanwhile, the old destination's answer says nothing of the new one.
+        if ledger.subscription.destination == tested.destination:
+            ledger.subscription = pace.after_test(ledger.subscription, made)
 
     def store() -> None:
         upkeep.remove_if_ended(hub.queue, hub.jobs, hub.queue.change(id, apply))
