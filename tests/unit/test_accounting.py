@@ -274,7 +274,7 @@ def test_a_long_backlog_is_counted_as_far_as_a_thousand(world, receivers):
 def test_a_replay_of_many_that_are_tried_meanwhile_leaves_each_once(world, receivers):
     app = receivers.subscribe("200")
     for _ in range(150):
-        world.post(data={"answer": 500}), world.post()
+        world.post_many(1, data={"answer": 500}), world.post_many(1)
         world.wait(SECOND)
     world.operate(world.subscription(app), body={"paused": True})
     world.wait(HOUR)
@@ -282,6 +282,38 @@ def test_a_replay_of_many_that_are_tried_meanwhile_leaves_each_once(world, recei
     world.operate(world.subscription(app), "replay", {"after": 0})
     world.wait(MINUTE)
     assert counts(world, app) == {"pending": 150, "dead": 0}
+
+
+def cost_of_a_bell(world, wait):
+    """The rows of one that wakes the object, and of the alarms in the time after it."""
+    world.evict()
+    read, written = world.db.rows_read, world.rows_written
+    world.ring_many(1)
+    world.wait(wait)
+    return {"read": world.db.rows_read - read, "written": world.rows_written - written}
+
+
+def test_only_the_first_bell_of_a_backlog_costs_rows_for_each_paused_subscription(world, receivers):
+    for _ in range(30):
+        paused(world, receivers, source="slack")
+    first = cost_of_a_bell(world, MINUTE)
+    assert first["read"] < 30 * 12
+    assert first["written"] < 30 * 2
+    for _ in range(3):
+        later = cost_of_a_bell(world, MINUTE)
+        assert later["read"] < 30
+        assert later["written"] <= 2
+
+
+def test_bells_that_expire_one_by_one_are_recorded_daily_for_the_paused(world, receivers):
+    apps = [paused(world, receivers, source="slack") for _ in range(10)]
+    cost_of_a_bell(world, 2 * HOUR)
+    assert world.deliveries(apps[0])[0]["count"] == 1
+    written = sum(cost_of_a_bell(world, 2 * HOUR)["written"] for _ in range(10))
+    assert written < 100
+    assert counts(world, apps[0]) == {"pending": 0, "dead": 11}
+    world.wait(4 * HOUR)
+    assert world.deliveries(apps[0])[0]["count"] == 11
 
 
 def test_what_arrives_while_its_scope_is_narrowed_is_not_also_dead(world, receivers):

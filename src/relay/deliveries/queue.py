@@ -153,8 +153,12 @@ class Queue:
             return None
         if ledger.any_died:  # Entries now expire one after another, so they are recorded daily.
             return max(expires_at, now + DAY)
-        if expires_at <= now:  # The job that erases payloads is late.
-            return now + HOUR
+        if expires_at <= now:  # The job that erases payloads may be late.
+            expires_at = now + HOUR
+        history = ledger.subscription.history
+        if (history.last_error or "").startswith(ledger.expiry.reason):
+            # It stays daily when entries are so far apart that each begins a new backlog.
+            return max(expires_at, history.death_announced_at + DAY)
         return expires_at
 
     def _alert(self, about: Subscription, change: Change) -> None:
