@@ -44,12 +44,13 @@ def test_a_success_leaves_no_row_and_no_alarm(world, receivers):
     assert (world.count("deliveries"), world.alarms_run, world.alarm) == (0, 1, None)
 
 
-def test_what_was_woken_is_found_again_after_an_eviction(world, receivers):
+def test_every_backlog_is_found_again_after_an_eviction(world, receivers):
     receivers.subscribe("200"), receivers.subscribe("201", source="slack")
     posted = []
     for _ in range(300):
-        posted.append(world.post()["id"])
-        world.post(source="other"), world.ring()
+        world.post_many(1)
+        posted.append(world.hub.events.latest)
+        world.post_many(1, source="other"), world.ring_many(1)
         world.evict()
     world.wait(MINUTE)
     assert sorted(receivers.seqs("200")) == posted
