@@ -29,6 +29,12 @@ class Account:
     owed: set = field(default_factory=set)  # These must be shown as pending or dead.
     # These may be too, as when they were accepted just before a crash.
     doubtful: set = field(default_factory=set)
+    # A notification cannot be retried, so these may stay dead: refused, or owed in a backup.
+    given_up: set = field(default_factory=set)
+
+    @property
+    def is_notification(self):
+        return self.app == "relay"
 
     def settle(self, entries, *, for_certain):
         self.owed -= entries
@@ -51,7 +57,8 @@ class Oracle:
             return False
         if scope is not None and (entry.channel or entry.source) not in scope:
             return False
-        if account.source is None and entry.source in ("slack", *self.hooks):
+        only_by_name = ["slack"] if account.is_notification else ["slack", *self.hooks]
+        if account.source is None and entry.source in only_by_name:
             return False
         under_kind = not account.kind or f"{entry.kind}.".startswith(f"{account.kind}.")
         has_source = not account.source or entry.source in account.source.split(",")
@@ -71,7 +78,7 @@ class Oracle:
         )
 
     def audit(self, shown):
-        """`shown` is a subscription as the API gives it."""
+        """`shown` is a subscription or a notification, as the API gives it."""
         account = self.accounts[shown["id"]]
         counted = shown["pending"] + shown["dead"]
         is_exact = not (shown["pending_more"] or shown["dead_more"])

@@ -1,4 +1,4 @@
-"""The law, over random histories under the default limits: every entry that a subscription
+"""Random histories under the default limits: every entry that a subscription or a notification
 matched is exactly one of delivered, waiting, or dead with its reason.
 """
 
@@ -15,9 +15,11 @@ from relay.deliveries.attempts import Answer, NoAnswer
 from relay.deliveries.batch import DeliveryBatch
 from relay.deliveries.dispatcher import Dispatcher
 from relay.deliveries.ledger import Ledger
+from relay.deliveries.notifications import pace
 from tests.support import backups, senders
 from tests.support.callers import BUDGETED
 from tests.support.oracle import Account, Entry, Oracle
+from tests.support.services import ranges_covered
 from tests.support.world import World
 
 MOODS = {
@@ -31,6 +33,7 @@ MOODS = {
 FILTERS = [("a", None), ("b", None), (None, "x"), (None, "x"), ("a", "x.y")]
 FILTERS += [("slack", None), ("github", None)]
 FILTERS += [("b", "x", "red"), ("github", None, "red"), ("a,github", None, "red")]
+NOTIFIED = [(None, "x"), ("a,github", None, "red")]
 COLOURS = ("red", "red", "blue")
 KINDS = ("x", "x.y", "x.y.z", "xy", "w")
 CHANNELS = ("C0ONE", "C0TWO")
@@ -44,6 +47,12 @@ def _quiet(caplog):
     caplog.set_level(logging.CRITICAL, "relay")
 
 
+def path_of(account):
+    if account.is_notification:
+        return f"/api/notifications/{account.id}"
+    return f"/api/apps/{account.app}/subscriptions/{account.id}"
+
+
 class History:
     def __init__(self, seed):
         self.random = Random(seed)
@@ -53,10 +62,12 @@ class History:
         self.moods, self.webhook_ids = {}, {}
         self.flying, self.requests = Counter(), Counter()  # by subscription, and by run
         self.in_this_run, self.disturbed, self.ringing = [], False, False
-        self.broken, self.arrived, self.first_webhook_at = [], 0, 10**15
+        self.broken, self.arrived, self.first_webhook_at = [], Counter(), 10**15
         self.apps = [self.world.register().id for _ in range(3)]
         for number, chosen in enumerate(FILTERS):
             self.subscribe(self.apps[number % 3], *chosen)
+        for chosen in NOTIFIED:
+            self.add_notification(*chosen)
 
     def check(self, holds, what):
         if not holds:  # Raising here would only look to relay like a fault of its own.
@@ -66,31 +77,63 @@ class History:
 
     async def receive(self, webhook):
         account = self.oracle.accounts[int(webhook.url.split("/")[3])]
-        if account.original:
-            entry = self.oracle.find(False, int(webhook.headers["relay-event-id"]))
+        if account.is_notification:
+            entries, perhaps = self.read_message(account, webhook)
         else:
-            frame = json.loads(webhook.body)
-            entry = self.oracle.find(frame["type"] == "bell", frame["seq"])
-            given = webhook.headers["webhook-id"]
-            self.check(self.webhook_ids.setdefault((account.id, entry), given) == given, "one id")
-        self.check(self.oracle.matches(account, entry), "only what matches is sent")
-        self.check(entry.stored, "nothing is sent that was deleted")
-        self.check(entry in account.owed | account.doubtful, "only what is owed is sent")
-        self.flying[account.id] += 1
-        self.check(self.flying.total() <= 5 and self.flying[account.id] <= 2, "requests in flight")
-        self.requests[self.world.alarms_run] += 1
-        self.check(self.requests[self.world.alarms_run] <= 50, "fifty in a run")
-        behaviour = 500 if entry.poison else self.random.choice(MOODS[self.moods[account.id]])
-        try:
-            await asyncio.sleep(15 if behaviour == "hang" else self.random.random() / 2)
-        finally:
-            self.flying[account.id] -= 1
+            entries, perhaps = [self.read_delivery(account, webhook)], []
+        for entry in entries:
+            self.check(self.oracle.matches(account, entry), "only what matches is sent")
+            self.check(entry.stored, "nothing is sent that was deleted")
+            self.check(entry in account.owed | account.doubtful, "only what is owed is sent")
+        is_poison = not account.is_notification and entries[0].poison
+        behaviour = 500 if is_poison else self.random.choice(MOODS[self.moods[account.id]])
+        await self.stay_in_flight(account, 15 if behaviour == "hang" else self.random.random() / 2)
         if behaviour == 200:
-            account.settle({entry}, for_certain=False)
-            self.in_this_run.append((account, entry))
-            self.arrived += 1
+            account.settle({*entries, *perhaps}, for_certain=False)
+            self.in_this_run += [(account, entry) for entry in entries]
+            self.arrived["messages" if account.is_notification else "deliveries"] += 1
+        elif behaviour == 400 and account.is_notification:
+            account.given_up.update(entries, perhaps)
         silence = {"hang": NoAnswer.TIMEOUT, "refuse": NoAnswer.UNREACHABLE}
         return silence.get(behaviour) or Answer(behaviour, body=b"It said no.")
+
+    def read_delivery(self, account, webhook):
+        if account.original:
+            return self.oracle.find(False, int(webhook.headers["relay-event-id"]))
+        frame = json.loads(webhook.body)
+        entry = self.oracle.find(frame["type"] == "bell", frame["seq"])
+        given = webhook.headers["webhook-id"]
+        self.check(self.webhook_ids.setdefault((account.id, entry), given) == given, "one id")
+        return entry
+
+    def read_message(self, account, webhook):
+        """The events that it surely stands for, and those that it may.
+
+        It gives only its first event and a count, which leaves out events with erased payloads.
+        """
+        [(first, count, _)] = ranges_covered([webhook.body])
+        skipped = [each for each in self.unsent(account) if each.seq < first]
+        self.check(not skipped, "an entry is lost, or sent out of order")
+        matches = [each for each in self.events() if self.oracle.matches(account, each)]
+        matches = [each for each in matches if each.seq >= first]
+        self.check(count <= len(matches), "a message counts only what matches")
+        old = [each for each in matches if self.may_have_expired(account, each)]
+        fresh = [each for each in matches if each not in old]
+        surely = max(0, count - len(old))
+        return fresh[:surely], old + fresh[surely:count]
+
+    async def stay_in_flight(self, account, seconds):
+        self.flying[account.id] += 1
+        most = 1 if account.is_notification else 2
+        self.check(
+            self.flying.total() <= 5 and self.flying[account.id] <= most, "requests in flight"
+        )
+        self.requests[self.world.alarms_run] += 1
+        self.check(self.requests[self.world.alarms_run] <= 50, "fifty in a run")
+        try:
+            await asyncio.sleep(seconds)
+        finally:
+            self.flying[account.id] -= 1
 
     # Cloudflare
 
@@ -189,7 +232,20 @@ class History:
 
     def any_account(self):
         account = self.random.choice(list(self.oracle.accounts.values()))
-        return account, f"/api/apps/{account.app}/subscriptions/{account.id}"
+        return account, path_of(account)
+
+    def any_of_an_app(self):
+        of_apps = [each for each in self.oracle.accounts.values() if not each.is_notification]
+        account = self.random.choice(of_apps)
+        return account, path_of(account)
+
+    def add_notification(self, source, kind, colour=None):
+        number = len(self.moods) + 1
+        body = {"url": f"https://chat.example.com/{number}", "format": "text"}
+        body |= {"source": source, "kind": kind, "where": colour and [f"colour={colour}"]}
+        assert self.admin("POST", "/api/notifications", body)
+        self.oracle.accounts[number] = Account(number, "relay", source, kind, False, colour)
+        self.moods[number] = self.random.choice(["healthy", "flaky", "picky"])
 
     def subscribe(self, app, source, kind, colour=None):
         number = len(self.moods) + 1
@@ -219,7 +275,7 @@ class History:
             self.oracle.scopes[app] = None if unscoped else {*sources, *channels}
 
     def replay(self):
-        account, path = self.any_account()
+        account, path = self.any_of_an_app()
         seconds, until = self.random.choice([(60, 0), (7200, 0), (7200, 30), (10**6, 0)])
         body = {"since": f"{min(seconds, 999_999)}s", "until": f"{until}s" if until else None}
         if not self.admin("POST", f"{path}/replay", body):
@@ -259,8 +315,10 @@ class History:
             entry.stored = False
             for account in self.oracle.accounts.values():
                 # A count of what can never be sent does not fall again.
-                is_counted_for_good = account.app in self.oracle.revoked or self.may_have_expired(
-                    account, entry
+                is_counted_for_good = (
+                    account.app in self.oracle.revoked
+                    or entry in account.given_up
+                    or self.may_have_expired(account, entry)
                 )
                 account.settle({entry}, for_certain=not is_counted_for_good)
 
@@ -274,7 +332,7 @@ class History:
             entry.stored = entry.seq in left
 
     def clear(self):
-        account, _ = self.any_account()
+        account, _ = self.any_of_an_app()
         query = f"subscription={account.id}&status=dead&limit=200"
         dead = self.world.get(f"/api/deliveries?{query}")["deliveries"]
         spans = [tuple(row["range"].values()) for row in dead if row["range"]]
@@ -294,7 +352,7 @@ class History:
         account.settle(forgotten, for_certain=False)
 
     def replace_a_subscription(self):
-        account, path = self.any_account()
+        account, path = self.any_of_an_app()
         if len(self.oracle.accounts) > 3 and not self.ringing:
             self.admin("DELETE", path)
             del self.oracle.accounts[account.id]
@@ -313,6 +371,9 @@ class History:
         backups.restore(world, records, at_once=40)
         for entry in self.oracle.entries:
             entry.stored &= entry.source != "slack"
+        for account in self.oracle.accounts.values():
+            if account.is_notification:
+                account.given_up |= account.owed
         self.webhook_ids.clear()
         # Subscriptions' ids go on after the highest that the backup has.
         self.moods = {key: self.moods[key] for key in range(1, max(self.oracle.accounts) + 1)}
@@ -342,6 +403,16 @@ class History:
         if not self.world.count("jobs"):  # Until a replay's job is done, an entry can count twice.
             for shown in self.world.get("/api/subscriptions")["subscriptions"]:
                 self.oracle.audit(shown)
+        for shown in self.world.get("/api/notifications")["notifications"]:
+            self.oracle.audit(shown)
+
+    def unsent(self, account):
+        """What it is owed, and could still be sent."""
+        return [
+            entry
+            for entry in account.owed - account.given_up
+            if entry.stored and not self.may_have_expired(account, entry)
+        ]
 
     async def mend_everything(self):
         self.moods = dict.fromkeys(self.moods, "healthy")
@@ -353,8 +424,9 @@ class History:
                 self.oracle.scopes[app] = None
             self.admin("POST", f"/api/apps/{app}/deliveries/retry")
         for account in self.oracle.accounts.values():
-            path = f"/api/apps/{account.app}/subscriptions/{account.id}"
-            self.admin("PATCH", path, {"paused": False})
+            if account.is_notification:  # Resuming it is the way to end its wait for a probe.
+                self.admin("PATCH", path_of(account), {"paused": True})
+            self.admin("PATCH", path_of(account), {"paused": False})
         self.changed.set()
         await asyncio.sleep(600)
 
@@ -363,12 +435,10 @@ class History:
         self.audit()
         world = self.world
         for account in self.oracle.accounts.values():
-            unsent = [
-                entry
-                for entry in account.owed
-                if entry.stored and not self.may_have_expired(account, entry)
-            ]
-            assert unsent == [] or account.app in self.oracle.revoked, "an entry is lost"
+            if account.app not in self.oracle.revoked:
+                assert self.unsent(account) == [], "an entry is lost"
+        for shown in world.get("/api/notifications")["notifications"]:
+            assert shown["pending"] == 0
         page = world.get("/api/deliveries?limit=200")
         assert page["pending"] == 0
         assert all(row["last_error"] for row in page["deliveries"])
@@ -388,7 +458,9 @@ def live_through(seed):
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(16))
 def test_every_entry_is_delivered_waiting_or_dead(seed):
-    assert live_through(seed).arrived > 20
+    arrived = live_through(seed).arrived
+    assert arrived["deliveries"] > 20
+    assert arrived["messages"] > 0
 
 
 def nothing(*arguments, **options):
@@ -400,6 +472,7 @@ BREAKAGES = {
     "what is pruned or expires leaves no record": (Ledger, "add_lost", nothing),
     "a replay leaves the records that it covers": (Ledger, "release", nothing),
     "a failure leaves no record": (DeliveryBatch, "_was_removed", lambda *_: True),
+    "a failed message is passed over": (pace, "is_settled", lambda _: True),
     "a wake forgets the backlogs": (Dispatcher, "_load", None),
 }
 
