@@ -1,6 +1,6 @@
 """The command tree, and how a command is added to it."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from functools import wraps
 from typing import Annotated, Any
 
@@ -8,21 +8,24 @@ import typer
 
 from relay import __version__
 from relay_cli.context import Context, RelayCommand, RelayGroup
-from relay_cli.help import InSections, examples
+from relay_cli.help import SECTIONS, examples
 from relay_cli.talking import Signs, talk
 from relay_client import Misconfigured, Relay
 
 Command = Callable[..., Coroutine[Any, Any, None]]
 
 
-class _Root(InSections, RelayGroup):
-    pass
+class _Root(RelayGroup):
+    def sections(self) -> Mapping[str, Iterable[str]]:
+        return SECTIONS
 
 
 app = typer.Typer(
     help="Run, deploy and talk to an event relay.\n\n"
     "A relay stores events, which scripts, apps and webhook senders post, and bells, which are its "
-    "notes that a Slack message exists. `relay COMMAND --help` describes each command.",
+    "notes that a Slack message exists. `relay COMMAND --help` describes each command.\n\n"
+    "Results go to stdout, and everything else to stderr. The exit status is 0 when all is fine, "
+    "1 on a failure, and 2 when the command is misused or is not configured.",
     no_args_is_help=True,
     cls=_Root,
     epilog=examples(
@@ -50,13 +53,14 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    pass
+    """Declares the options that `relay` itself takes."""
 
 
 def group(name: str, about: str, cls: type[RelayGroup] = RelayGroup, **more: Any) -> typer.Typer:
-    verbs = typer.Typer(help=about, cls=cls, **more)
-    app.add_typer(verbs, name=name)
-    return verbs
+    """Add a command that has subcommands, such as `relay apps`."""
+    subcommands = typer.Typer(help=about, cls=cls, **more)
+    app.add_typer(subcommands, name=name)
+    return subcommands
 
 
 def connected(
@@ -69,12 +73,17 @@ def connected(
     epilog: str | None = None,
     cls: type[RelayCommand] = RelayCommand,
 ) -> Callable[[Command], Command]:
-    """Add an async command, which finds its Relay in its context. A `list` needs no name."""
+    """Add an async command, which finds an open Relay in `context.relay`.
+
+    `admin`, `signs` and `read_only` go to `talk`. A command named `list` also runs when its group
+    is given no subcommand, so `relay apps` means `relay apps list`.
+    """
 
     def add(command: Command) -> Command:
         @wraps(command)
         def run(context: Context, **options: Any) -> None:
-            if context.invoked_subcommand:  # This is a `list`, as its group's callback.
+            if context.invoked_subcommand:
+                # Typer runs a group's callback, which is its `list`, before any subcommand.
                 if context.has_own_options():
                     raise Misconfigured(f"Put those options after `{context.invoked_subcommand}`.")
                 return
@@ -83,7 +92,7 @@ def connected(
                 context.relay = relay
                 await command(context, **options)
 
-            # A `where` may need payloads, which the read token cannot see.
+            # --where looks into payloads, which RELAY_TOKEN cannot read, so prefer an admin's.
             reads_payloads = bool(options.get("where")) and not admin
             talk(
                 context.target(),

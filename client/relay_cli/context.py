@@ -4,32 +4,41 @@ from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand, TyperGroup
+from typer.core import TyperCommand
 
 from relay_cli import profiles
-from relay_cli.options import not_empty
+from relay_cli.help import CommandList
+from relay_cli.options import refuse_empty
 from relay_cli.target import Flags, Target
 from relay_client import Misconfigured, Relay
 
 
 class Context(typer.Context):
-    relay: Relay  # of a command that `connected` added
+    relay: Relay  # It is set only for a command that `connected` added.
 
     @property
     def flags(self) -> Flags:
-        return Flags(*map(self.meta.get, Flags._fields))
+        """An empty flag is refused, since ignoring it would pick another relay or another token.
+
+        That happens here and not in parsing, so that `relay run` can still start its job.
+        """
+        given = {name: self.meta.get(name) for name in Flags._fields}
+        for name, value in given.items():
+            refuse_empty(f"--{name}", value)
+        return Flags(**given)
 
     def target(self) -> Target:
         return Target.find(self.flags)
 
     def has_own_options(self) -> bool:
+        """Whether any option of this command, other than the three flags, was typed."""
         sources = filter(None, map(self.get_parameter_source, self.params))
         return any(source.name == "COMMANDLINE" for source in sources)
 
 
 def _remember(context: typer.Context, option: typer.CallbackParam, value: str | None) -> None:
-    """An empty one is refused. Falling back would act on another relay, or as someone else."""
-    if not context.resilient_parsing and not_empty(option, value):
+    """Keep a flag in `meta`, which a command shares with the groups above it."""
+    if value is not None:
         context.meta[str(option.name)] = value
 
 
@@ -48,7 +57,8 @@ _URL = (
     "or from `relay login`."
 )
 _TOKEN = (
-    "The token to send. By default, it comes from RELAY_TOKEN, RELAY_ADMIN_TOKEN or `relay login`."
+    "The token to send. By default, it comes from RELAY_TOKEN or RELAY_ADMIN_TOKEN, from the "
+    "`relay dev` in this folder, or from `relay login`."
 )
 _PROFILE = "Use a URL and token that `relay login` saved. RELAY_PROFILE does the same."
 _declared = typer.Typer(add_completion=False)
@@ -56,13 +66,13 @@ _declared = typer.Typer(add_completion=False)
 
 @_declared.command()
 def _flags(
-    url: Annotated[str | None, _flag(_URL)] = None,
-    token: Annotated[str | None, _flag(_TOKEN)] = None,
+    url: Annotated[str | None, _flag(_URL, metavar="URL")] = None,
+    token: Annotated[str | None, _flag(_TOKEN, metavar="TOKEN")] = None,
     profile: Annotated[
         str | None, _flag(_PROFILE, metavar="NAME", autocompletion=_profile_names)
     ] = None,
 ) -> None:
-    """Never run. It is how Typer lets options be declared."""
+    """This never runs. Typer makes options only from a command's signature."""
 
 
 _FLAGS = typer.main.get_command(_declared).params
@@ -70,7 +80,7 @@ _FLAGS = typer.main.get_command(_declared).params
 
 class RelayCommand(TyperCommand):
     context_class = Context
-    flags: tuple[str, ...] = Flags._fields
+    flags: tuple[str, ...] = Flags._fields  # those that it takes
 
     def __init__(self, *arguments: Any, **settings: Any) -> None:
         super().__init__(*arguments, **settings)
@@ -78,7 +88,7 @@ class RelayCommand(TyperCommand):
 
 
 class TokenlessCommand(RelayCommand):
-    """One that signs as Slack or a hook's sender would."""
+    """A command that signs as Slack or a hook's sender would, and so sends no token."""
 
     flags = ("url", "profile")
 
@@ -87,7 +97,7 @@ class ProfileCommand(RelayCommand):
     flags = ("profile",)
 
 
-class RelayGroup(TyperGroup):
+class RelayGroup(CommandList):
     context_class = Context
 
     def __init__(self, *arguments: Any, **settings: Any) -> None:

@@ -20,6 +20,7 @@ def read_json(name: str, content: bytes) -> object:
 
 
 def read_file(path: Path) -> bytes:
+    """The path - stands for stdin."""
     try:
         return typer.get_binary_stream("stdin").read() if str(path) == "-" else path.read_bytes()
     except OSError as error:
@@ -27,7 +28,7 @@ def read_file(path: Path) -> bytes:
 
 
 def read_secret(what: str) -> str:
-    """Unseen from a terminal, or else from stdin."""
+    """Ask for it on a terminal, without showing it, or else read it from stdin."""
     if sys.stdin.isatty():
         secret = getpass.getpass(f"Paste the {what} (it is not shown): ").strip()
     else:

@@ -17,6 +17,7 @@ from relay_cli.commands import (  # noqa: F401 - importing each adds its command
     login,
     monitors,
     notify,
+    posting,
     principals,
     project,
     restoring,
@@ -24,6 +25,7 @@ from relay_cli.commands import (  # noqa: F401 - importing each adds its command
     slack,
     status,
     subscriptions,
+    tui,
     wait,
 )
 from relay_cli.output import say
@@ -32,13 +34,14 @@ from relay_client import Misconfigured, RelayError
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # JSON is, whatever the locale says
+        sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8, whatever the locale says.
     try:
         app(prog_name="relay")
     except RelayError as error:
         say(str(error))
         sys.exit(2 if isinstance(error, Misconfigured) else 1)
     except BrokenPipeError:
+        # The reader has left. Python flushes stdout as it exits, and would fail a second time.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
     except OSError as error:

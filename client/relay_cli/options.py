@@ -15,29 +15,37 @@ def lowercase(text: str) -> str:
 
 
 def listed(option: str, values: list[str] | None) -> list[str] | None:
-    """The values of an option that may be repeated, or given several with commas."""
-    names = [value.replace(",", " ").split() for value in values or []]
-    if not all(names):  # Passing over it would take in more than was meant.
-        raise Misconfigured(f"{option} is empty. If it comes from a variable, that is unset.")
-    return sorted({name for several in names for name in several}) or None
+    """The names in an option that may be repeated, or given several with commas."""
+    names: set[str] = set()
+    for value in values or []:
+        spaced = value.replace(",", " ")
+        refuse_empty(option, spaced)
+        names.update(spaced.split())
+    return sorted(names) or None
 
 
 def channel_ids(values: list[str] | None) -> list[str] | None:
-    # A word is left as it is, for the relay to refuse: "general" is a name, not an id.
     names = listed("--channel", values)
-    return names and [name if name.isalpha() else name.upper() for name in names]
+    if names is None:
+        return None
+    # In capitals, a name such as "general" could pass for an id. As it is, the relay refuses it.
+    return [name if name.isalpha() else name.upper() for name in names]
+
+
+def refuse_empty(option: str, value: str | None) -> None:
+    """To take an empty value as no value would act on more, or on other things, than was meant."""
+    if value is not None and not value.strip():
+        raise Misconfigured(f"{option} is empty. If it comes from a variable, that is unset.")
 
 
 def not_empty(option: typer.CallbackParam, value: str | None) -> str | None:
-    if value is not None and not value.strip():
-        raise Misconfigured(
-            f"{option.opts[0]} is empty. If it comes from a variable, that is unset."
-        )
+    """`refuse_empty` as an option's callback."""
+    refuse_empty(option.opts[0], value)
     return value
 
 
 def _conditions(typed: list[str] | None) -> list[str] | None:
-    """They are checked here, so that a command that waits out an outage says so at once."""
+    """Check --where at once, since a command may wait out an outage before the relay can."""
     try:
         return [each.text for each in read_where(typed)] if typed else None
     except ValueError as reason:
@@ -51,15 +59,26 @@ def headers_given(typed: list[str] | None) -> dict[str, str] | None:
         raise Misconfigured(f"--header: {fault.message}") from None
 
 
+TIME_HELP = "Give an age such as 30m or 7d, a date in UTC, or an ISO 8601 time with a zone."
+SEVERAL_HELP = "Repeat it, or give several with commas."
+
 AlwaysJson = Annotated[
-    bool, typer.Option("--json", help="Has no effect: this command always prints JSON.")
+    bool,
+    typer.Option(
+        "--json", show_default=False, help="Has no effect: this command always prints JSON."
+    ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]
+Yes = Annotated[
+    bool, typer.Option("--yes", "-y", help="Do not ask first. It asks only on a terminal.")
+]
 Sources = Annotated[
     list[str] | None,
     typer.Option(
-        "--source", parser=lowercase, metavar="SOURCE", help="Only these sources. Repeatable."
+        "--source",
+        parser=lowercase,
+        metavar="SOURCE",
+        help=f"Only events from this source. {SEVERAL_HELP}",
     ),
 ]
 Kinds = Annotated[
@@ -68,13 +87,15 @@ Kinds = Annotated[
         "--kind",
         parser=lowercase,
         metavar="KIND",
-        help="Only these kinds. `order` also matches `order.placed`. Repeatable.",
+        help=f"Only this kind. `order` also matches `order.placed`. {SEVERAL_HELP}",
     ),
 ]
 Channels = Annotated[
     list[str] | None,
     typer.Option(
-        "--channel", metavar="C…", help="Only bells from these Slack channels, by id. Repeatable."
+        "--channel",
+        metavar="C…",
+        help=f"Only bells from the Slack channel with this id. {SEVERAL_HELP}",
     ),
 ]
 Search = Annotated[
@@ -84,7 +105,8 @@ Search = Annotated[
         "-q",
         metavar="WORDS",
         callback=not_empty,
-        help="Only events with all these words in their headline, source, kind or log.",
+        help="Only events with all these words, in any letter case, in their subject, summary, "
+        "source, kind or published text.",
     ),
 ]
 Where = Annotated[
@@ -92,25 +114,32 @@ Where = Annotated[
     typer.Option(
         metavar="FIELD=VALUE",
         callback=_conditions,
-        help="Only events whose data or payload has this, as in ref=refs/heads/main. "
-        "Also a=x,y for either, a=x* for a start, and a!=x. Repeatable.",
+        help="Only events whose data or payload has this value, as in ref=refs/heads/main. "
+        "a=x,y matches either value, a=x* one that starts with x, and a!=x any other. Dots go "
+        "into objects, as in sender.login. Repeat it for up to five, which must all hold.",
     ),
 ]
 Since = Annotated[
     str | None,
     typer.Option(
-        metavar="7d|DATE|TIME", callback=not_empty, help="Only events received from this time on."
+        metavar="7d|DATE|TIME",
+        callback=not_empty,
+        help=f"Only events received from this time on. {TIME_HELP}",
     ),
 ]
 Until = Annotated[
     str | None,
     typer.Option(
-        metavar="7d|DATE|TIME", callback=not_empty, help="Only events received before this time."
+        metavar="7d|DATE|TIME",
+        callback=not_empty,
+        help="Only events received before this time. A date means the start of that day in UTC.",
     ),
 ]
 OfApp = Annotated[
     str | None,
-    typer.Option("--app", metavar="APP", parser=lowercase, help="Only those of this app."),
+    typer.Option(
+        "--app", metavar="APP", parser=lowercase, help="Only those of the app with this id."
+    ),
 ]
 Limit = Annotated[int, typer.Option(min=1, max=200, help="List at most this many.")]
 Headers = Annotated[
@@ -118,6 +147,6 @@ Headers = Annotated[
     typer.Option(
         "--header",
         metavar="'NAME: VALUE'",
-        help="A header to send too, such as a token. Give up to five.",
+        help="A header to add to each request, such as a token. Repeat it for up to five.",
     ),
 ]

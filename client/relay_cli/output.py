@@ -11,13 +11,16 @@ from rich.progress import MofNCompleteColumn, Progress, ProgressColumn
 from rich.prompt import Confirm
 from rich.table import Column, Table
 
-from relay_cli.display import ATTEMPTS, Columns, Record, cell, plain, safe_json
+from relay_cli.display import Record, cell, plain, safe_json
+from relay_cli.display.tables import ATTEMPTS, Columns
 from relay_client import RelayError
 
-SAID_EVERY = 5000  # items, where progress goes to a log and not to a terminal
+ITEMS_PER_PROGRESS_LINE = 5000  # where stderr is a log, and so cannot show a bar
+PIPE_WIDTH = 2000  # columns, so that in a pipe each row of a table stays on one line
 
 
 def say(message: str) -> None:
+    """Write to stderr. The message may quote other people's text."""
     print("\n".join(map(plain, message.split("\n"))), file=sys.stderr, flush=True)
 
 
@@ -36,7 +39,7 @@ def progress_bar(*more: ProgressColumn) -> Progress:
         *more,
         console=Console(stderr=True),
         transient=True,
-        redirect_stdout=False,  # which may be a file that takes the results
+        redirect_stdout=False,  # Or results that are meant for a file would go to stderr.
         disable=not sys.stderr.isatty(),
     )
 
@@ -56,7 +59,7 @@ def progress(doing: str, *, prints: bool = False) -> Iterator[Callable[[int, int
 
     def report(done: int, total: int | None) -> None:
         nonlocal said
-        if done >= said + SAID_EVERY:
+        if done >= said + ITEMS_PER_PROGRESS_LINE:
             say(f"{doing}: {done:,}" + (f" of {total:,}" if total else " so far"))
             said = done
 
@@ -70,7 +73,7 @@ def can_ask() -> bool:
 def confirm(place: str, question: str) -> None:
     """Raises unless the answer is yes. `place` names the relay."""
     question = f"{place}: {question}"
-    # asyncio's own handler would wait for an await, and so for the answer.
+    # asyncio acts on Ctrl-C only at the next await, which would not come until an answer is typed.
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         agreed = _YesOrNo.ask(cell(question), console=Console(stderr=True), default=False)
@@ -86,7 +89,19 @@ class _YesOrNo(Confirm):
 
 
 def print_done(answer: Record, sentence: str, *, as_json: bool) -> None:
-    print_json(answer) if as_json else say(sentence)
+    """Report a change: as the relay's answer with --json, and otherwise in a sentence on stderr."""
+    if as_json:
+        print_json(answer)
+    else:
+        say(sentence)
+
+
+def print_value(answer: Record, field: str, *, as_json: bool) -> None:
+    """Print the one field that a script would capture, such as a new id, or with --json all."""
+    if as_json:
+        print_json(answer)
+    else:
+        print(plain(answer[field]), flush=True)
 
 
 def print_json(value: object) -> None:
@@ -98,7 +113,7 @@ def print_line(value: object) -> None:
 
 
 def stdout_console() -> Console:
-    return Console(width=None if sys.stdout.isatty() else 2000)  # in a pipe, a line a row
+    return Console(width=None if sys.stdout.isatty() else PIPE_WIDTH)
 
 
 def print_record(record: Record, fields: Columns) -> None:
@@ -109,23 +124,26 @@ def print_record(record: Record, fields: Columns) -> None:
 
 
 def print_list(answer: Record, name: str, columns: Columns, *, as_json: bool) -> None:
-    rows: Sequence[Record] = answer[name]
+    """Print the list `answer[name]` as a table, or with --json the whole answer."""
     if as_json:
-        return print_json(answer)
-    if not rows:
-        return say(f"No {name}.")
-    headings = (
-        Column(name, overflow="fold", no_wrap=name in ("Id", "Source", "App")) for name in columns
-    )
+        print_json(answer)
+    elif answer[name]:
+        _print_table(answer[name], columns)
+    else:
+        say(f"No {name}.")
+
+
+def _print_table(rows: Sequence[Record], columns: Columns) -> None:
+    copied = ("Id", "Source", "App")  # People copy these into commands, so they stay on one line.
+    headings = (Column(name, overflow="fold", no_wrap=name in copied) for name in columns)
     table = Table(*headings, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
         table.add_row(*(cell(read(row)) for read in columns.values()))
     stdout_console().print(table)
-    return None
 
 
 def print_with_attempts(answer: Record, fields: Columns, *, as_json: bool) -> None:
-    """For a subscription or a notification."""
+    """Print a subscription or a notification, and then a table of its latest attempts."""
     if not as_json:
         print_record(answer, fields)
         print(flush=True)

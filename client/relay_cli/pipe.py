@@ -13,15 +13,22 @@ import stat
 import sys
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 # No event says that a pipe is empty, so it is polled, less and less often.
 FIRST_POLL_SEC, LONGEST_POLL_SEC = 0.000_02, 0.2
 _FINEST_ASYNC_SLEEP_SEC = 0.001
 
-if sys.platform == "win32":  # which can poll only sockets
 
-    def _readiness(fd: int) -> tuple[bool, bool]:
-        return True, False
+class _Readiness(NamedTuple):
+    can_write: bool  # A short write would go through, or fail, at once.
+    reader_left: bool
+
+
+if sys.platform == "win32":  # Windows can poll only sockets, so there a write is taken on trust.
+
+    def _readiness(fd: int) -> _Readiness:
+        return _Readiness(can_write=True, reader_left=False)
 
     def _unread_bytes(fd: int) -> int:
         return 0
@@ -31,12 +38,12 @@ else:
     import fcntl
     import termios
 
-    def _readiness(fd: int) -> tuple[bool, bool]:
-        """Whether a short write would go through at once, and whether the reader has left."""
+    def _readiness(fd: int) -> _Readiness:
         poll = select.poll()
         poll.register(fd, select.POLLOUT)
         events = sum(events for _, events in poll.poll(0))
-        return bool(events), bool(events & (select.POLLERR | select.POLLHUP))
+        reader_left = bool(events & (select.POLLERR | select.POLLHUP))
+        return _Readiness(can_write=bool(events), reader_left=reader_left)
 
     def _unread_bytes(fd: int) -> int:
         return int.from_bytes(fcntl.ioctl(fd, termios.FIONREAD, bytes(4)), sys.byteorder)
@@ -51,7 +58,7 @@ class Output:
 
     @property
     def reader_left(self) -> bool:
-        return _readiness(self._fd)[1]
+        return _readiness(self._fd).reader_left
 
     @property
     def all_taken(self) -> bool:
@@ -60,8 +67,9 @@ class Output:
     async def write_line(self, line: str) -> None:
         rest = f"{line}\n".encode()
         while rest:
-            await self.until(lambda: _readiness(self._fd)[0])
-            rest = rest[os.write(self._fd, rest[:_ATOMIC_BYTES]) :]
+            await self.until(lambda: _readiness(self._fd).can_write)
+            written = os.write(self._fd, rest[:_ATOMIC_BYTES])  # A longer write could block.
+            rest = rest[written:]
 
     async def until(self, condition: Callable[[], bool]) -> None:
         """Raises BrokenPipeError if the reader leaves first."""
@@ -73,7 +81,8 @@ class Output:
             if left:
                 raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE))
             if wait < _FINEST_ASYNC_SLEEP_SEC:
-                time.sleep(wait)  # noqa: ASYNC251 - or a backlog would go at 1,000 lines a second
+                # asyncio sleeps for at least 1 ms, which would allow only 1,000 lines a second.
+                time.sleep(wait)  # noqa: ASYNC251
             else:
                 await asyncio.sleep(wait)
             wait = min(wait * 2, LONGEST_POLL_SEC)

@@ -4,6 +4,8 @@ import os
 import re
 import tempfile
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -31,7 +33,8 @@ def path() -> Path:
 
 
 def tidy_name(typed: str) -> str:
-    if not re.fullmatch(r"[a-z0-9_-]{1,32}", name := typed.strip().lower()):
+    name = typed.strip().lower()
+    if not re.fullmatch(r"[a-z0-9_-]{1,32}", name):
         raise Misconfigured("A profile's name must be 1 to 32 letters, digits, _ and -.")
     return name
 
@@ -41,7 +44,8 @@ def load() -> dict[str, Profile]:
 
 
 def named(name: str) -> Profile:
-    if name not in (saved := load()):
+    saved = load()
+    if name not in saved:
         others = f"The profiles are {', '.join(saved)}." if saved else "`relay login` saves one."
         raise Misconfigured(f"There is no profile {name}. {others}")
     return saved[name]
@@ -73,26 +77,34 @@ def _parse(text: str) -> dict[str, Profile]:
         ) from None
     profiles: dict[str, Profile] = {}
     for heading, table in tables.items():
-        within: list[str] = []  # the key that is being read
-        try:
+        with _naming_the_line(text, heading):
             if not isinstance(table, dict):
                 raise Misconfigured(f"It must come under a heading, such as [{DEFAULT}].")
-            if (name := tidy_name(heading)) in profiles:
+            name = tidy_name(heading)
+            if name in profiles:
                 raise Misconfigured(f"The profile {name} is there twice.")
-            values: dict[str, str] = {}
-            for key, value in table.items():
-                within = [key]
-                if key.lower() not in _KEYS or key.lower() in values:
+        values: dict[str, str] = {}
+        for written_key, value in table.items():
+            with _naming_the_line(text, heading, written_key):
+                key = written_key.lower()
+                if key not in _KEYS or key in values:
                     raise Misconfigured("A profile has one url, one token, and nothing else.")
-                values[key.lower()] = _value(key.lower(), value)
-            within = []
-            if missing := [key for key in _KEYS if key not in values]:
-                raise Misconfigured(f"The profile {name} has no {missing[0]}.")
-            profiles[name] = Profile(name, **values)
-        except Misconfigured as fault:
-            line = _line_of(text, heading, *within)
-            raise Misconfigured(f"Line {line} of {path()}: {fault}") from None
+                values[key] = _value(key, value)
+        with _naming_the_line(text, heading):
+            for key in _KEYS:
+                if key not in values:
+                    raise Misconfigured(f"The profile {name} has no {key}.")
+        profiles[name] = Profile(name, **values)
     return profiles
+
+
+@contextmanager
+def _naming_the_line(text: str, *keys: str) -> Iterator[None]:
+    """Add to a mistake the line on which these keys, a heading and perhaps one under it, stand."""
+    try:
+        yield
+    except Misconfigured as mistake:
+        raise Misconfigured(f"Line {_line_of(text, *keys)} of {path()}: {mistake}") from None
 
 
 def _value(key: str, value: object) -> str:
@@ -120,13 +132,14 @@ def _line_of(text: str, *keys: str) -> int:
 
 
 def _replace(name: str, values: dict[str, str] | None) -> None:
-    """The other profiles stay as they were written, with their comments."""
-    import tomlkit  # which is slow to import, and which most commands do without
+    """Write one profile, or remove it. The others stay as they were, with their comments."""
+    import tomlkit  # It is slow to import, and most commands do not need it.
 
     file = path().resolve()  # so that a symlink survives
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with FileLock(file.with_name(f".{file.name}.lock")):
-        _parse(text := _text())
+        text = _text()
+        _parse(text)  # A file with a mistake is reported, and not rewritten.
         document = tomlkit.parse(text)
         heading = next((each for each in document if tidy_name(each) == name), name)
         if values:

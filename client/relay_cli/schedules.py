@@ -11,11 +11,16 @@ from relay_client import Misconfigured
 
 Every = Annotated[
     str | None,
-    typer.Option(metavar="SPAN", help="Expect the job this often, such as 15m or 24h."),
+    typer.Option(
+        metavar="SPAN",
+        help="Expect the job this often, such as 15m, 1h30m or 7d, from its last report.",
+    ),
 ]
 Cron = Annotated[
     str | None,
-    typer.Option(metavar="EXPR", help="Expect the job at these times, such as '0 3 * * *'."),
+    typer.Option(
+        metavar="EXPR", help="Expect the job at these times, such as '0 3 * * *' or @daily."
+    ),
 ]
 Zone = Annotated[
     str | None,
@@ -29,7 +34,8 @@ Grace = Annotated[
     str | None,
     typer.Option(
         metavar="SPAN",
-        help="How late the report may be. By default an hour, or the time between runs if less.",
+        help="How late the report may be, which includes the time that the job takes. By default, "
+        "an hour, or the time between runs if that is less.",
     ),
 ]
 # Text, because Typer would refuse a mistyped number before `relay run` could start its job.
@@ -52,7 +58,7 @@ class Definition(TypedDict):
 def read_definition(
     every: str | None, cron: str | None, tz: str | None, grace: str | None, failures: str | None
 ) -> Definition:
-    """Raises Misconfigured."""
+    """Raises Misconfigured for a mistyped --failures, or a time zone that cannot be found."""
     try:
         count = None if failures is None else int(failures)
     except ValueError:
@@ -63,8 +69,8 @@ def read_definition(
 
 
 def own_zone() -> str:
-    """This machine's, by its IANA name. Raises Misconfigured, since a guess gives false alarms."""
-    # It warns of a stale /etc/timezone, which it passes over. Cron would mail that at each run.
+    """This machine's time zone, by its IANA name. A guess would give false alerts."""
+    # tzlocal warns of a stale /etc/timezone, and ignores it. Cron would mail that at each run.
     logging.getLogger("tzlocal").setLevel(logging.ERROR)
     try:
         name = tzlocal.get_localzone_name()

@@ -15,7 +15,7 @@ async def until_stopped(*jobs: Coroutine[Any, Any, None], stop_sec: float = STOP
     loop, stopped = asyncio.get_running_loop(), asyncio.Event()
 
     def stop(number: int, frame: object) -> None:
-        signal.signal(number, signal.SIG_DFL)  # A second one does not wait.
+        signal.signal(number, signal.SIG_DFL)  # A second signal ends the process at once.
         loop.call_soon_threadsafe(stopped.set)
         # The loop itself may be stuck, in a write to a stderr that no one reads.
         deadline = threading.Timer(stop_sec, os._exit, [1])
@@ -29,7 +29,7 @@ async def until_stopped(*jobs: Coroutine[Any, Any, None], stop_sec: float = STOP
     for task in tasks:
         task.cancel()
     for outcome in await asyncio.gather(*tasks, return_exceptions=True):
-        if isinstance(outcome, Exception) and not (
-            stopped.is_set() and isinstance(outcome, BrokenPipeError)
-        ):
+        if stopped.is_set() and isinstance(outcome, BrokenPipeError):
+            continue  # Ctrl-C stops the whole pipeline, so the reader may have left first.
+        if isinstance(outcome, Exception):  # A cancellation is not one.
             raise outcome

@@ -12,10 +12,12 @@ from relay_client import Misconfigured, Refused, Relay, RelayError
 from relay_client.types import Subscription
 
 T = TypeVar("T")
-# When RELAY_APP and RELAY_KEY are used: ahead of every token but --token, or for want of a token.
+# When a command signs as the app in RELAY_APP and RELAY_KEY:
+# - "first": unless it is given --token or a profile.
+# - "last": only if it has no token, or only the default profile's.
 Signs = Literal["first", "last", "never"]
 
-LONG_WAIT_MS = 30_000  # Only the daily budget asks for more.
+LONG_WAIT_MS = 30_000  # Only the daily budget asks a client to wait for longer.
 ADVICE_WAIT_SEC = 3
 
 
@@ -27,7 +29,14 @@ def talk(
     signs: Signs | None = None,
     read_only: bool = False,
 ) -> T:
-    relay = _relay_at(target, admin=admin, signs=signs or ("never" if admin else "last"))
+    """Run `command` against the target, and add advice to a refusal of its credential.
+
+    With `admin`, RELAY_ADMIN_TOKEN is preferred to the other tokens, and by default the command
+    does not sign as an app. Unless it is `read_only`, the relay is first named on stderr.
+    """
+    if signs is None:
+        signs = "never" if admin else "last"
+    relay = _relay_at(target, admin=admin, signs=signs)
     if not read_only:
         name_relay(target)
     try:
@@ -46,15 +55,15 @@ def talk(
 
 
 def name_relay(target: Target) -> None:
-    """Before any change, since several things can pick a relay."""
+    """Say which relay is about to be changed, since flags, variables and files can each pick it."""
     say(f"Relay: {target.host}, from {target.url_from}.")
 
 
 async def warn_of_unknown(relay: Relay, sources: list[str] | None) -> None:
-    """It is only advice, so it holds nothing up for long, and never fails."""
+    """Name the sources that may be typos. This is only advice, so it is brief and never fails."""
     if not sources:
         return
-    with suppress(RelayError, TimeoutError, KeyError):
+    with suppress(RelayError, TimeoutError):
         async with asyncio.timeout(ADVICE_WAIT_SEC):
             for unknown in (await relay.find_unknown_sources(sources))["unknown"]:
                 say(unknown["message"])
@@ -72,22 +81,24 @@ def _relay_at(target: Target, *, admin: bool, signs: Signs) -> Relay:
             raise Misconfigured(
                 "To sign as an app, set both RELAY_APP and RELAY_KEY. Or give --token."
             )
-        return Relay(target.url, app=app, key=key, on_retry=_Waits().report)
+        return Relay(target.url, app=app, key=key, on_retry=_RetryNotices().report)
     if signs == "last" and app and key and not target.credential(admin=admin, saved=False):
-        return Relay(target.url, app=app, key=key, on_retry=_Waits().report)
-    return Relay(target.url, target.token(admin=admin), on_retry=_Waits().report)
+        return Relay(target.url, app=app, key=key, on_retry=_RetryNotices().report)
+    return Relay(target.url, target.token(admin=admin), on_retry=_RetryNotices().report)
 
 
-class _Waits:
+class _RetryNotices:
     def __init__(self) -> None:
         self._announced_until = datetime.now()
 
     def report(self, error: RelayError) -> None:
         """A wait until midnight is announced once, though the relay is asked again meanwhile."""
-        if (error.retry_after_ms or 0) <= LONG_WAIT_MS:
+        wait_ms = error.retry_after_ms or 0
+        if wait_ms <= LONG_WAIT_MS:
             say(f"{error} Retrying.")
         elif datetime.now() >= self._announced_until:
-            until = datetime.now() + timedelta(milliseconds=error.retry_after_ms or 0, seconds=30)
+            # Half a minute more rounds the time that is shown to the nearest minute.
+            until = datetime.now() + timedelta(milliseconds=wait_ms, seconds=30)
             self._announced_until = until
             say(f"{error}\nWaiting until {until:%H:%M} local time. Or run this again then.")
 

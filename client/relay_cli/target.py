@@ -3,7 +3,8 @@
 Flags win, then the environment, this folder's running relay, and the default profile. A secret
 goes only to the relay that it was given for:
 
-- A profile's token goes to that profile's URL, and a picked profile sends no other.
+- A profile's token goes to that profile's URL. If --profile or RELAY_PROFILE picks a profile, no
+  token or key from the environment is sent in its place.
 - A folder's secrets go to that folder's `relay dev`.
 - Where the environment names a relay, its secrets go to that one alone.
 """
@@ -36,26 +37,31 @@ class Flags(NamedTuple):
 
 @dataclass(frozen=True)
 class Found:
+    """A URL or a secret, and where it came from in words that a message can use."""
+
     value: str = field(repr=False)
     origin: str
 
 
 def from_environment(*names: str) -> str:
+    """The value of the first of these variables that is set, or else an empty string."""
     found = _first_variable(*names)
     return found.value if found else ""
 
 
 def overriding_variables() -> list[str]:
+    """The variables that are set, and would win over the default profile."""
     return [name for name in (*_URLS, *_READ_FIRST) if from_environment(name)]
 
 
 def picked_name(given: str | None) -> str | None:
+    """The name of the profile that --profile, or else RELAY_PROFILE, picks."""
     name = given or from_environment("RELAY_PROFILE")
     return profiles.tidy_name(name) if name else None
 
 
 def named_url(flags: Flags) -> str | None:
-    """Only a relay that was asked for: neither this folder's, nor the default profile's."""
+    """The URL that a flag or a variable asks for. It is never this folder's or the default one."""
     found, _ = _named(flags)
     return found.value if found else None
 
@@ -69,20 +75,20 @@ class Target:
     url: str
     url_from: str
     given_token: str | None = field(repr=False)
-    is_dev: bool
-    picked: Profile | None
+    is_dev: bool  # whether it is the `relay dev` that runs in this folder
+    picked: Profile | None  # by --profile or RELAY_PROFILE
 
     @classmethod
     def find(cls, flags: Flags) -> "Target":
-        dev, (named, picked) = address.find(Path.cwd()), _named(flags)
-        found = (
-            named
-            or (Found(dev, "this folder's `relay dev`") if dev else None)
-            or _url_of(profiles.load().get(profiles.DEFAULT))
-        )
+        dev_url = address.find(Path.cwd())
+        found, picked = _named(flags)
+        if not found and dev_url:
+            found = Found(dev_url, "this folder's `relay dev`")
+        if not found:
+            found = _url_of(_default_profile())
         if not found:
             raise _no_relay()
-        is_dev = bool(dev and _is_same(found.value, dev))
+        is_dev = bool(dev_url and _is_same(found.value, dev_url))
         return cls(found.value, found.origin, flags.token, is_dev, picked)
 
     @property
@@ -90,6 +96,7 @@ class Target:
         return host_of(self.url)
 
     def setting(self, *names: str) -> str:
+        """The first of these that is set for this relay, in the environment or this folder."""
         found = self._variable(*names) or self._in_folder(*names)
         return found.value if found else ""
 
@@ -100,11 +107,10 @@ class Target:
         if self.picked:
             return self._token_of(self.picked)
         names = _ADMIN_FIRST if admin else _READ_FIRST
-        return (
-            self._variable(*names)
-            or self._in_folder(*names)
-            or (self._token_of(profiles.load().get(profiles.DEFAULT)) if saved else None)
-        )
+        found = self._variable(*names) or self._in_folder(*names)
+        if saved and not found:
+            return self._token_of(_default_profile())
+        return found
 
     def token(self, *, admin: bool) -> str:
         found = self.credential(admin=admin)
@@ -112,13 +118,17 @@ class Target:
 
     def tokens(self) -> dict[str, str]:
         """Every token at hand for this relay, by where it came from."""
-        first = self.credential(admin=False)
+        chosen = self.credential(admin=False)
         settings = {name: self.setting(name) for name in _READ_FIRST if self.setting(name)}
-        if first and (self.given_token or self.picked or first.value not in settings.values()):
-            return {first.origin: first.value}
-        return settings
+        if chosen is None:
+            return settings
+        is_from_a_setting = (
+            not (self.given_token or self.picked) and chosen.value in settings.values()
+        )
+        return settings if is_from_a_setting else {chosen.origin: chosen.value}
 
     def app_credentials(self) -> tuple[str, str]:
+        """RELAY_APP and RELAY_KEY. Each is empty if it is unset, or is not for this relay."""
         if self.picked or self._other_relay("RELAY_KEY"):
             return "", ""
         return from_environment("RELAY_APP").lower(), from_environment("RELAY_KEY")
@@ -142,23 +152,33 @@ class Target:
         return Misconfigured(advice)
 
     def _variable(self, *names: str) -> Found | None:
-        set_here = (name for name in names if from_environment(name))
-        return _first_variable(*(name for name in set_here if not self._other_relay(name)))
+        for name in names:
+            found = _first_variable(name)
+            if found and not self._other_relay(name):
+                return found
+        return None
 
     def _other_relay(self, variable: str) -> Found | None:
         """The relay that the environment names for one of its secrets, unless it is this one."""
-        urls = _URLS[::-1] if variable == "SLACK_RELAY_TOKEN" else _URLS
-        named = _first_variable(*urls)
+        if variable == "SLACK_RELAY_TOKEN":
+            named = _first_variable("SLACK_RELAY_URL", "RELAY_URL")
+        else:
+            named = _first_variable(*_URLS)
         if not named and (name := picked_name(None)):
             named = _url_of(profiles.load().get(name))
-        with suppress(Misconfigured):
-            return None if not named or _is_same(tidy_url(named.value), self.url) else named
+        with suppress(Misconfigured):  # A URL that cannot be read is not this relay's.
+            if named and _is_same(tidy_url(named.value), self.url):
+                return None
         return named
 
     def _in_folder(self, *names: str) -> Found | None:
-        local = variables.read(Project(Path.cwd())) if self.is_dev else {}
-        name = next((name for name in names if local.get(name)), None)
-        return Found(str(local[name]).strip(), f"{name} in this folder") if name else None
+        if not self.is_dev:
+            return None
+        settings = variables.read(Project(Path.cwd()))
+        for name in names:
+            if settings.get(name):
+                return Found(str(settings[name]).strip(), f"{name} in this folder")
+        return None
 
     def _token_of(self, profile: Profile | None) -> Found | None:
         if profile and _is_same(profile.url, self.url):
@@ -167,13 +187,13 @@ class Target:
 
 
 def _named(flags: Flags) -> tuple[Found | None, Profile | None]:
-    """The relay that was asked for, and the picked profile if that is its."""
+    """The URL that a flag or a variable asks for, and the picked profile if it is for that URL."""
     name = picked_name(flags.profile)
     picked = profiles.named(name) if name else None
     if flags.url or flags.profile:
-        url, profile_from = Found(flags.url, "--url") if flags.url else None, "--profile"
+        url = Found(flags.url, "--url") if flags.url else None
     else:
-        url, profile_from = _first_variable(*_URLS), "RELAY_PROFILE"
+        url = _first_variable(*_URLS)
     if url is None:
         return _url_of(picked), picked
     url = Found(tidy_url(url.value), url.origin)
@@ -181,6 +201,7 @@ def _named(flags: Flags) -> tuple[Found | None, Profile | None]:
         return url, picked
     if flags.url and not flags.profile:
         return url, None  # The flag beats RELAY_PROFILE.
+    profile_from = "--profile" if flags.profile else "RELAY_PROFILE"
     raise Misconfigured(
         f"{url.origin} names {url.value}, but {profile_from} names the profile {picked.name}, "
         f"which is {picked.url}. Give only one of them."
@@ -188,8 +209,15 @@ def _named(flags: Flags) -> tuple[Found | None, Profile | None]:
 
 
 def _first_variable(*names: str) -> Found | None:
-    found = (Found(os.environ.get(name, "").strip(), name) for name in names)
-    return next((each for each in found if each.value), None)
+    for name in names:
+        value = os.environ.get(name, "").strip()
+        if value:
+            return Found(value, name)
+    return None
+
+
+def _default_profile() -> Profile | None:
+    return profiles.load().get(profiles.DEFAULT)
 
 
 def _url_of(profile: Profile | None) -> Found | None:
@@ -197,7 +225,10 @@ def _url_of(profile: Profile | None) -> Found | None:
 
 
 def _is_same(one: str, other: str) -> bool:
-    return len({url.replace("//localhost:", "//127.0.0.1:") for url in (one, other)}) == 1
+    def by_address(url: str) -> str:
+        return url.replace("//localhost:", "//127.0.0.1:")
+
+    return by_address(one) == by_address(other)
 
 
 def _no_relay() -> Misconfigured | Unreachable:

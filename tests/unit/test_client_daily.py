@@ -100,6 +100,8 @@ def test_a_wait_that_never_reached_the_relay_has_no_place_to_go_on_from():
         (["wait", "--since", "yesterday"], "since must be an age"),
         (["wait", "-q", " "], "--search is empty"),
         (["events", "-q", "disk", "full"], "both with and without -q"),
+        (["events", "--search=disk", "full"], "both with and without -q"),
+        (["events", "disk", "-qfull"], "both with and without -q"),
         (["events", ""], "--search is empty"),
         (["events", "--until", ""], "--until is empty"),
         (["events", "prune", "--older-than", "1d", "--source", ""], "--source is empty"),
@@ -171,3 +173,52 @@ def test_a_frame_of_an_unknown_type_is_passed_over():
 def test_help_lists_every_command_once(capsys):
     listed = re.findall(r"^  ([a-z]+)  ", in_process(capsys, "--help").stdout, re.MULTILINE)
     assert sorted(listed) == sorted(typer.main.get_command(app).commands)
+
+
+def every_command(command, path=()):
+    yield path, command
+    for name, subcommand in getattr(command, "commands", {}).items():
+        yield from every_command(subcommand, (*path, name))
+
+
+def test_help_has_a_sentence_for_every_command_and_option():
+    for path, command in every_command(typer.main.get_command(app)):
+        assert command.help.strip().endswith("."), path
+        for option in command.params:
+            assert (option.help or "").endswith("."), (path, option.name)
+
+
+def test_a_groups_help_does_not_cut_its_commands_sentences_short(capsys):
+    shown = " ".join(in_process(capsys, "deliveries", "--help").stdout.split())
+    assert "or all that failed for an --app or a --subscription." in shown
+
+
+def a_person(name, oauth):
+    fields = dict.fromkeys(("revoked_at", "rotated_at", "sources", "channels"))
+    return fields | {"id": name, "tier": "agent", "created_at": "2026-12-30T10:00Z", "oauth": oauth}
+
+
+def test_people_has_no_column_for_oauth_clients_while_there_are_none(capsys):
+    with http_server((200, {"people": [a_person("ada", None)]}, {})) as server:
+        table = in_process(capsys, "people", RELAY_URL=server.url).stdout
+    assert "ada" in table
+    assert "OAuth" not in table
+
+
+def test_people_shows_an_oauth_clients_name_as_text_beside_its_host(capsys):
+    client = {"client_name": "[red]Chat[/]\n\x1b[2J\u202e", "redirect_host": "chat.example"}
+    people = [a_person("chat", client), a_person("ada", None)]
+    with http_server((200, {"people": people}, {})) as server:
+        table = in_process(capsys, "people", RELAY_URL=server.url).stdout
+    heading, _, chat, ada = (line.strip() for line in table.splitlines())
+    assert heading.endswith("OAuth client")
+    assert chat.endswith("[red]Chat[/]\ufffd\ufffd[2J\ufffd at chat.example")
+    assert ada.endswith("everything")
+
+
+def test_on_a_terminal_another_servers_health_is_not_taken_for_a_relays(capsys, monkeypatch):
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    with http_server((200, {"ok": True}, {})) as server:
+        done = in_process(capsys, "health", RELAY_URL=server.url)
+    assert done.status == 1
+    assert "not a relay's" in done.stderr

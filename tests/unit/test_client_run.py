@@ -46,13 +46,17 @@ def server():
 
 @pytest.fixture
 def launch(server, tmp_path):
-    """`job` is a line for sh, or else the arguments. `shell` is a line that runs "$@"."""
+    """`job` is a line for sh, or else the arguments. `shell` is a line that runs "$@".
+
+    `first` holds the options that stand before `run`.
+    """
 
     @contextmanager
-    def launch(job, *options, waits=None, shell=None, **env):
+    def launch(job, *options, first=(), waits=None, shell=None, **env):
         job = ("sh", "-c", job) if isinstance(job, str) else job
         waits = json.dumps({"before_job": 60, "first_retry": 0.01} | (waits or {}))
-        command = [sys.executable, "-c", LAUNCHER, waits, "run", "backup", *options, "--", *job]
+        arguments = (*first, "run", "backup", *options, "--", *job)
+        command = [sys.executable, "-c", LAUNCHER, waits, *arguments]
         variables = environment(**{"RELAY_URL": server.url, "RELAY_TOKEN": "token"} | env)
         with subprocess.Popen(
             ["sh", "-c", shell, "sh", *command] if shell else command,
@@ -137,6 +141,14 @@ def test_trouble_with_the_relay_is_one_line_and_the_job_runs(run, server, troubl
     [line] = done.stderr.decode().splitlines()
     assert words in line
     assert PING_KEY not in line
+
+
+def test_an_empty_flag_before_run_does_not_stop_the_job(run, server):
+    done = run("echo ran; exit 4", first=("--token", ""))
+    assert done.stdout == b"ran\n"
+    assert done.returncode == 4
+    assert b"--token is empty" in done.stderr
+    assert server.calls == []
 
 
 def test_a_refused_schedule_is_one_line_and_the_run_is_still_reported(run, server):

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from relay_cli import display
 from relay_cli.app import connected, group
 from relay_cli.context import Context
+from relay_cli.display import phrases, tables
 from relay_cli.options import AsJson, Limit, OfApp, Yes, lowercase
 from relay_cli.output import can_ask, confirm, print_done, print_list, say
 from relay_cli.talking import find_subscription
@@ -14,10 +14,17 @@ from relay_cli.target import host_of
 from relay_client import Misconfigured, Relay
 
 OfSubscription = Annotated[
-    int | None, typer.Option("--subscription", metavar="SID", min=1, help="Only this one's.")
+    int | None,
+    typer.Option(
+        "--subscription", metavar="SID", min=1, help="Only those of the subscription with this id."
+    ),
 ]
 
-deliveries = group("deliveries", "List, retry and clear the webhooks that subscriptions send.")
+deliveries = group(
+    "deliveries",
+    "List, retry and clear the webhooks that subscriptions send.\n\n"
+    "Without a command, it lists them. It needs an admin's token.",
+)
 
 
 @connected(deliveries, "list", admin=True, read_only=True)
@@ -35,44 +42,53 @@ async def list_deliveries(
     sid: OfSubscription = None,
     limit: Limit = 50,
     before: Annotated[
-        str | None, typer.Option(help="List the next page. The page before prints this value.")
+        str | None,
+        typer.Option(help="Go on from an earlier page, which ends by printing this value."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List deliveries that have failed, newest first. A backlog is only counted."""
+    """List the deliveries that have failed at least once, newest first.
+
+    Those that only wait for their first attempt are counted in the last line, and not listed.
+    """
     page = await context.relay.list_deliveries(
         status=status, app=app_id, subscription_id=sid, limit=limit, before=before
     )
-    print_list(page, "deliveries", display.DELIVERIES, as_json=as_json)
+    print_list(page, "deliveries", tables.DELIVERIES, as_json=as_json)
     if not as_json:
         more = f" For more, add --before {page['next']}." if page["next"] else ""
-        say(f"{display.totals(page)}.{more}")
+        say(f"{phrases.totals(page)}.{more}")
 
 
 @connected(deliveries, admin=True)
 async def retry(
     context: Context,
-    delivery: Annotated[
-        int | None, typer.Argument(metavar="[ID]", help="The delivery's id.")
-    ] = None,
+    delivery: Annotated[int | None, typer.Argument(metavar="ID", help="The delivery's id.")] = None,
     app_id: OfApp = None,
     sid: OfSubscription = None,
     as_json: AsJson = False,
 ) -> None:
     """Try one delivery again now, or all that failed for an --app or a --subscription."""
     relay = context.relay
-    if (delivery is None) == (not app_id and sid is None):
+    names_one = delivery is not None
+    names_all = bool(app_id) or sid is not None
+    if names_one == names_all:
         raise Misconfigured("Give either a delivery's id, or --app or --subscription.")
     if delivery is not None:
         answer = await relay.retry_delivery(delivery)
-        return print_done(answer, display.retried(answer), as_json=as_json)
+        print_done(answer, phrases.retried(answer), as_json=as_json)
+        return
     app_id, whose = await _owner(relay, app_id, sid)
     count = await relay.retry_app_deliveries(app_id, subscription_id=sid)
     which = f"{count['retried']} of {whose} deliveries"
-    sentence = count["notice"] or f"Retrying {which} now."
-    if count["notice"] and count["retried"]:
-        sentence = f"{which} will be retried. {count['notice']}"
-    return print_done(count, sentence, as_json=as_json)
+    notice = count["notice"]  # It says why some are not sent now.
+    if not notice:
+        sentence = f"Retrying {which} now."
+    elif count["retried"]:
+        sentence = f"{which} will be retried. {notice}"
+    else:
+        sentence = notice
+    print_done(count, sentence, as_json=as_json)
 
 
 @connected(deliveries, admin=True)
@@ -88,7 +104,7 @@ async def clear(
     app_id, whose = await _owner(relay, app_id, sid)
     if can_ask() and not yes:
         page = await relay.list_deliveries(app=app_id, subscription_id=sid, limit=1)
-        dead = display.at_least(page, "dead")
+        dead = phrases.at_least(page, "dead")
         confirm(host_of(relay.url), f"Forget {dead} of {whose} deliveries, which are dead?")
     count = await relay.clear_dead_deliveries(app_id, subscription_id=sid)
     print_done(count, f"Cleared {count['cleared']} of {whose} deliveries.", as_json=as_json)

@@ -19,6 +19,7 @@ from relay_cli.doctor import folder
 from relay_cli.doctor.examination import Credentials, Examination
 from relay_cli.doctor.findings import Finding, Status
 from relay_cli.output import print_json, say, stdout_console
+from relay_cli.target import Flags, Target
 from relay_client import RelayError
 
 _STYLES = {Status.OK: "green", Status.WARNING: "yellow", Status.FAILED: "bold red"}
@@ -31,9 +32,14 @@ def doctor(
 ) -> None:
     """Try each feature of a live relay, and say what to mend.
 
-    To try Slack's endpoint, it posts one made-up message, whose bell your listeners get.
+    It uses whichever of the tokens, SLACK_SIGNING_SECRET, SLACK_TEAM_ID, RELAY_APP and RELAY_KEY
+    are set. A check is "not tried" if it lacks one of those, and "not configured" if the relay has
+    that feature turned off. In a relay's folder, it also checks wrangler.toml and .env.
+
+    To try Slack's endpoint, it posts one made-up message, whose bell your listeners get. It exits 1
+    if any check fails.
     """
-    findings = asyncio.run(_collect(context, None if as_json else stdout_console()))
+    findings = asyncio.run(_collect(context.flags, None if as_json else stdout_console()))
     counts = Counter(finding.status for finding in findings)
     if as_json:
         print_json({"ok": not counts[Status.FAILED], "checks": list(map(asdict, findings))})
@@ -43,33 +49,41 @@ def doctor(
     say(f"{summary}.")
 
 
-async def _collect(context: Context, console: Console | None) -> list[Finding]:
+async def _collect(flags: Flags, console: Console | None) -> list[Finding]:
     findings = []
-    async for finding in _examine(context):
+    async for finding in _examine(flags):
         findings.append(finding)
         if console:
             console.print(_row(finding))
     return findings
 
 
-async def _examine(context: Context) -> AsyncIterator[Finding]:
-    here, target, no_relay = Path.cwd(), None, ""
+async def _examine(flags: Flags) -> AsyncIterator[Finding]:
+    here = Path.cwd()
     in_project = folder.holds_a_relay(here)
     try:
-        target = context.target()
+        target = Target.find(flags)
     except RelayError as error:
         if not in_project:
             raise
-        no_relay = str(error)
-    if in_project:
-        for finding in folder.check(here, is_dev=not target or target.is_dev):
+        # The folder can be checked without a relay, and a mistake in it may be why none runs.
+        for finding in folder.check(here, is_dev=True):
             yield finding
-    if not target:
-        yield Finding("relay", Status.FAILED, no_relay)
+        yield Finding("relay", Status.FAILED, str(error))
         return
-    team = target.setting("SLACK_TEAM_ID") or (folder.team_id(here) if in_project else "")
-    secret = target.setting("SLACK_SIGNING_SECRET")
-    credentials = Credentials(target.tokens(), *target.app_credentials(), secret, team.upper())
+    team_id = target.setting("SLACK_TEAM_ID")
+    if in_project:
+        for finding in folder.check(here, is_dev=target.is_dev):
+            yield finding
+        team_id = team_id or folder.team_id(here)
+    app_id, key = target.app_credentials()
+    credentials = Credentials(
+        tokens=target.tokens(),
+        app=app_id,
+        key=key,
+        signing_secret=target.setting("SLACK_SIGNING_SECRET"),
+        team_id=team_id.upper(),
+    )
     async for finding in Examination(target.url, credentials).findings():
         yield finding
 

@@ -1,23 +1,20 @@
-"""Posting and reading events."""
+"""Listing, reading and deleting events."""
 
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import takewhile
-from pathlib import Path
-from typing import Annotated, Any, BinaryIO
+from typing import Annotated, Any
 
 import typer
 
-from relay.base.fields import unknown_field
-from relay.sources.api import POSTED_FIELDS
 from relay_cli import display
 from relay_cli.app import app, connected, group
-from relay_cli.context import Context, RelayCommand, RelayGroup
-from relay_cli.help import examples
-from relay_cli.inputs import read_file, read_json
+from relay_cli.context import Context, RelayGroup
+from relay_cli.display import tables
+from relay_cli.display.phrases import counted
+from relay_cli.help import advising_on_dashes, examples
 from relay_cli.options import (
+    TIME_HELP,
     AlwaysJson,
     AsJson,
     Kinds,
@@ -29,10 +26,9 @@ from relay_cli.options import (
     Where,
     Yes,
     listed,
-    lowercase,
     not_empty,
 )
-from relay_cli.output import can_ask, confirm, print_done, print_json, print_list, say
+from relay_cli.output import can_ask, confirm, print_done, print_json, print_list, progress, say
 from relay_cli.talking import warn_of_unknown
 from relay_cli.target import host_of
 from relay_client import Misconfigured, Relay
@@ -40,143 +36,34 @@ from relay_client import Misconfigured, Relay
 EventId = Annotated[int, typer.Argument(metavar="ID", min=0, help="The event's id.")]
 
 
-@connected(app, admin=True, signs="first")
-async def post(
-    context: Context,
-    file: Annotated[
-        Path | None,
-        typer.Argument(help="A file with the event as JSON, or - for stdin. Options override it."),
-    ] = None,
-    source: Annotated[
-        str | None, typer.Option(help="Who it is from, such as ci. Required with an admin's token.")
-    ] = None,
-    kind: Annotated[
-        str | None, typer.Option(help="Its type, such as order.placed. Required.")
-    ] = None,
-    subject: Annotated[
-        str | None, typer.Option(help="Its title, such as 'Order 1042'. Required.")
-    ] = None,
-    summary: Annotated[
-        str | None, typer.Option(help="What happened, in one line. Required.")
-    ] = None,
-    link: Annotated[str | None, typer.Option(help="A URL with the details.")] = None,
-    data: Annotated[str | None, typer.Option(help="Any further data, as a JSON object.")] = None,
-    occurred_at: Annotated[
-        str | None, typer.Option(help="When it happened, in ISO 8601 with a zone. By default, now.")
-    ] = None,
-    dedupe: Annotated[
-        str | None,
-        typer.Option(help="A key of your choice. A second post with this key adds nothing."),
-    ] = None,
-    as_json: AlwaysJson = True,
-) -> None:
-    """Post an event, and print it. With RELAY_APP and RELAY_KEY set, it is signed as that app."""
-    event = read_json(str(file), read_file(file)) if file else {}
-    if not isinstance(event, dict):
-        raise Misconfigured(f"{file} must hold one JSON object.")
-    options = {
-        "source": source,
-        "kind": kind,
-        "subject": subject,
-        "summary": summary,
-        "link": link,
-        "data": data and read_json("--data", data.encode(errors="surrogateescape")),
-        "occurred_at": occurred_at,
-        "dedupe": dedupe,
-    }
-    event |= {name: value for name, value in options.items() if value is not None}
-    known = [field.name for field in POSTED_FIELDS]
-    if unknown := [name for name in event if name not in known]:
-        raise Misconfigured(unknown_field(unknown[0], known).message)
-    if missing := [f"--{name}" for name in ("kind", "subject", "summary") if name not in event]:
-        raise Misconfigured(f"The event needs {', '.join(missing)}.")
-    for name in ("source", "kind"):
-        if isinstance(event.get(name), str):
-            event[name] = lowercase(event[name])
-    print_json(await context.relay.post_event(**event))
-
-
-class _TakesText(RelayCommand):
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        with _advising_on_dashes("`relay publish KIND -- TEXT`"):
-            return super().parse_args(ctx, args)
-
-
-@contextmanager
-def _advising_on_dashes(example: str) -> Iterator[None]:
-    try:
-        yield
-    except typer.TyperException as error:
-        if type(error).__name__ == "NoSuchOption":  # which Typer does not export
-            error.message += f". For text that starts with a dash, write {example}."
-        raise
-
-
-@connected(
-    app,
-    admin=True,
-    signs="first",
-    cls=_TakesText,
-    epilog=examples(
-        "relay publish backup.done 'Backup done'", "make test 2>&1 | relay publish build.finished"
-    ),
-)
-async def publish(
-    context: Context,
-    kind: Annotated[
-        str, typer.Argument(metavar="KIND", help="The event's type, such as backup.done.")
-    ],
-    words: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[TEXT]", help="The text. By default, it is read from stdin."),
-    ] = None,
-    source: Annotated[
-        str | None,
-        typer.Option(callback=not_empty, help="Who it is from. By default, your own id."),
-    ] = None,
-    link: Annotated[str | None, typer.Option(help="A URL with the details.")] = None,
-    dedupe: Annotated[
-        str | None,
-        typer.Option(
-            callback=not_empty,
-            help="A key of your choice. A second post with this key adds nothing.",
-        ),
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Post plain text as an event. Its first line is the subject."""
-    text = " ".join(words) if words and words != ["-"] else _stdin()
-    source = source and lowercase(source)
-    event = await context.relay.publish(kind, text, source=source, link=link, dedupe=dedupe)
-    print_done(event, f"Published event {event['id']}.", as_json=as_json)
-
-
-def _stdin() -> BinaryIO:
-    if sys.stdin is None or sys.stdin.isatty():
-        raise Misconfigured("Give the text after the kind, or pipe it in.")
-    return sys.stdin.buffer
-
-
 class _TakesWords(RelayGroup):
     """`relay events disk full` is a search, unless its first word is a command."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        with _advising_on_dashes("`relay events --search=WORDS`"):
-            _, rest, _ = self.make_parser(ctx).parse_args(list(args))
+        options_before, rest = self._leading_options(ctx, args)
         words = list(takewhile(lambda word: not word.startswith("-"), rest))
         if words and words[0] not in self.commands:
             before, after = args[: -len(rest)], rest[len(words) :]
-            if {"-q", "--search"} & {*before, *after}:
+            options_after, _ = self._leading_options(ctx, after)
+            if "search" in options_before or "search" in options_after:
                 raise Misconfigured(
                     "There are words both with and without -q. Put them all in quotes after -q."
                 )
             args = [*before, "--search", " ".join(words), *after]
         return super().parse_args(ctx, args)
 
+    def _leading_options(self, ctx: Any, args: list[str]) -> tuple[dict[str, Any], list[str]]:
+        """The options up to the first word, by their parameters' names, and what follows them."""
+        with advising_on_dashes("`relay events --search=WORDS`"):
+            options, rest, _ = self.make_parser(ctx).parse_args(list(args))
+        return options, rest
+
 
 events = group(
     "events",
-    "List, search, get, delete and prune events.",
+    "List, search, get, delete and prune events.\n\n"
+    "Without a command, it lists them, newest first, and searches for any WORDS. To search for a "
+    "word that is also a command, such as delete, use -q.",
     cls=_TakesWords,
     subcommand_metavar="[WORDS | COMMAND [ARGS]...]",
     epilog=examples(
@@ -206,7 +93,11 @@ async def list_events(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List or search events, newest first."""
+    """List or search events, newest first.
+
+    One search looks through at most 20,000 events or 80 MiB. If there may be more, it says which
+    --before or --after goes on from there. With --json, that id is `next`.
+    """
     source = listed("--source", sources)
     page = await context.relay.list_events(
         q=search,
@@ -219,20 +110,21 @@ async def list_events(
         before=before,
         after=after,
     )
-    if as_json or page["events"] or page["next"] is None:
-        print_list(page, "events", display.EVENTS, as_json=as_json)
+    has_more = page["next"] is not None
+    # "No events." would be untrue of a search that stopped before the end.
+    if as_json or page["events"] or not has_more:
+        print_list(page, "events", tables.EVENTS, as_json=as_json)
     if not page["events"]:
         await explain_no_events(context.relay, source, since, until)
-    if page["next"] is not None and not as_json:
-        more = (
-            "For more"
-            if len(page["events"]) == limit
-            else "Not every event was looked at. To go on"
-        )
-        say(f"{more}, add --{'before' if after is None else 'after'} {page['next']}.")
+    if has_more and not as_json:
+        is_full = len(page["events"]) == limit
+        why = "For more" if is_full else "Not every event was looked at. To go on"
+        option = "--before" if after is None else "--after"
+        say(f"{why}, add {option} {page['next']}.")
 
 
 async def explain_no_events(relay: Relay, sources: list[str] | None, *moments: str | None) -> None:
+    """Name the likely mistakes in a filter that matched nothing: a source, or a bare date."""
     await warn_of_unknown(relay, sources)
     if any(re.fullmatch(r"\s*[0-9]{4}-?[0-9]{2}-?[0-9]{2}\s*", each or "") for each in moments):
         say("A date means the start of that day in UTC, so --until leaves that day out.")
@@ -246,7 +138,11 @@ async def get(context: Context, event_id: EventId, as_json: AlwaysJson = True) -
 
 @connected(events, admin=True, signs="last", read_only=True)
 async def payload(context: Context, event_id: EventId) -> None:
-    """Print the body of a hook's webhook: its exact bytes, or on a terminal as safe text."""
+    """Print the body of the webhook that a hook's event came from.
+
+    A file or a pipe gets its exact bytes. On a terminal, control characters are replaced. It needs
+    an admin's token, or one whose scope names the hook.
+    """
     content = await context.relay.get_payload(event_id)
     if sys.stdout.isatty():
         print(display.plain_lines(content).removesuffix("\n"), flush=True)
@@ -267,18 +163,54 @@ async def delete(context: Context, event_id: EventId, yes: Yes = False) -> None:
     say(f"Deleted event {event_id}.")
 
 
+@connected(events, admin=True, epilog=examples("relay events prune --older-than 90d --dry-run"))
+async def prune(
+    context: Context,
+    older_than: Annotated[
+        str,
+        typer.Option(
+            metavar="90d|DATE|TIME",
+            callback=not_empty,
+            help=f"Delete events received before this time. {TIME_HELP}",
+        ),
+    ],
+    sources: Sources = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only count them, and delete nothing.")
+    ] = False,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Delete old events for good, with their payloads.
+
+    On a terminal, it first says how many it would delete, and asks. If it uses up its part of the
+    day's budget, it waits for midnight UTC.
+    """
+    relay = context.relay
+    only = listed("--source", sources)
+
+    async def run(*, dry_run: bool) -> int:
+        with progress("Counting events" if dry_run else "Pruning events") as report:
+            return await relay.prune_events(
+                older_than, source=only, dry_run=dry_run, on_progress=lambda n: report(n, None)
+            )
+
+    def which(count: int) -> str:
+        origin = f" from {', '.join(only)}" if only else ""
+        return f"{counted(count, 'event')}{origin} older than {older_than}"
+
+    if can_ask() and not (yes or dry_run):
+        old_events = await run(dry_run=True)
+        if old_events:
+            confirm(host_of(relay.url), f"Delete {which(old_events)}, for good?")
+    count = await run(dry_run=dry_run)
+    if not count:
+        await warn_of_unknown(relay, only)
+    sentence = f"{'Would prune' if dry_run else 'Pruned'} {which(count)}."
+    print_done({"pruned": count, "dry_run": dry_run}, sentence, as_json=as_json)
+
+
 @connected(app, read_only=True)
 async def sources(context: Context, as_json: AsJson = False) -> None:
     """List the sources that have posted events, each with its most frequent kinds."""
-    print_list(await context.relay.list_sources(), "sources", display.SOURCES, as_json=as_json)
-
-
-@connected(app, admin=True, signs="last")
-async def tui(context: Context) -> None:
-    """Open a terminal UI that shows events live, and manages apps and deliveries."""
-    relay = context.relay
-    from relay_cli.tui.app import RelayApp  # Textual is slow to import.
-
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        raise Misconfigured("relay tui needs a terminal. In a script, use `relay listen --events`.")
-    await RelayApp(relay, await relay.me()).run_async()
+    print_list(await context.relay.list_sources(), "sources", tables.SOURCES, as_json=as_json)

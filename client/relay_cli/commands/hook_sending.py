@@ -41,30 +41,41 @@ def send(
     event: Annotated[
         str | None,
         typer.Option(
-            metavar="TYPE", help="The webhook's type, such as push, if a header carries it."
+            metavar="TYPE",
+            help="The webhook's type, such as push. A FILE needs it if the sender puts that in a "
+            "header, as GitHub does. For the schemes token and hmac, it is the event's kind.",
         ),
     ] = None,
     content_type: Annotated[
-        str | None, typer.Option(metavar="TYPE", help="Send the file's exact bytes as this type.")
+        str | None,
+        typer.Option(
+            metavar="TYPE",
+            help="Send the file's exact bytes as this media type. Otherwise JSON is sent as UTF-8.",
+        ),
     ] = None,
     as_json: AlwaysJson = True,
 ) -> None:
     """Post a test webhook to a hook, as its sender would, and print the relay's answer.
 
-    It is signed with the secret in RELAY_HOOK_<ID>.
+    It is signed with the secret in RELAY_HOOK_<ID>, which comes from the environment or, for the
+    `relay dev` in this folder, from its files.
     """
     target, variable = context.target(), hook_variable(hook_id)
-    if not (value := target.setting(variable)):
+    value = target.setting(variable)
+    if not value:
         advice = f"Set {variable} to what this relay has: SCHEME:SECRET, or hmac:HEADER:SECRET."
         raise Misconfigured(target.withheld(variable) or advice)
     hook = read_hook(hook_id, value)
     event, content_type = _header("--event", event), _header("--content-type", content_type)
     _check_event(hook.scheme, event, has_file=bool(file))
     if not file:
-        body, guessed = json.dumps(samples.body(hook.scheme)).encode(), JSON
+        body = json.dumps(samples.body(hook.scheme)).encode()
+        content_type = content_type or JSON
+    elif content_type:
+        body = read_file(file)
     else:
-        body, guessed = (read_file(file), "") if content_type else _as_sent(file)
-    headers = samples.headers(hook, event) | {"content-type": content_type or guessed}
+        body, content_type = _as_sent(file)
+    headers = samples.headers(hook, event) | {"content-type": content_type}
     query = {"kind": event} if event and samples.SHAPES[hook.scheme].event_is_in_query else None
     path = str(httpx.URL(f"/hooks/{hook_id}", params=query))
     name_relay(target)
@@ -77,9 +88,11 @@ def send(
 
 
 def _header(option: str, value: str | None) -> str | None:
-    if value is not None and not re.fullmatch(r"[ -~]+", value.strip()):
+    if value is None:
+        return None
+    if not re.fullmatch(r"[ -~]+", value.strip()):
         raise Misconfigured(f"{option} must be one line of ASCII.")
-    return value and value.strip()
+    return value.strip()
 
 
 def _check_event(scheme: str, event: str | None, *, has_file: bool) -> None:
@@ -98,7 +111,7 @@ def _as_sent(file: Path) -> tuple[bytes, str]:
     content = read_file(file)
     media_type = mimetypes.guess_type(file)[0]
     if media_type == JSON:
-        read_json(str(file), content)
+        read_json(str(file), content)  # A broken .json file is a mistake, and is not sent.
     with suppress(Invalid):
         jsontext.load(content)
         return content.decode(json.detect_encoding(content)).encode(), JSON
@@ -107,8 +120,8 @@ def _as_sent(file: Path) -> tuple[bytes, str]:
 
 async def _post(url: str, path: str, hook: Hook, headers: dict[str, str], body: bytes) -> object:
     headers = await signed(hook, headers, SmallBody(body), int(time.time() * 1000), reveal=True)
-    async with Relay(url) as stranger:
-        response = await stranger.request("POST", path, body, headers)
+    async with Relay(url) as anonymous:
+        response = await anonymous.request("POST", path, body, headers)
     try:
         return response.json()
     except ValueError:

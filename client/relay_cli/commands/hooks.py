@@ -11,9 +11,9 @@ from relay.base.records import SHARED_NAMES
 from relay.base.setting_values import HOOK_SCHEMES, Hook, signature_header
 from relay.base.settings import Settings, hook_variable
 from relay.sources.api import RESERVED_SOURCES, identifier
-from relay_cli import display
 from relay_cli.app import connected, group
 from relay_cli.context import Context, RelayCommand
+from relay_cli.display import tables
 from relay_cli.hooks.senders import SENDERS, HookSender
 from relay_cli.inputs import read_secret
 from relay_cli.options import AsJson, Yes, lowercase
@@ -45,17 +45,25 @@ HookId = Annotated[
 ]
 IsLocal = Annotated[
     bool,
-    typer.Option("--local", help="Edit .dev.vars, for `relay dev`, and not Cloudflare's secrets."),
+    typer.Option(
+        "--local",
+        help="Change the secrets of `relay dev`, and not those on Cloudflare. They are in "
+        ".dev.vars, or in .env.local if the folder uses .env.",
+    ),
 ]
 
-hooks = group("hooks", "Manage hooks, which are URLs that take other services' webhooks.")
+hooks = group(
+    "hooks",
+    "Manage hooks, which are URLs that take other services' webhooks.\n\n"
+    "Without a command, it lists them, which needs an admin's token.",
+)
 
 
 @connected(hooks, "list", admin=True, read_only=True)
 async def list_hooks(context: Context, as_json: AsJson = False) -> None:
-    """List the hooks, each with its last event."""
+    """List the hooks, each with its last event, and its problem if it has one."""
     listed = await context.relay.list_hooks()
-    print_list(listed, "hooks", display.HOOKS, as_json=as_json)
+    print_list(listed, "hooks", tables.HOOKS, as_json=as_json)
     for hook in listed["hooks"]:
         if refused := hook["refused"]:
             say(f"{hook['id']} answered {refused['status']}: {refused['reason']}")
@@ -86,19 +94,33 @@ def add(
         ),
     ] = False,
     replace: Annotated[
-        bool, typer.Option("--replace", help="Replace the secret of a hook that exists.")
+        bool,
+        typer.Option(
+            "--replace", help="Replace the secret of a hook that exists. The old one stops working."
+        ),
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the hook as JSON.")] = False,
 ) -> None:
-    """Add a hook, and print the URL and secret to give its sender. Run it in the relay's folder."""
+    """Add a hook, and print the URL and secret to give its sender.
+
+    Run it in the relay's folder. It sets the Worker's secret RELAY_HOOK_<ID> with wrangler, which
+    must be signed in. It needs the deployed relay's URL from --url, RELAY_URL or --profile, and
+    does not fall back to the default profile.
+
+    It makes the secret, unless the sender makes its own, as Stripe does. Then it asks for that one,
+    or reads it from stdin.
+    """
     if scheme not in SENDERS:
         raise Misconfigured(f"--verify must be one of {', '.join(HOOK_SCHEMES)}.")
     header = _signature_header(scheme, header)
     if hook_id in (*RESERVED_SOURCES, *SHARED_NAMES):
         raise Misconfigured(f"The id {hook_id} is reserved. Give the hook another.")
-    project, variable, sender = Project(Path.cwd()), hook_variable(hook_id), SENDERS[scheme]
+    project = Project(Path.cwd())
+    variable = hook_variable(hook_id)
+    sender = SENDERS[scheme]
     url = _relay_url(project, context.flags, local)
-    hook_url, store = f"{url}/hooks/{hook_id}", _store(project, local)
+    hook_url = f"{url}/hooks/{hook_id}"
+    store = _store(project, local)
     exists = variable in store.names()
     if exists and not replace:
         raise RelayError(
@@ -106,29 +128,42 @@ def add(
             "its old secret then stops working."
         )
     _require_free(hook_id, context.flags._replace(url=url), local=local, exists=exists)
-    if own_secret or sender.its_secret:
-        # First, since a sender that makes the secret wants the URL before it shows it.
-        _instruct(sender, hook_url, header, "(your own)", as_json=as_json)
-        made, secret = None, _ask_for_secret(sender)
+    makes_secret = not (own_secret or sender.secret_place)
+    if makes_secret:
+        secret = secrets.token_hex(32)
     else:
-        made = secret = secrets.token_hex(32)
-    start = f"{scheme}:{header}" if header else scheme
-    store.put(variable, f"{start}:{read_hook(hook_id, f'{start}:{secret}').secret}")
-    if made:
-        _instruct(sender, hook_url, header, made, as_json=as_json)
-        say(sender.note + ("" if local else "\nKeep the secret now: it cannot be shown again."))
+        # The URL comes first, since a sender that makes the secret shows it only once it has that.
+        _instruct(sender, hook_url, header, "(your own)", as_json=as_json)
+        secret = _ask_for_secret(sender)
+    prefix = f"{scheme}:{header}" if header else scheme
+    hook = read_hook(hook_id, f"{prefix}:{secret}")
+    store.put(variable, f"{prefix}:{hook.secret}")
+    if makes_secret:
+        _instruct(sender, hook_url, header, secret, as_json=as_json)
+        say(sender.note)
+        if not local:
+            say("Keep the secret now: it cannot be shown again.")
     if as_json:
-        added = {"id": hook_id, "scheme": scheme, "url": hook_url, "secret": made}
-        print_json(added | ({"header": header} if header else {}))
+        shown_secret = secret if makes_secret else None
+        added = {"id": hook_id, "scheme": scheme, "url": hook_url, "secret": shown_secret}
+        if header:
+            added["header"] = header
+        print_json(added)
     say(f"\n{variable} is set {store.place}. {_takes_effect(variable, local)}")
 
 
 @hooks.command()
 def remove(hook_id: HookId, local: IsLocal = False, yes: Yes = False) -> None:
-    """Delete a hook's secret, so that its URL answers 404. Its events stay."""
+    """Delete a hook's secret, so that its URL answers 404. Its events stay.
+
+    Run it in the relay's folder. It deletes RELAY_HOOK_<ID>, and the previous secret if there is
+    one, with wrangler, which must be signed in.
+    """
     store, variable = _store(Project(Path.cwd()), local), hook_variable(hook_id)
-    # The old secret goes first, since one without its hook would be a problem.
-    if not (found := sorted(store.names() & {variable, variable + PREVIOUS}, reverse=True)):
+    stored = store.names()
+    # The previous secret goes first, since the relay reports one without its hook as a problem.
+    found = [name for name in (variable + PREVIOUS, variable) if name in stored]
+    if not found:
         raise RelayError(f"{variable} is not set {store.place}. `relay hooks` lists the hooks.")
     if can_ask() and not yes:
         confirm(
@@ -142,7 +177,7 @@ def remove(hook_id: HookId, local: IsLocal = False, yes: Yes = False) -> None:
 
 
 def read_hook(hook_id: str, value: str) -> Hook:
-    """As the relay would read it."""
+    """Read a hook's variable as the relay would, and refuse what it would refuse."""
     settings = Settings({hook_variable(hook_id): value})
     if hook_id not in settings.hooks:
         raise Misconfigured(" ".join(settings.problems.values()))
@@ -150,7 +185,7 @@ def read_hook(hook_id: str, value: str) -> Hook:
 
 
 def _signature_header(scheme: str, given: str | None) -> str:
-    """Empty for a scheme that has its own."""
+    """The header from --header. Only hmac takes one, so it is empty for every other scheme."""
     if scheme != "hmac":
         if given is not None:
             raise Misconfigured(f"--header is only for --verify hmac. {scheme} has its own header.")
@@ -167,15 +202,15 @@ def _signature_header(scheme: str, given: str | None) -> str:
 
 
 def _store(project: Project, local: bool) -> SecretStore:
-    return (
-        Local(project.folder) if local else Deployed(project.folder, project.config.get("name", ""))
-    )
+    if local:
+        return Local(project.folder)
+    return Deployed(project.folder, project.config.get("name", ""))
 
 
 def _require_free(hook_id: str, flags: Flags, *, local: bool, exists: bool) -> None:
-    """A hook with the id of an app, a person or a source would be disabled."""
+    """Refuse an id that an app, a person or a source has, which would disable the hook."""
     if local and not (Path.cwd() / address.STATE).is_dir():
-        return  # It has never run, so it holds nothing.
+        return  # This folder's relay has never run, so no id is taken.
     try:
         target = Target.find(flags)
         if not target.credential(admin=True):
@@ -184,36 +219,41 @@ def _require_free(hook_id: str, flags: Flags, *, local: bool, exists: bool) -> N
     except RelayError as error:
         say(f"Could not check that no app, person or source has the id {hook_id}. {error}")
         return
-    is_being_mended = exists and not hook["scheme"]  # Its problem is then its unreadable value.
+    # A hook that is set but has no scheme has an unreadable value, which --replace is to mend.
+    is_being_mended = exists and not hook["scheme"]
     if hook["problem"] and not is_being_mended:
         raise Misconfigured(f"{hook['problem']} Nothing was changed.")
 
 
 def _relay_url(project: Project, flags: Flags, local: bool) -> str:
-    if local:
-        return (flags.url and named_url(flags)) or address.find(project.folder) or DEV_URL
-    if not (url := named_url(flags)):
+    if local and not flags.url:
+        return address.find(project.folder) or DEV_URL
+    url = named_url(flags)
+    if not url:
         raise Misconfigured(
             "Give the deployed relay's URL as --url or RELAY_URL, or give --profile. "
             "For `relay dev`, add --local."
         )
-    if not url.startswith("https://"):
+    if not local and not url.startswith("https://"):
         raise Misconfigured(f"{url} is not a deployed relay's URL. For `relay dev`, add --local.")
     return url
 
 
 def _instruct(sender: HookSender, url: str, header: str, secret: str, *, as_json: bool) -> None:
-    """In plain lines, since a table would fold a value that has to be copied."""
+    """Print what to enter at the sender. A table would fold a value that has to be copied."""
     width = max(map(len, sender.fields))
     say(sender.where)
     for label, value in sender.fields.items():
         line = f"  {label:<{width}}  {value.format(url=url, header=header, secret=secret)}"
-        say(line) if as_json else print(line, flush=True)
+        if as_json:
+            say(line)  # since stdout is for the JSON alone
+        else:
+            print(line, flush=True)
 
 
 def _ask_for_secret(sender: HookSender) -> str:
-    if sender.its_secret:
-        say(sender.its_secret)
+    if sender.secret_place:
+        say(sender.secret_place)
     return read_secret("secret")
 
 

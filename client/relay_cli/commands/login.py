@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
-from relay_cli import display, profiles
+from relay_cli import profiles
 from relay_cli.app import app
 from relay_cli.context import Context, ProfileCommand, RelayCommand
-from relay_cli.display import Columns
+from relay_cli.display import phrases
+from relay_cli.display.tables import Columns
 from relay_cli.help import examples
 from relay_cli.inputs import read_secret
 from relay_cli.options import AsJson, not_empty
@@ -29,12 +30,14 @@ _IDENTITY: Columns = {
     "Relay": lambda me: f"{me['url']} (from {me['url_from']})",
     "Name": lambda me: me["name"] or "nobody",
     "Tier": lambda me: me["tier"],
-    "Reads": lambda me: "what is public" if me["tier"] == "anon" else display.scope(me),
+    "Reads": lambda me: "what is public" if me["tier"] == "anon" else phrases.scope(me),
     "Credential": lambda me: me["credential_from"] or "none",
 }
 
 
 class _OwnOptions(RelayCommand):
+    """`login` takes its URL as an argument, and has a --profile that names what to save."""
+
     flags = ()
 
 
@@ -62,13 +65,15 @@ def login(
 ) -> None:
     """Check a token, and save it with the relay's URL for later commands.
 
-    It asks for the token, or reads it from stdin. The saved pair is called a profile.
+    It asks for the token without showing it, or reads it from stdin. The saved pair is called a
+    profile, and is kept in profiles.toml, in RELAY_CONFIG_DIR or else your configuration folder.
     """
     if context.flags.url:
         raise Misconfigured("Give the URL once, after `login`.")
     name = picked_name(name or context.flags.profile) or DEFAULT
     replaced = profiles.load().get(name)  # first, so that no token is typed in vain
-    profile = Profile(name, url, (context.flags.token or "").strip() or read_secret("token"))
+    token = context.flags.token or read_secret("token")
+    profile = Profile(name, url, token.strip())
     me = asyncio.run(_identify(profile))
     profiles.save(profile)
     sentences = [f"Signed in to {url} as {me['name']}, with the tier {me['tier']}."]
@@ -100,7 +105,10 @@ def list_profiles(as_json: AsJson = False) -> None:
 
 @app.command(cls=ProfileCommand)
 def logout(context: Context, as_json: AsJson = False) -> None:
-    """Forget a saved token."""
+    """Forget a saved profile: the default one, unless you pick another.
+
+    Its token is not revoked, and works until it is.
+    """
     if context.flags.url or context.flags.token:
         raise Misconfigured("logout takes no --url or --token. Name what to forget with --profile.")
     saved = profiles.named(picked_name(context.flags.profile) or DEFAULT)
@@ -123,11 +131,15 @@ def whoami(
     def origin(relay: Relay) -> str | None:
         if relay.app:
             return "RELAY_APP and RELAY_KEY"
-        return found.origin if (found := target.credential(admin=False)) else None
+        token = target.credential(admin=False)
+        return token.origin if token else None
 
     async def show(relay: Relay) -> None:
         origins = {"url_from": target.url_from, "credential_from": origin(relay)}
         me = {**await relay.me(), "url": target.url, **origins}
-        print_json(me) if as_json else print_record(me, _IDENTITY)
+        if as_json:
+            print_json(me)
+        else:
+            print_record(me, _IDENTITY)
 
     talk(target, show, read_only=True)

@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 import typer
 
-from relay_cli import display
 from relay_cli.app import connected, group
 from relay_cli.context import Context, RelayGroup
+from relay_cli.display import phrases, tables
 from relay_cli.help import examples
 from relay_cli.inputs import read_secret
 from relay_cli.options import (
@@ -21,6 +21,7 @@ from relay_cli.options import (
     listed,
     lowercase,
     not_empty,
+    refuse_empty,
 )
 from relay_cli.output import (
     can_ask,
@@ -28,6 +29,7 @@ from relay_cli.output import (
     print_done,
     print_json,
     print_list,
+    print_value,
     print_with_attempts,
     say,
     say_notice,
@@ -42,7 +44,9 @@ _URL_HELP = "The chat's webhook, or - to read it from stdin and keep it out of t
 Id = Annotated[int, typer.Argument(metavar="ID", min=0, help="The notification's id.")]
 Name = Annotated[
     str | None,
-    typer.Option(callback=not_empty, help="A name to tell it by, since its URL is never shown."),
+    typer.Option(
+        callback=not_empty, help="A name to show in lists, which show only the host of its URL."
+    ),
 ]
 
 
@@ -55,7 +59,8 @@ class _KeepsUrlsSecret(RelayGroup):
 
 notify = group(
     "notify",
-    "Manage notifications, which send events to a chat as messages that a person can read.",
+    "Manage notifications, which send events to a chat as messages that a person can read.\n\n"
+    "Without a command, it lists them. It needs an admin's token.",
     cls=_KeepsUrlsSecret,
     epilog=examples(
         'relay notify add "$SLACK_WEBHOOK_URL"',
@@ -65,19 +70,19 @@ notify = group(
 
 
 def _url_in(typed: str) -> str:
-    if not typed.strip():
-        raise Misconfigured("URL is empty. If it comes from a variable, that is unset.")
+    refuse_empty("URL", typed)
     return read_secret("URL") if typed.strip() == "-" else typed
 
 
 def _print_state(notification: Notification, *, as_json: bool) -> None:
-    which = f"Notification {notification['id']} to {display.recipient(notification)}"
-    state = f"{which} is {notification['state']}, with {display.totals(notification)}."
+    which = f"Notification {notification['id']} to {phrases.recipient(notification)}"
+    state = f"{which} is {notification['state']}, with {phrases.totals(notification)}."
     print_done(notification, state, as_json=as_json)
     say_notice(notification)
 
 
 def _report_test(notification: Notification, attempt: Attempt, advice: str = "") -> None:
+    """Say that the test message arrived, or raise with the service's reason and `advice`."""
     if not attempt["error"]:
         say(f"{notification['to']} took a test message (HTTP {attempt['status']}).")
         if notification["state"] in ("paused", "disabled"):
@@ -90,9 +95,9 @@ def _report_test(notification: Notification, attempt: Attempt, advice: str = "")
 
 @connected(notify, "list", admin=True, read_only=True)
 async def list_notifications(context: Context, as_json: AsJson = False) -> None:
-    """List the notifications, devices among them."""
+    """List the notifications, both to chats and to phones and browsers."""
     found = await context.relay.list_notifications()
-    print_list(found, "notifications", display.NOTIFICATIONS, as_json=as_json)
+    print_list(found, "notifications", tables.NOTIFICATIONS, as_json=as_json)
 
 
 @connected(notify, admin=True)
@@ -109,7 +114,8 @@ async def add(
         typer.Option(
             metavar="slack|discord|telegram|text",
             parser=lowercase,
-            help="Only for a host that relay does not know. Mattermost takes slack, and ntfy text.",
+            help="How to write the messages. relay knows that for Slack, Google Chat, Discord, "
+            "Telegram and ntfy.sh. Mattermost takes slack, and your own ntfy takes text.",
         ),
     ] = None,
     headers: Headers = None,
@@ -117,7 +123,8 @@ async def add(
 ) -> None:
     """Have events sent to a chat, send it a test, and print the notification's id.
 
-    With no filter, it takes relay's alerts. It exits 1 if the test fails.
+    With no filter, it takes relay's alerts. It exits 1 if the test fails, and the notification
+    is kept even so.
     """
     relay, source = context.relay, listed("--source", sources)
     added = await relay.add_notification(
@@ -130,7 +137,7 @@ async def add(
         q=search,
         where=where,
     )
-    print_json(added) if as_json else print(added["id"], flush=True)
+    print_value(added, "id", as_json=as_json)
     say_notice(added)
     await warn_of_unknown(relay, source)
     advice = (
@@ -144,19 +151,22 @@ async def add(
 async def get(context: Context, notification_id: Id, as_json: AsJson = False) -> None:
     """Print a notification, and its latest attempts."""
     notification = await context.relay.get_notification(notification_id)
-    print_with_attempts(notification, display.NOTIFICATION, as_json=as_json)
+    print_with_attempts(notification, tables.NOTIFICATION, as_json=as_json)
 
 
 @connected(notify, admin=True)
 async def edit(
     context: Context,
     notification_id: Id,
-    destination: Annotated[str | None, typer.Argument(metavar="[URL]", help=_URL_HELP)] = None,
+    destination: Annotated[str | None, typer.Argument(metavar="URL", help=_URL_HELP)] = None,
     name: Name = None,
     headers: Headers = None,
     as_json: AsJson = False,
 ) -> None:
-    """Change a notification's URL or name, or replace its headers. What waits follows."""
+    """Change a notification's URL or name, or replace its headers.
+
+    Events that are waiting go to the new URL.
+    """
     if destination is None and not (name or headers):
         raise Misconfigured("Give a URL, --name or --header.")
     url = None if destination is None else _url_in(destination)
@@ -178,14 +188,17 @@ async def test(context: Context, notification_id: Id, as_json: AsJson = False) -
 
 @connected(notify, admin=True)
 async def pause(context: Context, notification_id: Id, as_json: AsJson = False) -> None:
-    """Stop sending. What matches meanwhile waits."""
+    """Stop sending a notification. Events that match meanwhile wait."""
     changed = await context.relay.update_notification(notification_id, paused=True)
     _print_state(changed, as_json=as_json)
 
 
 @connected(notify, admin=True)
 async def resume(context: Context, notification_id: Id, as_json: AsJson = False) -> None:
-    """Start sending again. One message sums up what waited."""
+    """Start sending again, after a pause or after relay disabled it.
+
+    One message sums up the events that waited.
+    """
     changed = await context.relay.update_notification(notification_id, paused=False)
     _print_state(changed, as_json=as_json)
 
@@ -195,7 +208,7 @@ async def remove(context: Context, notification_id: Id, yes: Yes = False) -> Non
     """Remove a notification."""
     relay = context.relay
     if can_ask() and not yes:
-        to = display.recipient(await relay.get_notification(notification_id))
+        to = phrases.recipient(await relay.get_notification(notification_id))
         confirm(host_of(relay.url), f"Remove notification {notification_id}, to {to}?")
     await relay.remove_notification(notification_id)
     say(f"Removed notification {notification_id}.")

@@ -57,13 +57,25 @@ def init(
         str | None,
         typer.Option(help="The Worker's name on Cloudflare. By default, the folder's name."),
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
+    force: Annotated[
+        bool,
+        typer.Option(
+            "--force", help="Replace files that exist or, with --upgrade, that you have edited."
+        ),
+    ] = False,
     upgrade: Annotated[
         bool,
-        typer.Option("--upgrade", help="Update relay's own files under src/, and keep the rest."),
+        typer.Option(
+            "--upgrade",
+            help="Update relay's own files under src/, keep the rest, and list what the folder's "
+            "configuration lacks.",
+        ),
     ] = False,
 ) -> None:
-    """Write a folder from which to deploy a relay, and print new secrets for it."""
+    """Write a folder from which to deploy a relay, and print new secrets for it.
+
+    The secrets are saved nowhere. If any file exists or cannot be written, it writes nothing.
+    """
     if upgrade:
         todo = scaffold.upgrade(folder, force=force)
         say(f"{folder / 'src'} now holds relay {__version__}.")
@@ -91,10 +103,18 @@ def dev(
         bool, typer.Option("--demo", help="Send a sample Slack event through, and show its bell.")
     ] = False,
 ) -> None:
-    """Run this folder's relay on 127.0.0.1, in workerd, which is Cloudflare's runtime."""
+    """Run this folder's relay on 127.0.0.1, in workerd, which is Cloudflare's runtime.
+
+    While it runs, other commands in this folder talk to it. Restart it after an edit. It needs Node
+    20 or later, and on first use installs about 400 MB into your cache, or into RELAY_CACHE_DIR.
+
+    Settings come from the environment, then .dev.vars or .env, then [vars] in wrangler.toml. Each
+    secret that is set nowhere is generated into .dev.vars, or into .env.local if the folder uses
+    .env.
+    """
     project = Project(Path.cwd())
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    server.prepare(port)  # before any file is written
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # It then stops as on Ctrl-C.
+    server.prepare(port)  # If nothing can start, say so before any file is written.
     data = data or address.state_folder(project.folder) / "data"
     generated, secrets_file = variables.generate_missing(project)
     if generated:
@@ -106,44 +126,64 @@ def dev(
         server.serve(project, values, port=port, data=data) as running,
         address.published(project.folder, running.url),
     ):
-        ignored = mistakes.outside_vars(project.config) + mistakes.hidden_by_dev_vars(
-            project.folder
-        )
-        for problem in (*ignored, *settings.problems.values()):
-            say(problem)
-        if from_outside := variables.in_environment():
-            say(f"From the environment: {', '.join(from_outside)}.")
-        if url := from_environment("RELAY_URL", "SLACK_RELAY_URL"):
-            if tidy_url(url) != running.url:
-                say("RELAY_URL or SLACK_RELAY_URL is set, so commands go there and not here.")
-        elif picked_name(None):
-            say("RELAY_PROFILE is set, so commands go to that profile's relay.")
+        _warn_of_settings(project, settings)
+        _warn_if_commands_go_elsewhere(running.url)
         say(f"relay is running at {running.url}. Ctrl-C stops it.")
         if demo:
             _demonstrate(running.url, values)
-        token = "RELAY_ADMIN_TOKEN" if settings.admin_token else "RELAY_TOKEN"
-        files = " or ".join(path.name for path in env_files.in_use(project.folder))
-        in_file = variables.in_files(project.folder).get(token) and token not in from_outside
-        where = f" in {files}" if in_file else ""
-        say(f"\nThe page is at {running.url}/ . Sign in with the value of {token}{where}.")
+        token = _sign_in_token(project, settings)
+        say(f"\nThe page is at {running.url}/ . Sign in with the value of {token}.")
         running.process.wait()
         raise RelayError("The local runtime stopped. Run `relay dev` again.")
+
+
+def _warn_of_settings(project: Project, settings: Settings) -> None:
+    for problem in (
+        *mistakes.outside_vars(project.config),
+        *mistakes.hidden_by_dev_vars(project.folder),
+        *settings.problems.values(),
+    ):
+        say(problem)
+    exported = variables.in_environment()
+    if exported:
+        say(f"From the environment: {', '.join(exported)}.")
+
+
+def _warn_if_commands_go_elsewhere(own_url: str) -> None:
+    exported_url = from_environment("RELAY_URL", "SLACK_RELAY_URL")
+    if exported_url:
+        if tidy_url(exported_url) != own_url:
+            say("RELAY_URL or SLACK_RELAY_URL is set, so commands go there and not here.")
+    elif picked_name(None):
+        say("RELAY_PROFILE is set, so commands go to that profile's relay.")
+
+
+def _sign_in_token(project: Project, settings: Settings) -> str:
+    """The name of the token to sign in with, and of its file if it comes from one."""
+    name = "RELAY_ADMIN_TOKEN" if settings.admin_token else "RELAY_TOKEN"
+    if name in variables.in_environment() or not variables.in_files(project.folder).get(name):
+        return name
+    files = " or ".join(path.name for path in env_files.in_use(project.folder))
+    return f"{name} in {files}"
 
 
 def _demonstrate(url: str, values: Mapping[str, object]) -> None:
     text = {name: str(value).strip() for name, value in values.items()}
     token = text.get("RELAY_TOKEN") or text.get("RELAY_ADMIN_TOKEN")
-    if not (token and (secret := text.get("SLACK_SIGNING_SECRET"))):
-        return say("The demo needs SLACK_SIGNING_SECRET and RELAY_TOKEN.")
+    secret = text.get("SLACK_SIGNING_SECRET")
+    if not (token and secret):
+        say("The demo needs SLACK_SIGNING_SECRET and RELAY_TOKEN.")
+        return
     body = posting.sample_event(text.get("SLACK_TEAM_ID", "").upper())
     say(f"\nA signed Slack event goes into /slack/events:\n{body.decode()}")
     try:
         frame = asyncio.run(_ring_and_hear(url, token, secret, body))
     except RelayError as error:
-        return say(f"\nThe demo failed. {error}")
+        say(f"\nThe demo failed. {error}")
+        return
     say("\nIts bell comes out of /ws, without the text or the sender:")
     print_line(frame)
-    return say(_TRY_NEXT.format(relay=_own_command()))
+    say(_TRY_NEXT.format(relay=_own_command()))
 
 
 async def _ring_and_hear(url: str, token: str, secret: str, body: bytes) -> Frame:
@@ -152,7 +192,7 @@ async def _ring_and_hear(url: str, token: str, secret: str, body: bytes) -> Fram
 
 
 def _own_command() -> str:
-    """As the user would type it: a clone's is not on the PATH."""
+    """This command as the user would type it. In a clone it is .venv/bin/relay, off the PATH."""
     path = Path(sys.argv[0]).absolute()
     in_folder = path.name == "relay" and path.is_relative_to(Path.cwd())
     return str(path.relative_to(Path.cwd())) if in_folder else "relay"

@@ -1,6 +1,7 @@
 """Importing a backup."""
 
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,7 @@ from relay.base.records import OWN_SOURCE
 from relay_cli.app import app
 from relay_cli.commands.backup import inventory
 from relay_cli.context import Context, RelayCommand
-from relay_cli.display import counted
+from relay_cli.display.phrases import counted
 from relay_cli.help import examples
 from relay_cli.options import AsJson
 from relay_cli.output import print_done, progress, say
@@ -41,13 +42,19 @@ def import_file(
         bool, typer.Option("--dry-run", help="Only check the file. It needs no relay.")
     ] = False,
     paused: Annotated[
-        bool, typer.Option("--paused", help="Restore everything that sends as paused.")
+        bool,
+        typer.Option(
+            "--paused",
+            help="Restore subscriptions, notifications and monitors as paused, so that nothing is "
+            "sent. Use it for a drill.",
+        ),
     ] = False,
     new_identity_key: Annotated[
         bool,
         typer.Option(
             "--new-identity-key",
-            help="Go on although RELAY_IDENTITY_KEY differs, so that no old key or token works.",
+            help="Go on although this relay has another RELAY_IDENTITY_KEY than the backup's. "
+            "No old key or token then works.",
         ),
     ] = False,
     abandon: Annotated[
@@ -58,56 +65,52 @@ def import_file(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Restore an export into a new relay. If it is interrupted, run it again to continue."""
+    """Restore an export into a new relay.
 
-    async def give_up(relay: Relay) -> None:
-        await relay.abandon_import()
-        print_done(
-            {"abandoned": True},
-            "The import was given up. Streams are told of a gap.",
-            as_json=as_json,
-        )
-
+    It needs an admin's token, and a relay that has no apps, people or posted events yet. The whole
+    file is checked before anything is written, and no restored event is sent to anyone. If it is
+    interrupted, run it again to continue.
+    """
     if abandon:
         if file or dry_run:
             raise Misconfigured("--abandon takes no FILE, and has no dry run.")
-        return talk(context.target(), give_up, admin=True)
-    if file is None:
+        talk(context.target(), Relay.abandon_import, admin=True)
+        sentence = "The import was given up. Streams are told of a gap."
+        print_done({"abandoned": True}, sentence, as_json=as_json)
+    elif file is None:
         raise Misconfigured("Name the FILE to import, or - for stdin.")
-
-    def warn_of_senders(backup: BackupSummary) -> None:
-        for line in () if paused else _what_will_send(backup):
-            say(line)
-
-    async def restore(relay: Relay) -> None:
-        try:
-            with progress("Importing records") as report:
-                imported = await relay.import_file(
-                    file,
-                    report,
-                    paused=paused,
-                    new_identity_key=new_identity_key,
-                    on_checked=warn_of_senders,
-                )
-        except (Unreachable, Refused) as error:
-            if isinstance(error, Refused) and not error.is_temporary:
-                raise
-            raise RelayError(f"{error} Then run this again, and it goes on from there.") from None
+    elif dry_run:
+        backup = check_backup(file)
+        _warn_of_senders(backup, paused=paused)
+        _describe(backup, as_json=as_json)
+    else:
+        restore = partial(_restore, file=file, paused=paused, new_identity_key=new_identity_key)
+        imported = talk(context.target(), restore, admin=True)
         print_done(asdict(imported), "\n".join(_outcome(imported)), as_json=as_json)
 
-    if not dry_run:
-        return talk(context.target(), restore, admin=True)
-    warn_of_senders(backup := check_backup(file))
-    return _describe(backup, as_json=as_json)
+
+async def _restore(relay: Relay, *, file: Path, paused: bool, new_identity_key: bool) -> Imported:
+    try:
+        with progress("Importing records") as report:
+            return await relay.import_file(
+                file,
+                report,
+                paused=paused,
+                new_identity_key=new_identity_key,
+                on_checked=partial(_warn_of_senders, paused=paused),
+            )
+    except (Unreachable, Refused) as error:
+        if isinstance(error, Refused) and not error.is_temporary:
+            raise
+        raise RelayError(f"{error} Then run this again, and it goes on from there.") from None
 
 
-def _what_will_send(backup: BackupSummary) -> list[str]:
-    if not backup.senders:
-        return []
-    return [
-        "Unless the import begins with --paused, these will send each new event that they match:",
-        *(f"  {_name_of(each)}, to {_host(each.url)}" for each in backup.senders),
-    ]
+def _warn_of_senders(backup: BackupSummary, *, paused: bool) -> None:
+    if paused or not backup.senders:
+        return
+    say("Unless the import begins with --paused, these will send each new event that they match:")
+    for sender in backup.senders:
+        say(f"  {_name_of(sender)}, to {_host(sender.url)}")
 
 
 def _name_of(sender: Sender) -> str:
@@ -117,7 +120,7 @@ def _name_of(sender: Sender) -> str:
 
 
 def _host(url: str) -> str:
-    """The rest of a receiver's URL can be a secret."""
+    """Only the host is shown, since the rest of a receiver's URL can be a secret."""
     return url.partition("//")[2].partition("/")[0].partition("?")[0]
 
 
@@ -148,11 +151,17 @@ def _outcome(imported: Imported) -> list[str]:
         (imported.notifications, "notification", "notify"),
         (imported.monitors, "monitor", "monitors"),
     ):
-        how = f" paused. `relay {command} resume` starts one" if imported.paused else ""
-        lines += [f"{counted(count, noun)} came back{how}."] if count else []
+        if count:
+            how = f" paused. `relay {command} resume` starts one" if imported.paused else ""
+            lines.append(f"{counted(count, noun)} came back{how}.")
     if imported.monitors:
         lines.append("Their clocks start now, so point each job at this relay.")
-    if imported.same_identity_key is False:
+    return lines + _on_credentials(imported) + _left_to_do(imported)
+
+
+def _on_credentials(imported: Imported) -> list[str]:
+    lines = []
+    if imported.same_identity_key is False:  # It is None if the file does not say.
         lines.append(
             "This relay has another RELAY_IDENTITY_KEY, so no old key or token works, and "
             "deliveries are signed with new keys. `relay apps rotate` and `relay people rotate` "
@@ -162,8 +171,14 @@ def _outcome(imported: Imported) -> list[str]:
         these = "These" if imported.same_identity_key else "With the same RELAY_IDENTITY_KEY, these"
         lines.append(f"{these} work as they did at the export:")
         for what, names in (("Apps' keys", imported.apps), ("People's tokens", imported.people)):
-            lines += [f"  {what}: {', '.join(names)}"] * bool(names)
+            if names:
+                lines.append(f"  {what}: {', '.join(names)}")
         lines.append("If you have rotated or revoked one since then, do that again.")
+    return lines
+
+
+def _left_to_do(imported: Imported) -> list[str]:
+    lines = []
     if imported.dead:
         lines.append("Deliveries that had not arrived are restored as dead. To send them:")
         lines += [

@@ -1,7 +1,6 @@
 """`relay run`: a job, watched by its monitor."""
 
 from collections.abc import Callable
-from copy import copy
 from dataclasses import dataclass
 from typing import Annotated, Any, NoReturn
 from urllib.parse import urljoin
@@ -11,12 +10,13 @@ import typer
 from relay_cli.app import app
 from relay_cli.context import Context, RelayCommand
 from relay_cli.help import examples
+from relay_cli.options import refuse_empty
 from relay_cli.running.job import complain, fill_closed_streams, leave_pipeline, run_job
-from relay_cli.running.reporter import Reporter, Waits, may_pass, within
+from relay_cli.running.reporter import Reporter, Waits, is_temporary, within
 from relay_cli.running.signals import end_as, exit_status_of
 from relay_cli.schedules import Cron, Definition, Every, Failures, Grace, Zone, read_definition
 from relay_cli.talking import talk
-from relay_cli.target import from_environment
+from relay_cli.target import Target, from_environment
 from relay_client import Misconfigured, Refused, Relay, RelayError
 from relay_client.pings import PingUrl
 from relay_client.types import MonitorWithRuns
@@ -25,14 +25,7 @@ WAITS = Waits()
 
 
 class _RunsAnyway(RelayCommand):
-    """Other commands stop at a mistyped option, or an empty --token. This one must run its job."""
-
-    def __init__(self, *arguments: Any, **settings: Any) -> None:
-        super().__init__(*arguments, **settings)
-        for position, option in enumerate(self.params):
-            if option.name in self.flags:
-                self.params[position] = copy(option)
-                self.params[position].callback = _remember_unchecked
+    """Other commands stop at a mistyped option. This one must still run its job."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Whatever is wrong before `--`, what follows it is the job, and runs."""
@@ -55,11 +48,6 @@ def _run_unreported(job: list[str], mistake: str) -> NoReturn:
     end_as(ending.returncode)
 
 
-def _remember_unchecked(context: Any, option: Any, value: str | None) -> None:
-    if value is not None:
-        context.meta[option.name] = value
-
-
 @dataclass
 class _Lookup:
     """Finds the monitor's ping URL, and on the way defines the monitor if it is asked to."""
@@ -67,28 +55,25 @@ class _Lookup:
     context: Context
     monitor_id: str
     given_url: str | None
+    # Reads the schedule's options, if any were given. It can raise, so it is not called up front.
     define: Callable[[], Definition] | None
-    unheeded: str | None = None  # why the definition was not taken
+    why_unchanged: str | None = None  # why the monitor did not take that schedule
     notice: str | None = None  # The relay gives one only when a monitor is created or changed.
 
     def find_url(self) -> PingUrl:
-        for name, value in {"ping-url": self.given_url, **self.context.flags._asdict()}.items():
-            if value is not None and not value.strip():
-                raise Misconfigured(
-                    f"--{name} is empty. If it comes from a variable, that is unset."
-                )
+        refuse_empty("--ping-url", self.given_url)
+        flags = self.context.flags
         given = self.given_url or from_environment("RELAY_PING_URL")
         if given:
             return self._checked(PingUrl(given))
-        target = self.context.target()
-        return talk(target, self._ask, admin=True, signs="first", read_only=True)
+        return talk(Target.find(flags), self._ask, admin=True, signs="first", read_only=True)
 
     def _checked(self, url: PingUrl) -> PingUrl:
         # One RELAY_PING_URL at the top of a crontab would let each job report for another.
         if url.monitor_id != self.monitor_id:
             raise Misconfigured("The ping URL is another monitor's.")
         if self.define:
-            self.unheeded = "A ping URL cannot change a monitor, so leave out its schedule."
+            self.why_unchanged = "A ping URL cannot change a monitor, so leave out its schedule."
         return url
 
     async def _ask(self, relay: Relay) -> PingUrl:
@@ -105,14 +90,14 @@ class _Lookup:
         try:
             return await relay.put_monitor(self.monitor_id, **self.define())
         except RelayError as refusal:
-            if may_pass(refusal):
+            if is_temporary(refusal):
                 raise
             # A slip in the schedule need not keep the run from a monitor that is there already.
             try:
                 monitor = await relay.get_monitor(self.monitor_id)
             except Refused:
                 raise refusal from None
-            self.unheeded = str(refusal)
+            self.why_unchanged = str(refusal)
             return monitor
 
 
@@ -127,7 +112,10 @@ class _Lookup:
 def run(
     context: Context,
     monitor_id: Annotated[
-        str, typer.Argument(metavar="ID", help="The monitor. With a schedule, it is created.")
+        str,
+        typer.Argument(
+            metavar="ID", help="The monitor's id. With --every or --cron, it is created or changed."
+        ),
     ],
     command: Annotated[
         list[str], typer.Argument(metavar="COMMAND", help="The job and its arguments, after --.")
@@ -146,12 +134,21 @@ def run(
         ),
     ] = None,
     no_output: Annotated[
-        bool, typer.Option("--no-output", help="Send none of the job's output to the relay.")
+        bool,
+        typer.Option(
+            "--no-output",
+            help="Send none of the job's output to the relay. The job then writes straight to your "
+            "terminal, and not to a pipe.",
+        ),
     ] = False,
 ) -> None:
     """Run a job, and tell its monitor how it went.
 
-    The job runs even if the relay is down. Its input, output, signals and exit status pass through.
+    It reports the job's start, its exit status and the last 10 KB of its output. That needs an
+    admin's or an agent's token, an app's key, or the monitor's ping URL.
+
+    The job runs even if the relay is down or an option is wrong, and any such trouble is one line
+    on stderr. Its input, output, signals and exit status pass through.
     """
     fill_closed_streams()
     options = (every, cron, tz, grace, failures)
@@ -167,8 +164,8 @@ def run(
     trouble = reporter.finish(status, ending.output, in_haste=ending.was_stopped)
     if trouble:
         complain(f"This run of {lookup.monitor_id} was not reported. {trouble}")
-    elif lookup.unheeded:
-        complain(f"The monitor {lookup.monitor_id} was left as it is. {lookup.unheeded}")
+    elif lookup.why_unchanged:
+        complain(f"The monitor {lookup.monitor_id} was left as it is. {lookup.why_unchanged}")
     elif lookup.notice:
         complain(lookup.notice)
     end_as(ending.returncode)

@@ -4,10 +4,11 @@ from typing import Annotated
 
 import typer
 
-from relay_cli import display
 from relay_cli.app import connected, group
 from relay_cli.context import Context
+from relay_cli.display import phrases, tables
 from relay_cli.options import (
+    TIME_HELP,
     AsJson,
     Headers,
     Kinds,
@@ -27,6 +28,7 @@ from relay_cli.output import (
     print_json,
     print_list,
     print_record,
+    print_value,
     print_with_attempts,
     say,
     say_notice,
@@ -42,11 +44,14 @@ After = Annotated[
     int | None, typer.Option(min=0, help="Send what came after this event's id or bell's seq.")
 ]
 Since = Annotated[
-    str | None, typer.Option(metavar="2d|DATE|TIME", help="Send what came from this time on.")
+    str | None,
+    typer.Option(metavar="2d|DATE|TIME", help=f"Send what came from this time on. {TIME_HELP}"),
 ]
 
 subscriptions = group(
-    "subscriptions", "Manage subscriptions, which make relay post events to your URLs."
+    "subscriptions",
+    "Manage subscriptions, which make relay post events to your URLs.\n\n"
+    "Without a command, it lists them. It needs an admin's token.",
 )
 
 
@@ -56,8 +61,8 @@ async def _app_of(relay: Relay, sid: int) -> str:
 
 def _print_state(subscription: Subscription, *, as_json: bool) -> None:
     which = "Subscription {id} to {url}".format_map(subscription)
-    state = f"{which} is {display.subscription_state(subscription)}"
-    pending, dead = (display.at_least(subscription, count) for count in ("pending", "dead"))
+    state = f"{which} is {phrases.subscription_state(subscription)}"
+    pending, dead = (phrases.at_least(subscription, count) for count in ("pending", "dead"))
     print_done(subscription, f"{state}, with {pending} pending and {dead} dead.", as_json=as_json)
     say_notice(subscription)
 
@@ -74,9 +79,9 @@ async def list_subscriptions(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the subscriptions, newest first."""
+    """List the subscriptions, newest first, with their pending and dead deliveries counted."""
     found = [each async for each in context.relay.all_subscriptions(app_id, state=state)]
-    print_list({"subscriptions": found}, "subscriptions", display.SUBSCRIPTIONS, as_json=as_json)
+    print_list({"subscriptions": found}, "subscriptions", tables.SUBSCRIPTIONS, as_json=as_json)
 
 
 @connected(subscriptions, admin=True)
@@ -94,14 +99,19 @@ async def add(
     after: After = None,
     since: Since = None,
     original: Annotated[
-        bool, typer.Option("--original", help="Send a hook's webhooks as their sender did.")
+        bool,
+        typer.Option(
+            "--original",
+            help="Send a hook's events as their sender's own requests, and not as relay's JSON.",
+        ),
     ] = False,
     headers: Headers = None,
     as_json: AsJson = False,
 ) -> None:
     """Have relay post the events that match to a URL, and print the subscription's id.
 
-    Give --source, --kind or both. With --source slack, it posts Slack's bells.
+    Give --source, --kind or both. With --source slack, it posts Slack's bells. It starts from now,
+    unless you give --after or --since.
     """
     source = listed("--source", sources)
     made = await context.relay.subscribe(
@@ -116,7 +126,7 @@ async def add(
         format="original" if original else None,
         headers=headers_given(headers),
     )
-    print_json(made) if as_json else print(made["id"])
+    print_value(made, "id", as_json=as_json)
     say_notice(made)
     await warn_of_unknown(context.relay, source)
 
@@ -126,7 +136,7 @@ async def get(context: Context, sid: Sid, as_json: AsJson = False) -> None:
     """Print a subscription, and its latest attempts."""
     relay = context.relay
     subscription = await relay.get_subscription(await _app_of(relay, sid), sid)
-    print_with_attempts(subscription, display.SUBSCRIPTION, as_json=as_json)
+    print_with_attempts(subscription, tables.SUBSCRIPTION, as_json=as_json)
 
 
 @connected(subscriptions, admin=True)
@@ -134,15 +144,16 @@ async def edit(
     context: Context,
     sid: Sid,
     destination: Annotated[
-        str | None, typer.Argument(metavar="[URL]", help="The https URL to post to instead.")
+        str | None, typer.Argument(metavar="URL", help="The https URL to post to instead.")
     ] = None,
     headers: Headers = None,
     no_headers: Annotated[bool, typer.Option("--no-headers", help="Remove its headers.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Change a subscription's URL, or replace its headers. Its backlog follows.
+    """Change a subscription's URL, or replace its headers.
 
-    A URL on another host drops its headers, unless you give them again.
+    Deliveries that are waiting go to the new URL. A URL on another host drops the headers, unless
+    you give them again.
     """
     relay = context.relay
     if headers and no_headers:
@@ -159,7 +170,7 @@ async def edit(
 
 @connected(subscriptions, admin=True)
 async def pause(context: Context, sid: Sid, as_json: AsJson = False) -> None:
-    """Stop sending. What matches meanwhile waits."""
+    """Stop sending a subscription's webhooks. Events that match meanwhile wait."""
     relay = context.relay
     changed = await relay.update_subscription(await _app_of(relay, sid), sid, paused=True)
     _print_state(changed, as_json=as_json)
@@ -178,7 +189,10 @@ async def test(context: Context, sid: Sid, as_json: AsJson = False) -> None:
     """Send a signed test message now, and print the attempt. Exit 1 if it fails."""
     relay = context.relay
     attempt = await relay.test_subscription(await _app_of(relay, sid), sid)
-    print_json(attempt) if as_json else print_record(attempt, display.ATTEMPTS)
+    if as_json:
+        print_json(attempt)
+    else:
+        print_record(attempt, tables.ATTEMPTS)
     if attempt["error"]:
         raise RelayError(f"The test failed: {attempt['error']}.")
 
@@ -194,7 +208,10 @@ async def replay(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Send again what matches, from an id or a time."""
+    """Send past events that match a subscription again.
+
+    Give either --after or --since to say where to start.
+    """
     relay = context.relay
     if (after is None) == (since is None):
         raise Misconfigured("Give either --after or --since.")
@@ -210,7 +227,7 @@ async def remove(context: Context, sid: Sid, yes: Yes = False) -> None:
     found = await find_subscription(relay, sid)
     if can_ask() and not yes:
         question = "Remove subscription {id}, of {app} to {url}?".format_map(found)
-        pending, dead = display.at_least(found, "pending"), display.at_least(found, "dead")
+        pending, dead = phrases.at_least(found, "pending"), phrases.at_least(found, "dead")
         lost = f"Its {pending} pending and {dead} dead deliveries are lost."
         confirm(host_of(relay.url), f"{question} {lost}")
     await relay.unsubscribe(found["app"], sid)

@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from relay.base.times import SECOND, parse_moment
 from relay_cli.app import app, connected
 from relay_cli.context import Context
 from relay_cli.help import examples
@@ -15,12 +14,14 @@ from relay_cli.output import print_json
 from relay_cli.talking import warn_of_unknown
 from relay_client import Misconfigured, RelayError
 
+_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
 
 def _seconds(typed: str) -> int:
-    span = re.fullmatch(r"([0-9]{1,6}) ?([smhdw]?)", typed.strip().lower())
-    if not (span and int(span[1])):
+    span = re.fullmatch(r"(?P<count>[0-9]{1,6}) ?(?P<unit>[smhdw]?)", typed.strip().lower())
+    if not span or int(span["count"]) == 0:
         raise Misconfigured("--timeout must be a span above zero, such as 30s, 10m or 2h.")
-    return -parse_moment(span[1] + (span[2] or "s"))(0) // SECOND
+    return int(span["count"]) * _SECONDS_IN[span["unit"] or "s"]
 
 
 @connected(
@@ -48,14 +49,22 @@ async def wait(
         typer.Option(
             parser=_seconds,
             metavar="10m",
-            help="Give up after this long. By default, it waits until it is stopped.",
+            help="Give up after this long, such as 30s, 10m or 2h. "
+            "By default, it waits until it is stopped.",
         ),
     ] = None,
     as_json: AlwaysJson = True,
 ) -> None:
-    """Wait for the next event that matches, and print it. Exit 1 on a timeout."""
+    """Wait for the next event that matches, and print it as JSON.
+
+    It counts from when it starts, so give --since or --after if the event may have come already. It
+    misses nothing when a connection drops. On a timeout it exits 1, and says which --after goes on
+    from there.
+
+    Waiting keeps the relay awake, so to wait for hours, use `relay listen --events`.
+    """
     source, kind = listed("--source", sources), listed("--kind", kinds)
-    # Side by side, since the wait counts from when it starts.
+    # The warning must not delay the wait, which would miss an event that came meanwhile.
     (event, reached), _ = await asyncio.gather(
         context.relay.wait_for_event(
             q=search,

@@ -3,7 +3,7 @@
 import json
 import secrets
 
-from relay_cli.display import counted
+from relay_cli.display.phrases import counted
 from relay_cli.doctor import once
 from relay_cli.doctor.findings import Skipped, Status
 from relay_cli.slack import posting
@@ -25,8 +25,8 @@ _SERVED_FILES = {
 }
 
 
-async def version(stranger: Relay) -> str:
-    return str((await stranger.call("GET", "/openapi.json"))["info"]["version"])
+async def version(anonymous: Relay) -> str:
+    return str((await anonymous.call("GET", "/openapi.json"))["info"]["version"])
 
 
 async def slack_signature(url: str, secret: str) -> str:
@@ -44,9 +44,11 @@ async def slack_signature(url: str, secret: str) -> str:
 
 
 async def bells(member: Relay, transport: Transport, seq: int | None) -> str:
-    """Without a bell of the doctor's own, the newest that the relay still has will do."""
-    if seq is None and (health := await member.health())["oldest"] is not None:
-        seq = health["latest"]
+    """Replay bell `seq`, which the doctor rang, or else the newest that the relay still has."""
+    if seq is None:
+        health = await member.health()
+        if health["oldest"] is not None:
+            seq = health["latest"]
     return await _replay(member, "bell", transport, seq)
 
 
@@ -58,10 +60,11 @@ async def event_stream(reader: Relay) -> str:
 async def _replay(relay: Relay, log: Log, transport: Transport, seq: int | None) -> str:
     over = "SSE" if transport == "sse" else "a WebSocket"
     after = None if seq is None else seq - 1
-    async with once.connection(relay, log, transport, after) as (gap, next_entry):
-        if seq is None or gap:  # which, here, means that the bell has just expired
+    async with once.connection(relay, log, transport, after) as stream:
+        if seq is None or stream.has_gap:  # A gap here means that the entry has just expired.
             return f"The stream opens over {over}. It has no {log} to replay."
-        if (came := (await next_entry())["seq"]) != seq:
+        came = (await stream.next_entry())["seq"]
+        if came != seq:
             raise RelayError(f"A replay after {after} began with {log} {came}, and not {seq}.")
     return f"{log.capitalize()} {seq} is replayed over {over}."
 
@@ -74,17 +77,17 @@ async def event_listing(reader: Relay) -> str:
     return "Events and their sources can be listed."
 
 
-async def page(stranger: Relay, signed_in: Relay | None) -> str:
-    await _fetch(stranger, "/signin", "text/html")
+async def page(anonymous: Relay, signed_in: Relay | None) -> str:
+    await _fetch(anonymous, "/signin", "text/html")
     if not signed_in:
         return "The sign-in form is served. The timeline was not tried, as that needs a token."
     await _fetch(signed_in, "/", "text/html")
     return "The sign-in form and the timeline are served."
 
 
-async def served_files(stranger: Relay) -> str:
+async def served_files(anonymous: Relay) -> str:
     for path, media_type in _SERVED_FILES.items():
-        await _fetch(stranger, path, media_type)
+        await _fetch(anonymous, path, media_type)
     return "The guide, both clients and the page's files are served."
 
 
@@ -94,7 +97,7 @@ async def _fetch(relay: Relay, path: str, media_type: str) -> None:
     except Refused as refusal:
         if refusal.code:
             raise
-        # A page's failure is HTML, which a Refused takes for a proxy's.
+        # A page fails with HTML and no code, so the refusal's own message would blame a proxy.
         advice = f"Open {relay.url}{path} in a browser to see why."
         raise RelayError(f"{path} answered {refusal.status}. {advice}") from None
     if not (response.content and response.headers.get("content-type", "").startswith(media_type)):
@@ -117,21 +120,22 @@ async def _rpc(relay: Relay, method: str, params: Json) -> Json:
     return dict(reply["result"])
 
 
-async def hooks(admin: Relay, stranger: Relay) -> str:
+async def hooks(admin: Relay, anonymous: Relay) -> str:
     listed = (await admin.list_hooks())["hooks"]
     if disabled := [hook["id"] for hook in listed if hook["problem"]]:
         raise RelayError(f"Disabled, for the reasons that health gives: {', '.join(disabled)}.")
-    if not (ids := [hook["id"] for hook in listed if hook["scheme"]]):
+    ids = [hook["id"] for hook in listed if hook["scheme"]]
+    if not ids:
         raise Skipped("The relay has none. `relay hooks add` makes one.", Status.NOT_CONFIGURED)
     for hook_id in ids:
-        await _refuses_unsigned(stranger, f"/hooks/{hook_id}")
+        await _refuses_unsigned(anonymous, f"/hooks/{hook_id}")
     return f"Each is reachable, and refuses what is unsigned: {', '.join(ids)}."
 
 
-async def _refuses_unsigned(stranger: Relay, path: str) -> None:
-    """A signed webhook would stay as an event. This shows that relay itself answers there."""
+async def _refuses_unsigned(anonymous: Relay, path: str) -> None:
+    """A 401 shows that relay itself answers there. A signed webhook would leave an event behind."""
     try:
-        await stranger.request("POST", path)
+        await anonymous.request("POST", path)
     except Refused as refusal:
         if refusal.code == "unauthorized":
             return

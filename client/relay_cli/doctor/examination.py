@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from relay import __version__
-from relay_cli.display import Record, counted
+from relay_cli.display import Record
+from relay_cli.display.phrases import counted
 from relay_cli.doctor import checks, once
 from relay_cli.doctor.findings import Finding, Skipped, Status
 from relay_cli.slack import posting
@@ -39,15 +40,17 @@ class Examination:
 
     async def findings(self) -> AsyncGenerator[Finding]:
         async with self._open:
-            stranger = await self._open.enter_async_context(Relay(self._url))
-            yield (version := await _version(stranger))
+            anonymous = await self._open.enter_async_context(Relay(self._url))
+            version = await _version(anonymous)
+            yield version
             if version.status is Status.FAILED:
                 return
-            for name, identify in self._credential_checks(stranger).items():
+            for name, identify in self._credential_checks(anonymous).items():
                 yield await _attempt(name, identify)
             for finding in await self._health_findings():
                 yield finding
-            yield (signature := await _attempt("Slack's signature", self._signature))
+            signature = await _attempt("Slack's signature", self._signature)
+            yield signature
             self._signature_status = signature.status
             features: dict[str, Check] = {
                 "bell": self._bell,
@@ -55,10 +58,10 @@ class Examination:
                 "SSE": lambda: checks.bells(self._member(), "sse", self._bell_seq),
                 "event listing": lambda: checks.event_listing(self._reader()),
                 "event stream": lambda: checks.event_stream(self._reader()),
-                "page": lambda: checks.page(stranger, self._as("admin", "user", "agent")),
+                "page": lambda: checks.page(anonymous, self._as("admin", "user", "agent")),
                 "MCP": lambda: checks.mcp(self._reader()),
-                "served files": lambda: checks.served_files(stranger),
-                "hooks": lambda: checks.hooks(self._admin(), stranger),
+                "served files": lambda: checks.served_files(anonymous),
+                "hooks": lambda: checks.hooks(self._admin(), anonymous),
                 "admin's listings": self._admin_listings,
             }
             for name, check in features.items():
@@ -67,14 +70,14 @@ class Examination:
 
     # Who is asking
 
-    def _credential_checks(self, stranger: Relay) -> dict[str, Check]:
+    def _credential_checks(self, anonymous: Relay) -> dict[str, Check]:
         given = self._given
         found: dict[str, Check] = {
             name: partial(self._identify, name, token) for name, token in given.tokens.items()
         }
         if given.app and given.key:
             found["RELAY_KEY"] = partial(self._identify, "RELAY_KEY", app=given.app, key=given.key)
-        return found or {"tokens": partial(self._without_credentials, stranger)}
+        return found or {"tokens": partial(self._without_credentials, anonymous)}
 
     async def _identify(self, name: str, token: str = "", app: str = "", key: str = "") -> str:
         relay = await self._open.enter_async_context(Relay(self._url, token, app=app, key=key))
@@ -90,18 +93,20 @@ class Examination:
             raise RelayError(f"Its tier is {tier}, not admin. Set it to an admin's token.")
         return f"It is accepted, with the tier {tier}."
 
-    async def _without_credentials(self, stranger: Relay) -> str:
+    async def _without_credentials(self, anonymous: Relay) -> str:
         try:
-            self._by_tier[(await stranger.me())["tier"]] = stranger  # on a public relay
+            self._by_tier[(await anonymous.me())["tier"]] = anonymous  # on a public relay
         except Refused as refusal:
             if refusal.code != "unauthorized":
                 raise
         raise Skipped("Set RELAY_TOKEN, and RELAY_ADMIN_TOKEN if the relay has one.")
 
     def _as(self, *tiers: str) -> Relay | None:
+        """The client for the first of these tiers whose credential was accepted."""
         return next((self._by_tier[tier] for tier in tiers if tier in self._by_tier), None)
 
     def _member(self) -> Relay:
+        """A user or an admin, which are the tiers that may read bells and /health."""
         if relay := self._as("user", "admin"):
             return relay
         raise Skipped("It needs a user's or an admin's token, such as RELAY_TOKEN.")
@@ -114,9 +119,11 @@ class Examination:
         raise Skipped("It needs an admin's token, such as RELAY_ADMIN_TOKEN.")
 
     def _reader(self) -> Relay:
+        """Any caller that may read events. Without one, the check is skipped as `_member` says."""
         return self._as("user", "admin", "agent", "app", "anon") or self._member()
 
     def _is_disabled(self, endpoint: str) -> bool:
+        """Whether /health says so. If that could not be read, nothing counts as disabled."""
         return self._health.get("doors", {}).get(endpoint) is False
 
     # Checks that depend on what came before
@@ -130,10 +137,14 @@ class Examination:
 
         overall = await _attempt("health", read)
         problems = self._health.get("problems", {}).values()
-        return [
-            *([Finding("health", Status.FAILED, problem) for problem in problems] or [overall]),
-            *(Finding("health", Status.WARNING, text) for text in self._health.get("warnings", [])),
+        failures = [Finding("health", Status.FAILED, problem) for problem in problems]
+        warnings = [
+            Finding("health", Status.WARNING, warning)
+            for warning in self._health.get("warnings", [])
         ]
+        if failures:  # They say more than that the relay is not healthy.
+            return failures + warnings
+        return [overall, *warnings]
 
     async def _signature(self) -> str:
         if secret := self._given.signing_secret:
@@ -161,7 +172,7 @@ class Examination:
         return f"A signed event came out of /ws as bell {frame['seq']}."
 
     async def _monitors(self) -> Finding:
-        """It is /health that warns of each that is down."""
+        """Warn if no one would be told of their alerts. /health names those that are down."""
         notice = None
 
         async def count() -> str:
@@ -180,11 +191,11 @@ class Examination:
         return await checks.admin_listings(admin)
 
 
-async def _version(stranger: Relay) -> Finding:
-    found = await _attempt("relay", lambda: checks.version(stranger))
+async def _version(anonymous: Relay) -> Finding:
+    found = await _attempt("relay", lambda: checks.version(anonymous))
     if found.status is Status.FAILED:
         return found
-    running = f"Version {found.detail} answers at {stranger.url}."
+    running = f"Version {found.detail} answers at {anonymous.url}."
     if found.detail == __version__:
         return Finding("relay", Status.OK, running)
     advice = f"This command is {__version__}: update whichever is older."

@@ -20,6 +20,8 @@ class Finding:
 
 
 class Skipped(Exception):
+    """Raised by a check that cannot run, with the reason."""
+
     def __init__(self, detail: str, status: Status = Status.NOT_TRIED) -> None:
         super().__init__(detail)
         self.status = status

@@ -10,6 +10,8 @@ from relay_client.types import Json
 
 
 class Shape(NamedTuple):
+    """Where a sender puts a webhook's id and type. A header that it does not send is empty."""
+
     id_header: str = ""
     # The header that names the type of event, and the sample's type.
     event_header: str = ""

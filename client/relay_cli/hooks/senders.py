@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 
 class HookSender(NamedTuple):
-    where: str
-    # By the sender's own labels. {url}, {secret} and {header} are filled in.
+    where: str  # a sentence that leads to the sender's form
+    # What to enter there, by the form's own labels. {url}, {secret} and {header} are filled in.
     fields: dict[str, str]
-    # Where the sender shows the secret that it makes. Without this, it lets us choose one.
-    its_secret: str = ""
+    # Only for a sender that makes the secret itself. For the others, the command makes one.
+    secret_place: str = ""
     note: str = ""
 
 
@@ -23,7 +23,7 @@ SENDERS = {
         "In Stripe's Workbench, open Webhooks, create a destination of the type Webhook endpoint, "
         "and enter:",
         {"Endpoint URL": "{url}"},
-        its_secret="Reveal its signing secret, which starts with whsec_.",
+        secret_place="Reveal its signing secret, which starts with whsec_.",
     ),
     "gitlab": HookSender(
         "In the project on GitLab, open Settings > Webhooks > Add new webhook, and enter:",
@@ -40,24 +40,24 @@ SENDERS = {
         "In your Shopify admin, open Settings > Notifications > Webhooks > Create webhook, "
         "and enter:",
         {"URL": "{url}", "Format": "JSON"},
-        its_secret="That page shows the secret that it signs with. An app's webhooks are signed "
+        secret_place="That page shows the secret that it signs with. An app's webhooks are signed "
         "with the app's client secret instead.",
     ),
     "linear": HookSender(
         "In Linear, open Settings > API > New webhook, and enter:",
         {"URL": "{url}"},
-        its_secret="The webhook's page then shows its signing secret.",
+        secret_place="The webhook's page then shows its signing secret.",
     ),
     "sentry": HookSender(
         "In Sentry, open Settings > Custom Integrations, create an internal integration, "
         "and enter:",
         {"Webhook URL": "{url}"},
-        its_secret="Once you save it, Sentry shows its client secret.",
+        secret_place="Once you save it, Sentry shows its client secret.",
     ),
     "standard": HookSender(
         "In the sender's webhook settings, add an endpoint:",
         {"URL": "{url}"},
-        its_secret="The sender then shows its signing secret, which starts with whsec_.",
+        secret_place="The sender then shows its signing secret, which starts with whsec_.",
     ),
     "hmac": HookSender(
         "Have the sender post to the URL, with the body's HMAC-SHA256 in the header:",

@@ -1,1 +1,1 @@
-"""`relay dev`: a Python Worker in real workerd, with nothing but npm and PyPI."""
+"""A Worker's folder: writing it, reading its settings and secrets, and running it in workerd."""

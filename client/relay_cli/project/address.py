@@ -18,14 +18,17 @@ def state_folder(folder: Path) -> Path:
 
 @contextmanager
 def published(folder: Path, url: str) -> Iterator[None]:
-    """The lock shows that it still runs, so no token goes to whoever has the port next."""
+    """Leave `url` for `find`, and hold a lock for as long as the relay runs.
+
+    The file outlives a crash and the lock does not, so no token goes to whoever has the port next.
+    """
     state = state_folder(folder)
     lock = FileLock(state / "running", timeout=0.5)
     try:
         lock.acquire()
         (state / "url").write_text(url)
     except Timeout:
-        pass  # A second one, with --data. The first keeps the name.
+        pass  # Another `relay dev` runs here, with its own --data. Commands keep going to it.
     try:
         yield
     finally:
@@ -33,11 +36,12 @@ def published(folder: Path, url: str) -> Iterator[None]:
 
 
 def find(folder: Path) -> str | None:
+    """The URL of this folder's `relay dev`, if one is running."""
     state = folder / STATE
     if not (state / "url").is_file():
         return None
     try:
         with FileLock(state / "running", blocking=False):
-            return None
+            return None  # No one held the lock, so the URL is stale.
     except Timeout:
         return (state / "url").read_text()

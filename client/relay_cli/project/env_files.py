@@ -17,12 +17,22 @@ from relay_client import Misconfigured
 DEV_VARS = ".dev.vars"
 DOT_ENV = (".env", ".env.local")  # The second overrides the first.
 
-# python-dotenv expands only the form with braces, and from the process's environment too.
-_REFERENCE = re.compile(r"\\\$|\$\{([^{}]+?)(?::?([-+])([^{}]*))?\}|\$([A-Za-z_][A-Za-z0-9_]*)")
+# python-dotenv's own expansion differs: it knows only braces, and reads the environment too.
+_REFERENCE = re.compile(
+    r"""
+    \\\$                                        # an escaped dollar sign
+    | \$\{ (?P<braced>[^{}]+?)                  # ${NAME}
+        (?: :? (?P<operator>[-+]) (?P<other>[^{}]*) )?  # ${NAME:-if unset} or ${NAME:+if set}
+      \}
+    | \$ (?P<bare>[A-Za-z_][A-Za-z0-9_]*)       # $NAME
+    """,
+    re.VERBOSE,
+)
 
 
 def dot_env_files(folder: Path) -> list[Path]:
-    return [folder / name for name in DOT_ENV if (folder / name).is_file()]  # not a virtualenv
+    # A folder named .env is a virtualenv.
+    return [folder / name for name in DOT_ENV if (folder / name).is_file()]
 
 
 def in_use(folder: Path) -> list[Path]:
@@ -33,12 +43,16 @@ def in_use(folder: Path) -> list[Path]:
 
 
 def for_secrets(folder: Path) -> Path:
-    """A new .dev.vars would hide .env, and .env itself is often committed."""
+    """The file to add secrets to. Beside a .env, that is .env.local.
+
+    A new .dev.vars would hide .env, and .env itself is often committed.
+    """
     uses_dot_env = any(path.name in DOT_ENV for path in in_use(folder))
     return folder / (DOT_ENV[-1] if uses_dot_env else DEV_VARS)
 
 
 def read(paths: Sequence[Path]) -> dict[str, str]:
+    """The variables that these files set. References are expanded only in .env and .env.local."""
     values = {name: value for path in paths for name, value in _assignments(path)}
     if not any(path.name in DOT_ENV for path in paths):
         return values
@@ -49,7 +63,7 @@ def read(paths: Sequence[Path]) -> dict[str, str]:
 
 
 def names_in(path: Path) -> list[str]:
-    """Of a file that is not in use, and so may hold anything."""
+    """The names that a file sets. It never fails, since an unused file may hold anything."""
     try:
         return [binding.key for binding in _bindings(path) if binding.key]
     except (Misconfigured, OSError):
@@ -61,6 +75,7 @@ def text_of(path: Path) -> str:
 
 
 def decoded(name: str, content: bytes) -> str:
+    """Decode UTF-8, or the UTF-16 and byte order marks that Windows programs write."""
     try:
         return content.decode(json.detect_encoding(content))
     except UnicodeDecodeError:
@@ -70,7 +85,9 @@ def decoded(name: str, content: bytes) -> str:
 def assignment(path: Path, name: str, value: str) -> str:
     """A line for that file. `value` is one line, without a single quote or a backslash."""
     if not re.fullmatch(r"[\w:+/=.-]*", value):
-        value = "'{}'".format(value.replace("$", "\\$") if path.name in DOT_ENV else value)
+        if path.name in DOT_ENV:  # where $ starts a reference, even in quotes
+            value = value.replace("$", "\\$")
+        value = f"'{value}'"
     return f"{name}={value}\n"
 
 
@@ -89,6 +106,7 @@ def _bindings(path: Path) -> Iterator[Binding]:
 def _assignments(path: Path) -> Iterator[tuple[str, str]]:
     for binding in _bindings(path):
         if binding.error or (binding.key and binding.value is None):
+            # python-dotenv counts the blank lines above a line as its start.
             blank_lines = len(binding.original.string) - len(binding.original.string.lstrip("\n"))
             line = binding.original.line + blank_lines
             raise Misconfigured(f"Line {line} of {path.name} must look like NAME=value.")
@@ -97,8 +115,11 @@ def _assignments(path: Path) -> Iterator[tuple[str, str]]:
 
 
 def _expand(reference: re.Match[str], earlier: Mapping[str, str]) -> str:
-    braced, operator, other, bare = reference.groups("")
-    if not (name := braced or bare):
-        return "$"  # an escaped one
+    name = reference["braced"] or reference["bare"]
+    if not name:
+        return "$"  # It was escaped.
     value = earlier.get(name, "")
-    return (value and other) if operator == "+" else (value or other)
+    other = reference["other"] or ""
+    if reference["operator"] == "+":
+        return other if value else ""
+    return value or other

@@ -38,7 +38,11 @@ class Project:
             raise Misconfigured(f"wrangler.toml does not bind RELAY to the class Relay. {_MEND}")
 
     def uploaded_files(self) -> dict[str, Path]:
-        """By their path for Python. What a deploy would lack is missing here too."""
+        """The files that a deploy would upload, by the path under which Python finds each.
+
+        It raises if the rules leave out a file that relay serves, since the deployed page would
+        lack it.
+        """
         rules = self.config.get("rules", [])
         globs = [*DEFAULT_GLOBS, *(glob for rule in rules for glob in rule.get("globs", []))]
         present = _files_in(self.main.parent)
@@ -48,11 +52,13 @@ class Project:
             if any(fnmatchcase(name, glob.replace("**/", "*")) for glob in globs)
         }
         for name in present.keys() - own.keys():
-            if name.startswith("relay/http/") and "/." not in name and not name.endswith("~"):
+            is_leftover = "/." in name or name.endswith("~")  # as editors leave them
+            if name.startswith("relay/http/") and not is_leftover:
                 raise Misconfigured(f"The rules in wrangler.toml leave out {name}. {_MEND}")
         return self._vendored() | own
 
     def _vendored(self) -> dict[str, Path]:
+        """The Worker's packages: those that pywrangler has vendored, or else this command's own."""
         if (self.folder / "python_modules").is_dir():
             return _files_in(self.folder / "python_modules")
         files: dict[str, Path] = {}
@@ -66,8 +72,10 @@ class Project:
         return files
 
     def runtime_options(self) -> dict[str, Any]:
-        """For Miniflare."""
-        flags = [f for f in self.config.get("compatibility_flags", []) if "python" not in f]
+        """Miniflare's options. The host is a JavaScript Worker, so it gets no flag for Python."""
+        flags = [
+            flag for flag in self.config.get("compatibility_flags", []) if "python" not in flag
+        ]
         return {
             "name": "relay",  # It names the storage, which must outlive a renaming of the Worker.
             "compatibilityDate": str(self.config["compatibility_date"]),

@@ -10,12 +10,15 @@ from relay_cli.project import env_files, variables
 
 def outside_vars(config: Mapping[str, Any]) -> list[str]:
     """A line above [vars] belongs to whichever table comes before it, or to none."""
-    return [
-        f"{name} is {f'under [{table}]' if table else 'at the top'} in wrangler.toml, where it is "
-        "ignored. Move it below the line [vars]."
-        for table, name in _keys(config, ())
-        if settings.meant_by(name)
-    ]
+    sentences = []
+    for table, name in _keys(config, ()):
+        if settings.meant_by(name):
+            place = f"under [{table}]" if table else "at the top"
+            sentences.append(
+                f"{name} is {place} in wrangler.toml, where it is ignored. "
+                "Move it below the line [vars]."
+            )
+    return sentences
 
 
 def hooks_among_vars(config: Mapping[str, Any]) -> list[str]:
@@ -28,7 +31,8 @@ def hooks_among_vars(config: Mapping[str, Any]) -> list[str]:
 
 
 def hidden_by_dev_vars(folder: Path) -> list[str]:
-    if not (dev_vars := folder / env_files.DEV_VARS).exists():
+    dev_vars = folder / env_files.DEV_VARS
+    if not dev_vars.exists():
         return []
     return [
         f"{name} in {path.name} is ignored, because {dev_vars.name} exists. Move it there."
@@ -45,17 +49,20 @@ def never_deployed(folder: Path, config: Mapping[str, Any]) -> list[str]:
         for name in _settings_among(
             env_files.names_in(path), but=[*config.get("vars", {}), *settings.SECRETS]
         )
-        if not variables.is_hook(variables.capitals(name))  # a secret too
+        if not variables.is_hook(
+            variables.capitals(name)
+        )  # A hook is a secret, and stays out of [vars].
     ]
 
 
 def _settings_among(names: Iterable[str], but: Iterable[str]) -> list[str]:
+    """The names that mean a setting of relay's, even if misspelt, which none in `but` means."""
     unwanted = {None, *map(settings.meant_by, but)}
     return [name for name in names if settings.meant_by(name) not in unwanted]
 
 
 def _keys(value: object, path: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-    """Each key that is not one of the Worker's variables, after its table's name."""
+    """Each key outside the tables of variables, as its table's dotted name and its own."""
     match path, value:
         case (("vars",) | ("env", _, "vars") | ("previews", "vars"), _):
             pass

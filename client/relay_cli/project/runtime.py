@@ -16,7 +16,7 @@ HOST = Path(__file__).parent / "host"
 
 
 def installed(manifest: Path = HOST / "package.json", what: str = "the local runtime") -> Path:
-    """The folder that holds `manifest`'s node_modules."""
+    """Install `manifest`'s packages unless that is done, and return the folder that holds them."""
     files = {"package.json": manifest.read_bytes()}
     files |= {path.name: path.read_bytes() for path in manifest.parent.glob("postinstall.mjs")}
     cache = Path(os.environ.get("RELAY_CACHE_DIR") or user_cache_path("relay")).absolute()
@@ -24,17 +24,20 @@ def installed(manifest: Path = HOST / "package.json", what: str = "the local run
     finished = folder / "finished"
     if finished.exists():
         return folder
-    if not (shutil.which("node") and (npm := shutil.which("npm"))):
+    npm = shutil.which("npm")
+    if not (npm and shutil.which("node")):
         raise Misconfigured("relay dev needs Node 20 or later, with npm: see https://nodejs.org.")
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "lock"):
-        if not finished.exists():
+        if not finished.exists():  # Whoever had the lock may have installed them meanwhile.
             print(f"Installing {what} into {folder}, once.", file=sys.stderr, flush=True)
             for name, content in files.items():
                 (folder / name).write_bytes(content)
             quiet = ["--no-audit", "--no-fund", "--no-package-lock", "--loglevel=error"]
             command = [npm, "install", "--ignore-scripts=false", "--include=dev", *quiet]
-            if subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=2).returncode:
+            # npm's output goes to stderr, since stdout is for results.
+            done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=2)
+            if done.returncode:
                 raise RelayError(f"npm could not install {what}. Check the network and try again.")
             finished.touch()
     return folder

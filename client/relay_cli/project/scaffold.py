@@ -26,33 +26,37 @@ Files = Mapping[str, bytes]
 
 
 def worker_name(folder: Path, given: str | None) -> str:
+    """The given name, or else the folder's with only what Cloudflare allows in a name."""
     if given is None:
-        letters = unicodedata.normalize("NFKD", folder.resolve().name).lower()
-        letters = "".join(letter for letter in letters if not unicodedata.combining(letter))
-        name = re.sub(r"[^a-z0-9]+", "-", letters).strip("-")
+        original = folder.resolve().name
+        letters = unicodedata.normalize("NFKD", original).lower()
+        unaccented = "".join(letter for letter in letters if not unicodedata.combining(letter))
+        name = re.sub(r"[^a-z0-9]+", "-", unaccented).strip("-")
     else:
+        original = given
         name = given.strip().lower()
     if not _NAME.fullmatch(name):
         raise Misconfigured(
-            f"{folder.resolve().name if given is None else given!r} cannot name a Worker: give "
-            "--name with 1 to 63 lowercase letters, digits and inner hyphens."
+            f"{original!r} cannot name a Worker: give --name with 1 to 63 lowercase letters, "
+            "digits and inner hyphens."
         )
     return name
 
 
 def create(folder: Path, name: str, *, force: bool) -> None:
     files = {**_configuration(name), **_with_record(_source())}
-    if not force and (existing := [path for path in files if (folder / path).exists()]):
-        gently = "use --upgrade" if "wrangler.toml" in existing else "name an empty folder"
+    existing = [path for path in files if (folder / path).exists()]
+    if existing and not force:
+        advice = "use --upgrade" if "wrangler.toml" in existing else "name an empty folder"
         raise RelayError(
             f"{folder} already has {_some(existing)}, so nothing was written: "
-            f"{gently}, or --force to replace them."
+            f"{advice}, or --force to replace them."
         )
     _write_all(folder, files)
 
 
 def upgrade(folder: Path, *, force: bool) -> list[str]:
-    """Returns what is left for the user to do."""
+    """Replace relay's own files under src/, and return what is left for the user to do."""
     if not (folder / "wrangler.toml").is_file():
         raise Misconfigured(
             f"{folder} has no wrangler.toml, the only form that relay reads: "
@@ -66,14 +70,17 @@ def upgrade(folder: Path, *, force: bool) -> list[str]:
     def edited(path: str) -> bool:
         if not (folder / path).is_file():
             return False
+        # It is relay's own if it is as an earlier version wrote it, or as this one would.
         ours = (recorded.get(path), _digest(source.get(path, b"")))
         return _digest((folder / path).read_bytes()) not in ours
 
-    files, todo = dict(_with_record(source)), list(requirements.missing_from(folder, TEMPLATE))
+    files = dict(_with_record(source))
+    todo = list(requirements.missing_from(folder, TEMPLATE))
     if main != Path(ENTRY) or edited(ENTRY):
         del files[ENTRY]
         todo.append(f"{main} is your own, and was kept. It must export Relay and call serve().")
-    if not force and (changed := [path for path in source if path != ENTRY and edited(path)]):
+    changed = [path for path in source if path != ENTRY and edited(path)]
+    if changed and not force:
         raise RelayError(
             f"You have changed {_some(changed)}, so nothing was written: --force replaces them."
         )
@@ -101,6 +108,7 @@ def _configuration(name: str) -> Files:
         "README.md": "scaffold/README.md",
         ".gitignore": "scaffold/gitignore",
     }
+    # The name in a TOML file, in package.json, or in the README's title.
     own_name = re.compile(r'^(name = "| +"name": "|# )relay\b', re.MULTILINE)
     return {
         path: own_name.sub(rf"\g<1>{name}", (TEMPLATE / source).read_text("utf-8"), 1).encode()
@@ -109,7 +117,8 @@ def _configuration(name: str) -> Files:
 
 
 def _digest(content: bytes) -> str:
-    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:16]  # git may change ends
+    """Line endings do not count, since git may change them on Windows."""
+    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:16]
 
 
 def _with_record(source: Files) -> Files:
@@ -120,6 +129,7 @@ def _with_record(source: Files) -> Files:
 def _read_record(folder: Path) -> dict[str, str]:
     with suppress(OSError, ValueError, TypeError):
         record = dict(json.loads((folder / RECORD).read_bytes()))
+        # An upgrade deletes files that the record names, so it must not lead outside src/.
         return {path: digest for path, digest in record.items() if _is_in_src(path)}
     return {}
 
@@ -134,8 +144,8 @@ def _some(paths: list[str]) -> str:
 
 
 def _write_all(folder: Path, files: Files) -> None:
-    """Drafts every file beside its place, and only then moves them in."""
-    made: list[Path] = []
+    """Write every file or none. Each is drafted beside its place before any is moved in."""
+    new_folders: list[Path] = []
     drafts: dict[Path, Path] = {}
     try:
         for name, content in files.items():
@@ -143,15 +153,18 @@ def _write_all(folder: Path, files: Files) -> None:
             for parent in reversed(path.parents):
                 if not parent.is_dir():
                     parent.mkdir()
-                    made.append(parent)
+                    new_folders.append(parent)
             if path.is_dir():
                 raise IsADirectoryError(0, "it is a folder", str(path))
             drafts[path] = path.with_name(f".{path.name}.new")
             drafts[path].write_bytes(content)
     except OSError as error:
-        for leftover in (*drafts.values(), *reversed(made)):
+        for draft in drafts.values():
             with suppress(OSError):
-                leftover.rmdir() if leftover in made else leftover.unlink()
+                draft.unlink()
+        for new_folder in reversed(new_folders):
+            with suppress(OSError):
+                new_folder.rmdir()
         raise RelayError(
             f"Cannot write {error.filename or folder} ({error.strerror}), so nothing was written: "
             "choose another folder."

@@ -19,7 +19,7 @@ class SecretStore(Protocol):
 
     @property
     def name(self) -> str:
-        """Of the relay whose secrets these are."""
+        """The relay whose secrets these are, in words that can start a question."""
 
     def names(self) -> set[str]: ...
 
@@ -34,7 +34,8 @@ class Deployed:
         self._folder = folder
         # As `npx` would, so that wrangler finds the folder's own Node. But nothing is downloaded.
         self._path = os.pathsep.join([str(folder / "node_modules/.bin"), *os.get_exec_path()])
-        if not (wrangler := shutil.which("wrangler", path=self._path)):
+        wrangler = shutil.which("wrangler", path=self._path)
+        if not wrangler:
             raise Misconfigured(
                 "wrangler is not installed. Run `npm install` here, or add --local."
             )
@@ -42,8 +43,10 @@ class Deployed:
 
     def names(self) -> set[str]:
         printed = self._secret("list", "--format", "json")
-        try:  # wrangler may print notices around the list.
-            secrets, _ = json.JSONDecoder().raw_decode(printed, f"\n{printed}".index("\n["))
+        try:
+            # wrangler may print notices around the list, which is the first line to start with [.
+            start = 0 if printed.startswith("[") else printed.index("\n[") + 1
+            secrets, _ = json.JSONDecoder().raw_decode(printed, start)
             return {secret["name"] for secret in secrets}
         except (ValueError, KeyError, TypeError):
             raise RelayError("`wrangler secret list` did not print a list of secrets.") from None

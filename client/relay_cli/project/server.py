@@ -35,7 +35,10 @@ def serve(
     modules: Mapping[str, Path] = HOST_MODULES,
     log: IO[bytes] | None = None,
 ) -> Iterator[Running]:
-    """The first of `modules` is the main one. Tests put one before the host, to observe it."""
+    """Run the Worker until the block ends.
+
+    The first of `modules` is the main one. Tests put one before the host, to observe it.
+    """
     port, folder = prepare(port)
     plan = {
         "runtime": folder,
@@ -64,13 +67,14 @@ def serve(
         stack.callback(_stop, process)
         assert process.stdin and process.stdout
         print(json.dumps(plan, default=str), file=process.stdin, flush=True)
-        if not (url := process.stdout.readline().strip()).startswith("http://"):
+        url = process.stdout.readline().strip()
+        if not url.startswith("http://"):
             raise RelayError("The Worker did not start. The lines above say why.")
         yield Running(url, process)
 
 
 def prepare(port: int) -> tuple[int, Path]:
-    """The port and the runtime's folder, or the reason why nothing can start."""
+    """Return the port and the runtime's folder, or raise with the reason why nothing can start."""
     return _free_port(port), runtime.installed()
 
 
@@ -85,7 +89,10 @@ def _free_port(port: int) -> int:
 
 def _stop(process: "subprocess.Popen[str]") -> None:
     with suppress(subprocess.TimeoutExpired, OSError):
-        process.communicate(timeout=STOP_SEC)  # closes its stdin
+        process.communicate(timeout=STOP_SEC)  # This closes its stdin, which tells it to stop.
     with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
+        if hasattr(os, "killpg"):
+            os.killpg(process.pid, signal.SIGKILL)  # The group has workerd in it too.
+        else:
+            process.kill()
     process.wait()

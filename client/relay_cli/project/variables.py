@@ -40,16 +40,20 @@ def in_files(folder: Path) -> dict[str, str]:
 
 
 def in_capitals(values: Mapping[str, T]) -> dict[str, T]:
-    """relay reads its own names in any case, so each must override its other spellings."""
-    spelt = {}
-    for name in sorted(values, key=lambda name: name == capitals(name)):  # the documented one wins
-        spelt[capitals(name) if is_setting(capitals(name)) else name] = values[name]
-    return spelt
+    """relay reads its names in any case. With one spelling, one file can override another."""
+    respelt: dict[str, T] = {}
+    for name, value in values.items():
+        proper = capitals(name)
+        if not is_setting(proper):
+            respelt[name] = value
+        elif name == proper or proper not in values:  # The documented spelling wins.
+            respelt[proper] = value
+    return respelt
 
 
 def read(project: Project) -> dict[str, object]:
     return {
-        "RELAY_ALLOW_PRIVATE_URLS": True,
+        "RELAY_ALLOW_PRIVATE_URLS": True,  # so that it can deliver to a server on this machine
         **in_capitals(project.config.get("vars", {})),
         **{name: value for name, value in in_files(project.folder).items() if value},
         **in_environment(),
@@ -57,7 +61,10 @@ def read(project: Project) -> dict[str, object]:
 
 
 def generate_missing(project: Project) -> tuple[list[str], Path]:
-    """Save the secrets that are set nowhere. `NAME=` declines one."""
+    """Make and save the secrets that are set nowhere, and return their names and their file.
+
+    A secret that is left empty, as in `NAME=`, counts as set.
+    """
     named = read(project).keys() | in_files(project.folder).keys()
     missing = {name: value for name, value in fresh_secrets().items() if name not in named}
     if missing:
@@ -76,4 +83,6 @@ def save(folder: Path, values: Mapping[str, str]) -> None:
 
 def _append(path: Path, lines: str) -> None:
     text = env_files.text_of(path)
-    path.write_bytes((text + ("\n" if text and not text.endswith("\n") else "") + lines).encode())
+    if text and not text.endswith("\n"):
+        text += "\n"
+    path.write_bytes((text + lines).encode())

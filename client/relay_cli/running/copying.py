@@ -38,6 +38,7 @@ class Copier:
         self.lost: OSError | None = None  # why output could not be written
         self._destination, self._tail = destination, tail
         self._source, self.job_end = os.pipe()
+        # Closing this second pipe wakes the thread, which may be waiting for output.
         self._job_ended, self._announce_end = os.pipe()
         self._thread = threading.Thread(target=self._copy, daemon=True)
 
@@ -64,16 +65,18 @@ class Copier:
             os.close(self._source)
 
     def _copy_while_job_runs(self) -> bool:
-        """Whether the pipe is still open."""
-        while self._job_ended not in select.select([self._source, self._job_ended], [], [])[0]:
+        """Copy until the job ends, and return whether the pipe is still open."""
+        while True:
+            ready, _, _ = select.select([self._source, self._job_ended], [], [])
+            if self._job_ended in ready:
+                return True
             if not self._copy_chunk():
                 return False
-        return True
 
     def _copy_what_is_left(self) -> bool:
-        """Whether the pipe is still open, which means that the job left a process behind."""
+        """Empty the pipe, and return whether a process that the job left still has it open."""
         copied = 0
-        while copied <= LARGEST_PIPE and select.select([self._source], [], [], 0)[0]:
+        while copied <= LARGEST_PIPE and _is_readable(self._source):
             size = self._copy_chunk()
             if not size:
                 return False
@@ -81,6 +84,7 @@ class Copier:
         return True
 
     def _copy_chunk(self) -> int:
+        """Return how many bytes were copied, which is 0 once the pipe is closed."""
         chunk = os.read(self._source, CHUNK)
         self._tail.add(chunk)
         rest = memoryview(chunk)
@@ -92,8 +96,9 @@ class Copier:
         return len(chunk)
 
     def _hand_over(self) -> None:
-        """Waiting for that process could take for ever, and closing the pipe would kill it at its
-        next write. So `cat` takes over, and ends when it does.
+        """Let `cat` copy for a process that the job left behind, until that process ends.
+
+        Waiting for it could take for ever, and closing the pipe would kill it at its next write.
         """
         with suppress(OSError):
             subprocess.Popen(
@@ -105,8 +110,13 @@ class Copier:
             )
 
 
+def _is_readable(fd: int) -> bool:
+    ready, _, _ = select.select([fd], [], [], 0)
+    return bool(ready)
+
+
 def copiers_for(tail: Tail) -> dict[int, Copier]:
-    """By the job's stream. One that is closed gets none, and so is closed for the job too."""
+    """The copier for each of the job's streams. One that is closed for us stays so for the job."""
     if sys.platform == "win32":  # where `select` takes no pipes
         return {}
     streams = {STDOUT: sys.__stdout__, STDERR: sys.__stderr__}

@@ -23,7 +23,7 @@ class Ending(NamedTuple):
 
 
 def run_job(command: Sequence[str], *, keeps_output: bool) -> Ending:
-    """Without `keeps_output`, the job writes straight to our streams, even to a terminal."""
+    """Run the job to its end. Without `keeps_output`, it writes straight to our streams."""
     tail = Tail()
     by_stream = copiers_for(tail) if keeps_output else {}
     copiers = set(by_stream.values())
@@ -54,13 +54,13 @@ def run_job(command: Sequence[str], *, keeps_output: bool) -> Ending:
 
 
 def complain(message: str) -> None:
-    """One line among the job's own. A stderr that cannot take it must not fail the job."""
+    """Write one line to stderr. If that cannot be done, it must not fail the job."""
     with suppress(OSError):
         os.write(STDERR, f"relay: {plain(' '.join(message.split()))}\n".encode())
 
 
 def leave_pipeline() -> None:
-    """So that the commands before and after ours need not wait for the last ping."""
+    """Close stdin and stdout, so that the rest of a pipeline need not wait for the last ping."""
     nothing = os.open(os.devnull, os.O_RDWR)
     os.dup2(nothing, STDIN)
     os.dup2(nothing, STDOUT)
@@ -68,9 +68,10 @@ def leave_pipeline() -> None:
 
 
 def fill_closed_streams() -> None:
-    """Or a socket could take the number of one that is closed, and be written to in its place.
+    """Open /dev/null in place of any standard stream that is closed.
 
-    The job does not inherit these, so they are still closed for it.
+    Otherwise a socket could take its number, and be written to in its place. The job does not
+    inherit these, so they are still closed for it.
     """
     number = os.open(os.devnull, os.O_RDWR)
     while number <= STDERR:
@@ -100,8 +101,10 @@ def _start(command: Sequence[str], copiers: dict[int, Copier]) -> "subprocess.Po
 
 
 def _given_environment() -> dict[str, str]:
-    """Python sets LC_CTYPE where there is no locale, as under cron (PEP 538). That would change
-    what grep and sed match. Linux still has what we were given.
+    """The environment as this process was given it, before Python changed it.
+
+    Python sets LC_CTYPE where there is no locale, as under cron (PEP 538). That would change what
+    grep and sed match. Linux keeps the original in /proc.
     """
     environment = dict(os.environ)
     with suppress(OSError):

@@ -36,12 +36,15 @@ class Reporter:
         self._starting = threading.Thread(target=self._send_start, daemon=True)
 
     def start(self) -> None:
-        """A slow start goes on beside the job. One that fails costs only the run's duration."""
+        """Ping the start, and wait only briefly. If it fails, only the duration is lost."""
         self._starting.start()
         self._starting.join(self._waits.before_job)
 
     def finish(self, exit_status: int, output: bytes, *, in_haste: bool) -> RelayError | None:
-        """Returns why the report did not arrive, or None if it did."""
+        """Ping the end, and return why that did not arrive, or None if it did.
+
+        `in_haste` means that we were asked to stop, and so may soon be killed.
+        """
         wait = self._waits.last_ping_when_stopped if in_haste else self._waits.last_ping
         arrived = threading.Event()
         deadline = time.monotonic() + wait
@@ -54,7 +57,9 @@ class Reporter:
         finishing = threading.Thread(target=report, daemon=True)
         finishing.start()
         finishing.join(wait)
-        return None if arrived.is_set() else self._trouble or _no_answer()
+        if arrived.is_set():
+            return None
+        return self._trouble or _no_answer()
 
     def _send_start(self) -> None:
         try:
@@ -71,7 +76,7 @@ class Reporter:
             except RelayError as error:
                 self._trouble = error
                 wait = backoff.next_wait(error)
-                if not may_pass(error) or time.monotonic() + wait > deadline:
+                if not is_temporary(error) or time.monotonic() + wait > deadline:
                     return False
             time.sleep(wait)
 
@@ -86,14 +91,14 @@ class Reporter:
 
 
 async def within(seconds: float, call: Coroutine[Any, Any, T]) -> T:
-    """httpx's timeouts are for each read, so an answer that trickles in would outlast them."""
+    """Limit a whole call. httpx limits only each read, which a slow trickle would outlast."""
     try:
         return await asyncio.wait_for(call, seconds)
     except TimeoutError:
         raise _no_answer() from None
 
 
-def may_pass(error: RelayError) -> bool:
+def is_temporary(error: RelayError) -> bool:
     if isinstance(error, Refused):
         return error.is_temporary and error.code != "not_configured"
     return isinstance(error, Unreachable)

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 from rich.text import Text
 
-from relay_cli import display
-from relay_cli.display import Columns, Record, local_time, plain, plain_lines, safe_json
+from relay_cli.display import Record, phrases, plain, plain_lines, safe_json, tables
+from relay_cli.display.phrases import local_time
+from relay_cli.display.tables import Columns
 from relay_client import Relay, RelayError
 
 PAYLOAD_BYTES = 32 * 1024  # Laying out a whole MiB would freeze the screen.
@@ -40,23 +41,23 @@ async def of_app(relay: Relay, app: Record) -> Text:
     subscriptions = [each async for each in relay.all_subscriptions(app["id"])]
     return _paragraphs(
         _heading(app["name"]),
-        _record(app, display.APPS),
-        _heading(display.counted(len(subscriptions), "subscription")),
-        *(_record(each, display.SUBSCRIPTION) for each in subscriptions),
+        _record(app, tables.APPS),
+        _heading(phrases.counted(len(subscriptions), "subscription")),
+        *(_record(each, tables.SUBSCRIPTION) for each in subscriptions),
     )
 
 
 async def of_delivery(relay: Relay, delivery: Record) -> Text:
-    """A delivery does not name its bell, so a bell's comes with its subscription's attempts."""
+    """A delivery with its attempts. One of a bell does not name the bell, so it gets them all."""
     subscription = await relay.get_subscription(delivery["app"], delivery["subscription_id"])
     attempts = [
         each for each in subscription["attempts"] if delivery["event_id"] in (None, each["seq"])
     ]
     return _paragraphs(
         _heading(f"A delivery to {delivery['app']}"),
-        _record(delivery, display.DELIVERY),
+        _record(delivery, tables.DELIVERY),
         _heading(f"Subscription {subscription['id']} is {subscription['state']}"),
-        *(_record(each, display.ATTEMPTS) for each in attempts),
+        *(_record(each, tables.ATTEMPTS) for each in attempts),
         *([] if attempts else [Text("None of its latest attempts was for this delivery.", "dim")]),
     )
 

@@ -8,7 +8,7 @@ from textual.widgets import Static
 from relay_cli.display import cell
 from relay_client import Relay, RelayError
 
-POLL_SEC = 120  # Each look wakes the object.
+POLL_SEC = 120  # Each call wakes the Durable Object, so they are far apart.
 
 
 class Warnings(Static):
@@ -22,7 +22,11 @@ class Warnings(Static):
     def on_mount(self) -> None:
         if self._may_ask:
             self.reload()
-            self.set_interval(POLL_SEC, lambda: self.app.app_focus and self.reload())
+            self.set_interval(POLL_SEC, self._reload_if_focused)
+
+    def _reload_if_focused(self) -> None:
+        if self.app.app_focus:
+            self.reload()
 
     @work(exclusive=True)
     async def reload(self) -> None:
@@ -30,8 +34,7 @@ class Warnings(Static):
             report = await self._relay.health()
             self.sentences = [*report["problems"].values(), *report["warnings"]]
             count = len(self.sentences)
-            self.update(
-                cell((f"{count} warnings: " if count > 1 else "") + " ".join(self.sentences))
-            )
+            prefix = f"{count} warnings: " if count > 1 else ""
+            self.update(cell(prefix + " ".join(self.sentences)))
             self.display = bool(count)
             self.refresh_bindings()

@@ -10,7 +10,8 @@ from textual.timer import Timer
 
 from relay.sources.api import identifier
 from relay_cli import display
-from relay_cli.display import Columns, Record
+from relay_cli.display import Record, phrases, tables
+from relay_cli.display.tables import Columns
 from relay_cli.target import host_of
 from relay_cli.tui import details
 from relay_cli.tui.dialogs import Ask, Confirm, Details, NewKey
@@ -34,7 +35,7 @@ class Pane(Rows):
     caption = ""
 
     class Changed(Message):
-        pass
+        """The caption has changed."""
 
     def __init__(self, relay: Relay, name: str) -> None:
         super().__init__(self.COLUMNS)
@@ -64,40 +65,40 @@ class Pane(Rows):
 
 
 class Polled(Pane):
-    """No stream carries these, so they are read again while they are on show."""
+    """A list that no stream carries, and so is read again while it is on show."""
 
     def __init__(self, relay: Relay, name: str) -> None:
         super().__init__(relay, name)
         self._polling = Polling()
-        self._next_look: Timer | None = None
+        self._next_poll: Timer | None = None
 
     def on_key(self) -> None:
         if self._polling.hurry():
-            self._look_later()
+            self._poll_later()
 
     def reload(self) -> None:
         self._polling.hurry()
-        self._look()
+        self._poll()
 
-    def _look_later(self) -> None:
-        if self._next_look:
-            self._next_look.stop()
-        self._next_look = self.set_timer(self._polling.next_wait(time.time()), self._look_if_shown)
+    def _poll_later(self) -> None:
+        if self._next_poll:
+            self._next_poll.stop()
+        self._next_poll = self.set_timer(self._polling.next_wait(time.time()), self._poll_if_shown)
 
-    def _look_if_shown(self) -> None:
+    def _poll_if_shown(self) -> None:
         if self.display and self.app.app_focus:
-            self._look()
+            self._poll()
         elif self.display:
-            self._look_later()
+            self._poll_later()
 
     @work(exclusive=True, group="reload")
-    async def _look(self) -> None:
+    async def _poll(self) -> None:
         try:
             await self.read()
         except RelayError as error:
             self._polling.obey(error.retry_after_ms, time.time())
             self.describe(f"{self.caption.removesuffix(' (stale)')} (stale)")
-        self._look_later()
+        self._poll_later()
 
     async def read(self) -> None:
         raise NotImplementedError
@@ -109,7 +110,7 @@ class Registry(Polled):
         Binding("r", "change('Rotate')", "Rotate"),
         Binding("x", "change('Revoke')", "Revoke"),
     ]
-    COLUMNS = display.APPS
+    COLUMNS = tables.APPS
     caption = "Apps"
 
     async def read(self) -> None:
@@ -119,17 +120,26 @@ class Registry(Polled):
     async def details(self, item: Record) -> Text:
         return await details.of_app(self.relay, item)
 
+    async def _ask_for_id(self) -> str | None:
+        """Ask until the id is valid. None means that the user gave up."""
+        question, app_id = "The new app's id: lowercase letters, digits, hyphens", ""
+        while True:
+            typed = await self.app.push_screen_wait(Ask(question, app_id))
+            if not typed:
+                return None
+            app_id = typed.lower()
+            fault = _fault_in_id(app_id)
+            if not fault:
+                return app_id
+            question = f"The id {fault}."
+
     @work
     async def action_register(self) -> None:
-        ask = self.app.push_screen_wait
-        question, app_id = "The new app's id: lowercase letters, digits, hyphens", ""
-        while app_id := (await ask(Ask(question, app_id)) or "").lower():
-            if not (fault := _fault_in_id(app_id)):
-                break
-            question = f"The id {fault}."
-        else:
+        app_id = await self._ask_for_id()
+        if app_id is None:
             return
-        if (name := await ask(Ask("Its name", app_id))) is None:
+        name = await self.app.push_screen_wait(Ask("Its name", app_id))
+        if name is None:
             return
         try:
             self.app.push_screen(NewKey(await self.relay.register_app(app_id, name or None)))
@@ -139,7 +149,8 @@ class Registry(Polled):
 
     @work
     async def action_change(self, verb: str) -> None:
-        if (app := self.chosen) is None:
+        app = self.chosen
+        if app is None:
             return
         if app["revoked_at"]:
             self.complain(f"{app['id']} was revoked, which is for good.")
@@ -159,24 +170,25 @@ class Registry(Polled):
 
 class Deliveries(Polled):
     BINDINGS = [Binding("r", "retry", "Retry")]
-    COLUMNS = display.DELIVERIES
+    COLUMNS = tables.DELIVERIES
     caption = "Deliveries"
 
     async def read(self) -> None:
         page = await self.relay.list_deliveries(limit=100)
         self.show(page["deliveries"])
-        self.describe(f"Deliveries: {display.totals(page)}")
+        self.describe(f"Deliveries: {phrases.totals(page)}")
 
     async def details(self, item: Record) -> Text:
         return await details.of_delivery(self.relay, item)
 
     @work
     async def action_retry(self) -> None:
-        if (delivery := self.chosen) is None:
+        delivery = self.chosen
+        if delivery is None:
             return
         try:
             retried = await self.relay.retry_delivery(delivery["id"])
-            self.notify(display.retried(retried))
+            self.notify(phrases.retried(retried))
         except RelayError as error:
             self.complain(error)
         self.reload()

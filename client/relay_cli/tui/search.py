@@ -39,10 +39,15 @@ class Search:
                 where.append(word.partition(":")[2])
             else:
                 words.append(word)
-        source, kind, since, until = (",".join(values) or None for values in named.values())
-        since, until = _local_midnight(since, days_later=0), _local_midnight(until, days_later=1)
-        q = " ".join(words) or None
-        filters = Filters(q=q, where=where, source=source, kind=kind, since=since, until=until)
+        joined = {name: ",".join(values) or None for name, values in named.items()}
+        filters = Filters(
+            q=" ".join(words) or None,
+            where=where,
+            source=joined["source"],
+            kind=joined["kind"],
+            since=_local_midnight(joined["since"], days_later=0),
+            until=_local_midnight(joined["until"], days_later=1),
+        )
         return cls(typed, filters)
 
 

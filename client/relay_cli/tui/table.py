@@ -6,10 +6,12 @@ from rich.text import Text
 from textual.binding import Binding
 from textual.widgets import DataTable
 
-from relay_cli.display import Columns, Record, cell
+from relay_cli.display import Record, cell
+from relay_cli.display.tables import Columns
 
 NARROWEST = 12  # A column is not squeezed below this. The table scrolls sideways instead.
-WIDE, WIDE_ONLY = 100, ("Summary", "URL", "Reads")
+WIDE = 100  # A terminal that is narrower than this leaves out the columns below.
+WIDE_ONLY = ("Summary", "URL", "Reads")
 
 
 class Rows(DataTable[Text]):
@@ -32,18 +34,20 @@ class Rows(DataTable[Text]):
         return self.items[self.cursor_row] if self.items else None
 
     def show(self, items: Sequence[Record], *, stay_on_top: bool = False) -> None:
+        """With `stay_on_top`, a cursor on the first row stays there as new rows come."""
         if items == self.items and self._fitted_to == self.size.width:
             return
-        was, row, scrolled = self.chosen, self.cursor_row, self.scroll_offset
-        if was and not (stay_on_top and row == 0):
-            row = next((n for n, item in enumerate(items) if item["id"] == was["id"]), row)
+        chosen, row, scrolled = self.chosen, self.cursor_row, self.scroll_offset
+        if chosen and not (stay_on_top and row == 0):
+            row = next((n for n, item in enumerate(items) if item["id"] == chosen["id"]), row)
         self.items = list(items)
         names = [name for name in self._readers if self.size.width >= WIDE or name not in WIDE_ONLY]
         rows = [[cell(self._readers[name](item)) for name in names] for item in items]
         widths = self._fit(names, rows)
         self.clear(columns=True)
         for name, width in zip(names, widths, strict=True):
-            self.add_column(name, width=width)  # Left to the table, it can be drawn unmeasured.
+            # Without a width, Textual can draw a column before it has measured it.
+            self.add_column(name, width=width)
         for cells in rows:
             for text, width in zip(cells, widths, strict=True):
                 text.truncate(width, overflow="ellipsis")

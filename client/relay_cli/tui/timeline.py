@@ -10,8 +10,7 @@ from textual.binding import Binding
 from textual.message import Message
 
 from relay.base.limits import MAX_PAGE
-from relay_cli import display
-from relay_cli.display import Record
+from relay_cli.display import Record, phrases, tables
 from relay_cli.tui import details
 from relay_cli.tui.dialogs import Ask
 from relay_cli.tui.panes import Pane
@@ -25,8 +24,8 @@ REDRAW_SEC = 0.1  # A burst is drawn once, not once an event.
 class Timeline(Pane):
     BINDINGS = [Binding("slash", "search", "Search"), Binding("m", "more", "Look further")]
     COLUMNS = {
-        "Time": lambda event: display.local_time(event["received_at"], "%d %b %H:%M"),
-        **{name: display.EVENTS[name] for name in ("Source", "Kind", "Subject", "Summary")},
+        "Time": lambda event: phrases.local_time(event["received_at"], "%d %b %H:%M"),
+        **{name: tables.EVENTS[name] for name in ("Source", "Kind", "Subject", "Summary")},
     }
 
     @dataclass
@@ -36,7 +35,7 @@ class Timeline(Pane):
     def on_mount(self) -> None:
         self._search = Search()
         self._events: list[Record] = []
-        self._unsearched_below: int | None = None
+        self._unsearched_below: int | None = None  # the id at which a search stopped early
         self.set_interval(REDRAW_SEC, self._redraw)
         self._follow(self._search)
 
@@ -82,13 +81,14 @@ class Timeline(Pane):
 
         def on_connection(connected: bool, detail: str) -> None:
             nonlocal connections
-            connections += connected
+            if connected:
+                connections += 1
             self.post_message(self.Connection("live" if connected else "reconnecting"))
 
-        filters, newest = search.filters, await self.relay.latest_event_id()
-        self._take_page(
-            await self.relay.list_events(**filters, limit=MAX_PAGE, before=newest + 1), []
-        )
+        filters = search.filters
+        newest = await self.relay.latest_event_id()
+        page = await self.relay.list_events(**filters, limit=MAX_PAGE, before=newest + 1)
+        self._take_page(page, newer=[])
         yield
         stream = self.relay.events(
             q=filters.get("q"),
@@ -110,7 +110,8 @@ class Timeline(Pane):
 
     @work
     async def action_search(self) -> None:
-        if (typed := await self.app.push_screen_wait(Ask(HINT, self._search.typed))) is None:
+        typed = await self.app.push_screen_wait(Ask(HINT, self._search.typed))
+        if typed is None:
             return
         search = Search.parse(typed)
         try:  # Below the first id there is nothing to read, so this only checks the filters.

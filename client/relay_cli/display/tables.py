@@ -1,111 +1,58 @@
-"""Other people's text, made safe for a terminal, and the columns that lists of things have."""
+"""The columns that each kind of record is shown with, by the command and by the terminal UI.
 
-import json
-import re
-from collections.abc import Callable, Mapping
-from datetime import datetime
-from typing import Any
+A column is a heading, and a function that reads its value from a record. Whoever draws the value
+makes it safe for a terminal.
+"""
 
-from rich.text import Text
+from collections.abc import Callable
 
 from relay.base.times import format_duration
+from relay_cli.display.phrases import (
+    at_least,
+    counted,
+    local_time,
+    monitor_state,
+    next_times,
+    recipient,
+    scope,
+    subscription_state,
+)
+from relay_cli.display.text import Record
 
-Record = Mapping[str, Any]  # any answer of the API
 Columns = dict[str, Callable[[Record], object]]
 
-# Escape codes, and the marks that would turn the rest of a line around.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]{12}Z")
 _RUN_MARKS = {"succeeded": "✓", "failed": "✗", "missed": "·", "unfinished": "…"}
 
 
-def plain(value: object) -> str:
-    return "" if value is None else _UNSAFE.sub("\ufffd", str(value))
-
-
-def plain_lines(content: bytes) -> str:
-    """Any bytes as text that keeps its lines and tabs."""
-    text = content.decode(errors="replace").replace("\r\n", "\n")
-    return _UNSAFE.sub(lambda found: found[0] if found[0] in "\n\t" else "\ufffd", text)
-
-
-def cell(value: object) -> Text:
-    """A Text, so that Rich does not read it as markup."""
-    return Text(plain(value))
-
-
-def safe_json(value: object, indent: int | None = None) -> str:
-    """Equal JSON, in which nothing can act on a terminal."""
-    text = json.dumps(
-        value, ensure_ascii=False, indent=indent, separators=None if indent else (",", ":")
-    )
-    return _UNSAFE.sub(lambda found: "\n" if found[0] == "\n" else f"\\u{ord(found[0]):04x}", text)
-
-
-def local_time(iso: str | None, style: str = "%Y-%m-%d %H:%M") -> str:
-    try:
-        return datetime.fromisoformat(iso).astimezone().strftime(style) if iso else ""
-    except (ValueError, OverflowError, OSError):  # a year that this system's clock cannot hold
-        return str(iso)
-
-
-def with_local_times(sentence: str) -> str:
-    return _TIME.sub(lambda found: local_time(found[0]), plain(sentence))
-
-
-def counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or f'{one}s'}"
-
-
-def at_least(record: Record, count: str) -> str:
-    """With a plus where counting stopped."""
-    return f"{record[count]:,}+" if record[f"{count}_more"] else str(record[count])
-
-
-def totals(record: Record) -> str:
-    return f"{at_least(record, 'pending')} pending, {at_least(record, 'dead')} dead"
-
-
-def retried(delivery: Record) -> str:
-    if delivery["next_at"]:
-        return f"Delivery {delivery['id']} is due now."
-    return f"Delivery {delivery['id']} waits for its subscription to be resumed."
-
-
-def _content(subscription: Record) -> str:
+def _content_filter(subscription: Record) -> str:
     words = [f'"{subscription["q"]}"'] if subscription["q"] else []
     return " and ".join([*words, *subscription["where"]])
 
 
-def recipient(notification: Record) -> str:
-    return f"{notification['owner']}'s device" if notification["owner"] else str(notification["to"])
-
-
-def _sent_by(notification: Record) -> str:
+def _what_it_sends(notification: Record) -> str:
     names = [f"{name} {notification[name]}" for name in ("source", "kind") if notification[name]]
-    described = ", ".join(filter(None, [*names, _content(notification)]))
+    described = ", ".join(filter(None, [*names, _content_filter(notification)]))
+    # This is the filter that a notification gets when it is given none.
     return "every alert" if described == "source relay, alert=true" else described
 
 
-def monitor_state(monitor: Record) -> str:
-    if monitor["unwatched_until"]:
-        return f"unwatched until {local_time(monitor['unwatched_until'])}"
-    return f"down ({monitor['reason']})" if monitor["reason"] else str(monitor["state"])
-
-
 def _schedule(monitor: Record) -> str:
-    return (
-        f"{monitor['cron']} in {monitor['tz']}" if monitor["cron"] else f"every {monitor['every']}"
-    )
+    if monitor["cron"]:
+        return f"{monitor['cron']} in {monitor['tz']}"
+    return f"every {monitor['every']}"
 
 
-def next_times(monitor: Record) -> str:
-    return ", ".join(local_time(at, "%a %Y-%m-%d %H:%M %Z") for at in monitor["next_times"])
+def _kinds(source: Record) -> str:
+    kinds = [f"{kind['kind']} ({kind['count']})" for kind in source["kinds"]]
+    if source["more_kinds"]:
+        kinds.append(f"{source['more_kinds']} more")
+    return ", ".join(kinds)
 
 
-def subscription_state(subscription: Record) -> str:
-    state = subscription["state"]
-    return "blocked" if subscription["blocked"] and state == "active" else str(state)
+def _oauth_client(person: Record) -> str:
+    """A client chooses its own name, so the host that its access went to stands beside it."""
+    client = person["oauth"]
+    return f"{client['client_name']} at {client['redirect_host']}" if client else ""
 
 
 def _delivered(delivery: Record) -> object:
@@ -123,19 +70,14 @@ def _state(principal: Record) -> str:
     return "revoked" if principal["revoked_at"] else "active"
 
 
-def scope(principal: Record) -> str:
-    if principal.get("revoked_at"):
-        return "nothing"
-    if principal["sources"] is None:
-        return "everything"
-    return ", ".join(principal["sources"] + principal["channels"]) or "nothing"
-
-
 def _hook_state(hook: Record) -> str:
-    if hook["problem"] or not hook["scheme"]:
-        return str(hook["problem"] or "removed")
-    if refused := hook["refused"]:
-        return f"refused a webhook at {local_time(refused['at'])} ({refused['status']})"
+    if hook["problem"]:
+        return str(hook["problem"])
+    if not hook["scheme"]:
+        return "removed"
+    refusal = hook["refused"]
+    if refusal:
+        return f"refused a webhook at {local_time(refusal['at'])} ({refusal['status']})"
     return "rotating" if hook["rotating"] else "active"
 
 
@@ -151,10 +93,7 @@ SOURCES: Columns = {
     "Source": lambda source: source["source"],
     "Events": lambda source: source["count"],
     "Last": lambda source: local_time(source["last_at"]),
-    "Kinds": lambda source: ", ".join(
-        [f"{kind['kind']} ({kind['count']})" for kind in source["kinds"]]
-        + [f"{source['more_kinds']} more"] * bool(source["more_kinds"])
-    ),
+    "Kinds": _kinds,
 }
 HOOKS: Columns = {
     "Id": lambda hook: hook["id"],
@@ -178,12 +117,13 @@ PEOPLE: Columns = {
     "Tier": lambda person: person["tier"],
     "Reads": scope,
 }
+PEOPLE_WITH_CLIENTS: Columns = {**PEOPLE, "OAuth client": _oauth_client}
 SUBSCRIPTIONS: Columns = {
     "Id": lambda subscription: subscription["id"],
     "App": lambda subscription: subscription["app"],
     "Source": lambda subscription: subscription["source"] or "any",
     "Kind": lambda subscription: subscription["kind"] or "any",
-    "Only": _content,
+    "Only": _content_filter,
     "State": subscription_state,
     "Pending": lambda subscription: at_least(subscription, "pending"),
     "Dead": lambda subscription: at_least(subscription, "dead"),
@@ -201,7 +141,7 @@ NOTIFICATIONS: Columns = {
     "Name": lambda notification: notification["name"],
     "To": recipient,
     "Format": lambda notification: notification["format"],
-    "Sends": _sent_by,
+    "Sends": _what_it_sends,
     "State": lambda notification: notification["state"],
     "Pending": lambda notification: at_least(notification, "pending"),
     "Dead": lambda notification: at_least(notification, "dead"),
