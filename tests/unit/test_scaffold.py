@@ -6,7 +6,8 @@ import pytest
 
 from relay_cli.project import scaffold
 from relay_client.errors import Misconfigured, RelayError
-from tests.support.workerd import ROOT, command
+from tests.support.stand_ins import in_process
+from tests.support.workerd import ROOT
 
 
 def contents(folder):
@@ -53,8 +54,9 @@ def test_the_configuration_is_the_projects_own_but_for_the_name(folder):
     assert ".dev.vars" in (folder / ".gitignore").read_text().split()
 
 
-def test_the_secrets_are_printed_and_saved_nowhere(tmp_path):
-    secrets = dict(line.split("=") for line in command("init", tmp_path).stdout.splitlines())
+def test_the_secrets_are_printed_and_saved_nowhere(tmp_path, capsys):
+    printed = in_process(capsys, "init", tmp_path).stdout
+    secrets = dict(line.split("=") for line in printed.splitlines())
     assert list(secrets) == ["RELAY_TOKEN", "RELAY_ADMIN_TOKEN", "RELAY_IDENTITY_KEY"]
     assert len({bytes.fromhex(value) for value in secrets.values() if len(value) == 64}) == 3
     written = b"".join(contents(tmp_path).values())

@@ -216,24 +216,23 @@ def test_a_failure_is_a_sentence_and_an_exit_status(run):
         assert words in sentence
 
 
-def test_posting_and_reading_events(relay, run):
+def test_posting_and_reading_events(relay, run, monkeypatch):
     app = unique("app")
     key = run("apps", "register", app, "--name", "[red]Name[/]").strip()
     options = ("--kind", "A.b", "--subject", "[b]bold[/b] :smile:", "--summary", "turn\u202earound")
     signed = json.loads(
         run("post", *options, "--data", '{"a": "\\u009b"}', RELAY_APP=app, RELAY_KEY=key)
     )
-    piped = json.loads(
-        command("post", "-", relay=relay, stdin=json.dumps(an_event(source=app))).stdout
-    )
+    stdin = io.BytesIO(json.dumps(an_event(source=app)).encode())
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(stdin))
+    piped = json.loads(run("post", "-"))
     table = run("events", "--source", app)
-    assert ("[b]bold[/b] :smile:" in table, "\u202e" in table) == (True, False)
+    assert "[b]bold[/b] :smile:" in table
+    assert "\u202e" not in table
     assert json.loads(run("events", "--source", app, "--json"))["events"] == [piped, signed]
     exported = run("export", "--source", app)
-    assert ([json.loads(line) for line in exported.splitlines()], "\x9b" in exported) == (
-        [signed, piped],
-        False,
-    )
+    assert [json.loads(line) for line in exported.splitlines()] == [signed, piped]
+    assert "\x9b" not in exported
     assert "a.b (1)" in run("sources")
     assert "[red]Name[/]" in run("apps")
     run("events", "delete", piped["id"])

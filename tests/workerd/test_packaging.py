@@ -18,7 +18,7 @@ from relay_cli.project.folder import Project
 from relay_client.errors import RelayError
 from tests.support.callers import eventually
 from tests.support.stand_ins import in_process
-from tests.support.workerd import RELAY, ROOT, Background, Workerd, command, environment
+from tests.support.workerd import ROOT, Background, Workerd, command, environment
 
 UV = Path(sys.executable).with_name("uv")
 FIRST = "from typing import"  # of what entry.py imports
@@ -102,6 +102,7 @@ def test_installed_elsewhere_it_scaffolds_a_relay_that_rings(
     program, folder = [tmp_path / "env/bin/relay"], tmp_path / "elsewhere/mine"
     [site] = (tmp_path / "env").glob("lib/*/site-packages")
     assert not {"entry.py", "durable", "scaffold"} & {path.name for path in site.iterdir()}
+    assert modules_in(clone / "client") <= modules_in(site)
 
     if source == "wheel":
         assert_typed(tmp_path, start())
@@ -112,11 +113,8 @@ def test_installed_elsewhere_it_scaffolds_a_relay_that_rings(
     with Background(tmp_path, *program, "dev", "--port", 0, "--demo", cwd=folder) as dev:
         dev.wait_to_say("The page is at")
         assert json.loads(dev.lines[0])["bell"]["channel"] == "C0SAMPLE"
-        assert command("ring", program=program, cwd=folder).returncode == 0
-        assert json.loads(command("health", program=program, cwd=folder).stdout)["latest"] == 2
-        assert (
-            "Another relay dev" in command("dev", "--port", 0, program=program, cwd=folder).stderr
-        )
+        if source == "wheel":  # Both installs hold the same modules, so one can stand for both.
+            assert_commands_find_dev(program, folder)
         children = psutil.Process(dev.process.pid).children(recursive=True)
         dev.process.send_signal(signal.SIGINT if source == "wheel" else signal.SIGKILL)
         assert dev.process.wait(20) == (0 if source == "wheel" else -signal.SIGKILL)
@@ -125,6 +123,19 @@ def test_installed_elsewhere_it_scaffolds_a_relay_that_rings(
         lambda: not any(child.is_running() and child.status() != "zombie" for child in children)
     )
     assert "is not running" in command("health", program=program, cwd=folder).stderr
+
+
+def assert_commands_find_dev(program, folder):
+    def run(*arguments):
+        return command(*arguments, program=program, cwd=folder)
+
+    assert run("ring").returncode == 0
+    assert json.loads(run("health").stdout)["latest"] == 2
+    assert "Another relay dev" in run("dev", "--port", 0).stderr
+
+
+def modules_in(root):
+    return {path.relative_to(root) for path in root.glob("relay_cli*/**/*.py")}
 
 
 def assert_typed(folder, relay):
@@ -159,23 +170,30 @@ def vendor(folder):
         native.unlink()
 
 
-@pytest.mark.parametrize("layout", ["clone", "scaffolded"])
-def test_wranglers_own_bundle_is_whole_and_rings(request, tmp_path, layout):
-    folder = shutil.copytree(request.getfixturevalue(layout), tmp_path / "deploying")
+def contents(root):
+    """Of the files that the Worker needs."""
+    unneeded = {"py.typed", "relay-files.json", "README.md"}
+    files = [path for path in root.rglob("*") if path.is_file() and path.name not in unneeded]
+    return {path.relative_to(root): path.read_bytes() for path in files}
+
+
+def bundled(original, scratch):
+    """A folder with what wrangler would upload from `original`, which is checked to be whole."""
+    folder = shutil.copytree(original, scratch / "deploying")
     vendor(folder)
     tools = runtime.installed(ROOT / "package.json", "wrangler")
     wrangler = (runtime.node_in(tools), tools / "node_modules/wrangler/bin/wrangler.js")
     offline = {
         "WRANGLER_SEND_METRICS": "false",
         "WRANGLER_HIDE_BANNER": "true",
-        "XDG_CONFIG_HOME": str(tmp_path),
+        "XDG_CONFIG_HOME": str(scratch),
     }
     said = sh(
-        *wrangler, "deploy", "--dry-run", "--outdir", tmp_path / "bundle/src", cwd=folder, **offline
+        *wrangler, "deploy", "--dry-run", "--outdir", scratch / "bundle/src", cwd=folder, **offline
     )
     assert "WARNING" not in said
 
-    bundle = tmp_path / "bundle"
+    bundle = scratch / "bundle"
     (bundle / "src/python_modules").rename(bundle / "python_modules")
     shutil.copy(folder / "wrangler.toml", bundle)
     vendored = {
@@ -183,11 +201,18 @@ def test_wranglers_own_bundle_is_whole_and_rings(request, tmp_path, layout):
     }
     assert vendored == {"cronsim", "jinja2", "markupsafe", "tzdata", "workers_runtime_sdk"}
 
-    def files(root):
-        return {path.relative_to(root) for path in root.rglob("*") if path.is_file()}
+    assert contents(bundle / "src").keys() == contents(folder / "src").keys()
+    return bundle
 
-    unneeded = {Path("relay/py.typed"), Path("relay-files.json"), Path("README.md")}
-    assert files(bundle / "src") - unneeded == files(folder / "src") - unneeded
+
+def test_wranglers_own_bundle_is_whole_and_rings(clone, scaffolded, tmp_path):
+    bundle = bundled(scaffolded, tmp_path / "from-init")
+    # A clone's bundle is the same, so only one of them needs to be started.
+    from_clone = bundled(clone, tmp_path / "from-clone")
+    assert contents(from_clone / "src") == contents(bundle / "src")
+    assert (
+        contents(from_clone / "python_modules").keys() == contents(bundle / "python_modules").keys()
+    )
     with Workerd(tmp_path / "run", project=Project(bundle)) as relay, relay.socket() as bells:
         assert relay.ring() == bells.next()["bell"]["ts"]
         for path in ("/", "/adopting", "/static/page.css", "/client/relay.mjs"):
@@ -232,7 +257,8 @@ def test_the_host_refuses_what_cloudflare_would(
     assert complaint in relay.log.read_text()
 
 
-def test_dev_says_what_stops_it_and_writes_no_secrets(scaffolded, tmp_path):
+def test_dev_says_what_stops_it_and_writes_no_secrets(scaffolded, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(signal, "signal", lambda *_: None)  # or `dev` would take pytest's SIGTERM
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         no_node = {"PATH": "", "RELAY_CACHE_DIR": str(tmp_path / "cache")}
@@ -241,28 +267,27 @@ def test_dev_says_what_stops_it_and_writes_no_secrets(scaffolded, tmp_path):
             (scaffolded, 0, no_node, 2, "needs Node 20"),
             (tmp_path, 0, {}, 2, "no wrangler.toml"),
         ):
-            done = command("dev", "--port", chosen, cwd=cwd, program=RELAY, **env)
-            assert (done.returncode, words in done.stderr, done.stderr.count("\n")) == (
-                status,
-                True,
-                1,
-            )
+            monkeypatch.chdir(cwd)
+            done = in_process(capsys, "dev", "--port", chosen, **env)
+            assert done.status == status
+            [sentence] = done.stderr.splitlines()
+            assert words in sentence
     assert not {".dev.vars", ".relay"} & {path.name for path in scaffolded.iterdir()}
 
 
-@pytest.mark.parametrize(
-    ("instead", "verdict"),
-    [
-        (None, "Taken"),
-        (f"{SCHEDULE_IN_A_ZONE}\nassert answer.startswith('2027')", "Taken"),
-        ("import js; held = js.JSON.parse('[1]')", "Cannot serialize [1]"),
-    ],
-    ids=["the Worker", "a schedule in a zone", "a JavaScript value"],
-)
-def test_the_imported_worker_fits_in_a_deploys_snapshot(scaffolded, instead, verdict):
-    if instead:
-        (scaffolded / "src/entry.py").write_text(instead)
+def snapshot_verdict(scaffolded):
     folder, files = runtime.installed(), Project(scaffolded).uploaded_files()
     script = (runtime.node_in(folder), ROOT / "tests/support/snapshot.mjs")
     done = command(folder, program=script, stdin=json.dumps(files, default=str))
-    assert done.stdout.strip() == verdict, done.stderr[-2000:]
+    return done.stdout.strip() or done.stderr[-2000:]
+
+
+def test_the_imported_worker_fits_in_a_deploys_snapshot_even_with_a_zone_loaded(scaffolded):
+    with (scaffolded / "src/entry.py").open("a") as entry:
+        entry.write(f"{SCHEDULE_IN_A_ZONE}\nassert answer.startswith('2027')")
+    assert snapshot_verdict(scaffolded) == "Taken"
+
+
+def test_a_javascript_value_does_not_fit_in_a_snapshot(scaffolded):
+    (scaffolded / "src/entry.py").write_text("import js; held = js.JSON.parse('[1]')")
+    assert snapshot_verdict(scaffolded) == "Cannot serialize [1]"

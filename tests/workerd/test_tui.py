@@ -4,9 +4,11 @@ import re
 import time
 from contextlib import asynccontextmanager
 
+from textual.events import Paste
+
 from relay_cli.tui.app import RelayApp
 from relay_cli.tui.table import Rows
-from relay_client import Relay
+from relay_client import Relay, retrying
 from tests.support.callers import App, eventually, unique
 from tests.support.receiver import Handler, Receiver
 from tests.support.senders import HOOKS, take
@@ -27,14 +29,18 @@ class Terminal:
         deadline = time.monotonic() + 40
         while not check():
             assert time.monotonic() < deadline, self.text
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(0.02)
 
     async def shows(self, words):
         await self.until(lambda: words in self.text)
 
     async def answer(self, question, words):
+        """The words are pasted, since Textual's pilot sleeps after each key that it presses."""
         await self.shows(question)
-        await self.press("ctrl+e", "ctrl+u", *words, "enter")
+        await self.press("ctrl+e", "ctrl+u")
+        self.app.post_message(Paste(words))
+        await self.until(lambda: self.app.focused.value == words)
+        await self.press("enter")
 
     def rows(self, name):
         return self.app.query_one(f"#{name}", Rows)
@@ -44,6 +50,7 @@ class Terminal:
 async def terminal(relay, by):
     async with Relay(relay.url, relay.token(by)) as client:
         app = RelayApp(client, await client.me())
+        app.animation_level = "none"  # The pilot waits for each animation to end.
         async with app.run_test(size=(80, 24), notifications=True) as pilot:
             await (screen := Terminal(app, pilot)).shows("live")
             yield screen
@@ -104,7 +111,8 @@ def test_a_user_reads_searches_and_is_refused_the_admins_keys(relay):
     asyncio.run(use())
 
 
-def test_an_admin_uses_every_key_and_a_lost_connection_mends_itself(start, receiver):
+def test_an_admin_uses_every_key_and_a_lost_connection_mends_itself(start, receiver, monkeypatch):
+    monkeypatch.setattr(retrying, "LONGEST_WAIT_SEC", 0.25)  # or the wait grows while it is down
     relay = start()
     relay.register("older", MARKUP)
 
