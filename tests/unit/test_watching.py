@@ -295,6 +295,49 @@ def test_the_list_says_if_no_one_would_be_told(world, services, filters, paused,
     assert ('id="untold"' not in world.call("GET", "/monitors").text) is is_told
 
 
+@pytest.mark.parametrize(
+    "filters",
+    [
+        {"source": "relay", "where": ["monitor=backup"]},
+        {"where": ["monitor!=report"]},
+        {"where": ["monitor=back*", "reason=failed"]},
+        {"kind": "monitor", "q": "backup"},
+    ],
+)
+def test_a_filter_that_picks_one_monitor_does_not_vouch_for_another(world, services, filters):
+    services.add(world, **filters)
+    assert world.ok("PUT", "/api/monitors/backup", {"every": "1h"})["notice"] is None
+    assert world.get("/api/monitors")["notice"] is None
+    notice = world.ok("PUT", "/api/monitors/report", {"every": "1h"})["notice"]
+    assert notice.startswith("Nothing takes the alerts of report, so no one is told")
+    assert world.get("/api/monitors")["notice"] == notice
+
+    for name in ("report", "backup"):
+        world.ping(f"{state_of(world, name)['ping_url']}/fail")
+    world.wait(MINUTE)
+    told = " ".join(services.texts())
+    assert "backup failed" in told
+    assert "report failed" not in told
+
+
+def test_the_notice_names_only_a_few_monitors(world):
+    for name in "abcde":
+        world.monitor(name)
+    assert "the alerts of a, b, c and 2 more, so" in world.get("/api/monitors")["notice"]
+
+
+def test_a_monitor_that_is_down_shows_each_run_that_it_has_missed_since(world):
+    world.ping(f"{world.monitor(every='1h', grace='5m')}/fail")
+    sleep(world, 3 * HOUR + 10 * MINUTE)
+    before = world.rows_written
+    [listed] = world.get("/api/monitors")["monitors"]
+    assert listed["recent"] == ["failed", "missed", "missed", "missed"]
+    assert listed["reason"] == "missed"
+    assert len(state_of(world)["runs"]) == 4
+    assert world.rows_written - before <= 1, "only a meter may write"
+    assert alerts_in(world) == ["backup failed"]
+
+
 def test_a_subscription_to_alerts_counts_as_telling_someone(world):
     world.monitor()
     world.subscribe(world.register(), f"{HOOKS}/200", source="relay")

@@ -1,6 +1,7 @@
 """Defining and operating monitors. Admins manage them all, and an app or an agent its own."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from relay.actions.action import Created, action
@@ -8,13 +9,14 @@ from relay.actions.announcing import announce
 from relay.actions.watching import apply
 from relay.auth import keys
 from relay.auth.callers import NAMED, POSTERS, Caller, Tier
-from relay.base.errors import Conflict, Forbidden, NotFound
+from relay.base.errors import Conflict, Forbidden, NotConfigured, NotFound
 from relay.base.fields import flag
 from relay.base.records import OWN_SOURCE, Draft
 from relay.budget.rule import CHANGING, FREE, SAFETY, SAFETY_SCREEN
 from relay.deliveries.subscription import Topic
 from relay.hub import Hub
 from relay.monitors import machine
+from relay.monitors.coverage import covers
 from relay.monitors.listing import (
     MonitorView,
     MonitorWithRuns,
@@ -31,18 +33,13 @@ from relay.sources.pings import FAILURES, MONITOR_ID, NONCE_BYTES
 MAX_MONITORS = 200
 MAX_MONITORS_EACH = 20  # of an app or an agent
 WARN_ABOVE_ROWS = 15_000  # a day, for all the schedules together
-
-NO_ONE_IS_TOLD = (
-    "Nothing takes the monitors' alerts, so no one is told when a job fails. "
-    "Add a chat with `relay notify add URL`, or press Notify this device on the timeline."
-)
-_FIELDS_OF_AN_ALERT = {("alert",), ("monitor",), ("reason",)}
+MAX_NAMED = 3  # monitors in one notice
 
 
 @dataclass(frozen=True)
 class Monitors:
     monitors: list[MonitorView]
-    notice: str | None  # that no one would be told of them
+    notice: str | None  # names the monitors whose alerts would reach no one
 
 
 # It is free while it changes nothing. `relay run` calls it before each run, and a refusal would
@@ -87,9 +84,8 @@ def _create(hub: Hub, who: Caller, monitor: Monitor) -> Created[MonitorWithRuns]
     new = StoredMonitor(monitor, who.name, _new_nonce(hub), who.origin, hub.clock.now)
     hub.db.transaction(lambda: hub.monitors.add(new))
     _announce(hub, who, "added", new)
-    return Created(
-        _describe(hub, who, new, *_warnings(hub, monitor), _warning_of_silence(hub, who))
-    )
+    silence = _warning_of_silence(hub, who, [monitor.id])
+    return Created(_describe(hub, who, new, *_warnings(hub, monitor), silence))
 
 
 def _warnings(hub: Hub, defined: Monitor) -> Iterator[str]:
@@ -108,23 +104,42 @@ def _rows_a_day(monitor: Monitor) -> int:
     return monitor.schedule.runs_per_day() * (2 if pings_its_start else 1)
 
 
-def _warning_of_silence(hub: Hub, who: Caller) -> str | None:
-    """Someone with a scope is told nothing of how the relay is set up."""
-    if who.scope or not hub.monitors.summary.total:
+def _warning_of_silence(hub: Hub, who: Caller, monitor_ids: list[str]) -> str | None:
+    if who.scope:  # Someone with a scope is told nothing of how the relay is set up.
         return None
-    queue = hub.queue
-    for each in queue.dispatchers[hub.events.name].registrations():
-        stored = _could_take_alerts(Topic.parse(each.topic)) and queue.subscriptions.get(each.id)
-        if stored and not stored.is_stopped and queue.wanted(stored).has_source(OWN_SOURCE):
-            return None
-    return NO_ONE_IS_TOLD
+    uncovered = _uncovered(hub, monitor_ids)
+    if not uncovered:
+        return None
+    names = ", ".join(uncovered[:MAX_NAMED])
+    if len(uncovered) > MAX_NAMED:
+        names += f" and {len(uncovered) - MAX_NAMED} more"
+    return (
+        f"Nothing takes the alerts of {names}, so no one is told when a job fails. "
+        "Add a chat with `relay notify add URL`, or press Notify this device on the timeline."
+    )
 
 
-def _could_take_alerts(topic: Topic) -> bool:
-    """A filter of nothing but words could match an alert, but is hardly meant to."""
-    is_about_alerts = all(each.path in _FIELDS_OF_AN_ALERT for each in topic.where)
-    has_only_words = topic.q and not (topic.source or topic.kind or topic.where)
-    return topic.filter.matches(OWN_SOURCE, DOWN) and is_about_alerts and not has_only_words
+def _uncovered(hub: Hub, monitor_ids: list[str]) -> list[str]:
+    """Those of the monitors whose `monitor.down` no notification or subscription would send."""
+    queue, uncovered = hub.queue, monitor_ids
+    if not uncovered:
+        return []
+    for registration in queue.dispatchers[hub.events.name].registrations():
+        asked = Topic.parse(registration.topic).filter
+        if not asked.matches(OWN_SOURCE, DOWN):
+            continue
+        others = [each for each in uncovered if not covers(asked.content, each)]
+        # Its row is read last, and only if its filter takes the alerts of one that is left.
+        if len(others) < len(uncovered) and _sends_own_events(hub, registration.id):
+            uncovered = others
+    return uncovered
+
+
+def _sends_own_events(hub: Hub, subscription_id: int) -> bool:
+    subscription = hub.queue.subscriptions.get(subscription_id)
+    if subscription is None or subscription.is_stopped:
+        return False
+    return hub.queue.wanted(subscription).has_source(OWN_SOURCE)
 
 
 @action(NAMED, SAFETY_SCREEN)
@@ -133,8 +148,11 @@ def list_monitors(hub: Hub, who: Caller) -> Monitors:
     _require_sight(who)
     found = hub.monitors.all(who.name if who.tier in (Tier.APP, Tier.AGENT) else None)
     found.sort(key=lambda each: each.monitor.state is not MonitorState.DOWN)
-    described = [describe_monitor(each, _ping_url(hub, who, each), hub.clock.now) for each in found]
-    return Monitors(described, _warning_of_silence(hub, who))
+    described = [
+        describe_monitor(_as_shown(hub, each), _ping_url(hub, who, each), hub.clock.now)
+        for each in found
+    ]
+    return Monitors(described, _warning_of_silence(hub, who, [each.id for each in described]))
 
 
 @action(NAMED, FREE, MONITOR_ID)
@@ -222,7 +240,14 @@ def _describe(
 ) -> MonitorWithRuns:
     output = hub.monitors.output(stored.monitor.id) if _manages(who, stored) else JobOutput()
     notice = " ".join(filter(None, notices)) or None
-    return describe_with_runs(stored, _ping_url(hub, who, stored), output, notice, hub.clock.now)
+    ping_url = _ping_url(hub, who, stored)
+    return describe_with_runs(_as_shown(hub, stored), ping_url, output, notice, hub.clock.now)
+
+
+def _as_shown(hub: Hub, stored: StoredMonitor) -> StoredMonitor:
+    with suppress(NotConfigured):  # Without its packages, a cron schedule's runs cannot be counted.
+        return stored._replace(monitor=machine.as_shown(stored.monitor, hub.clock.now))
+    return stored
 
 
 def _announce(hub: Hub, who: Caller, verb: str, stored: StoredMonitor) -> None:

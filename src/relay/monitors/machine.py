@@ -168,6 +168,17 @@ def advance(monitor: Monitor, now: int) -> Transition:
     return Transition(monitor, alerts)
 
 
+# Reading
+
+
+def as_shown(monitor: Monitor, now: int) -> Monitor:
+    """The monitor with the runs that it has missed while down. The result need not be stored.
+
+    The alarm visits a monitor that is down only daily, so its stored runs can be a day behind.
+    """
+    return _settle(monitor, now).monitor if monitor.outage else monitor
+
+
 # The steps that those share
 
 

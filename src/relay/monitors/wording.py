@@ -17,7 +17,7 @@ def down_alert(monitor: Monitor, outage: Outage) -> Alert:
         success = f"It last succeeded on {_local(monitor, monitor.last_success_at)}."
     return Alert(
         DOWN,
-        f"{monitor.id} {_what_happened(outage)}",
+        down_subject(monitor.id, outage.reason, outage.exit_status),
         _summary(monitor, outage, success),
         {"monitor": monitor.id, "reason": outage.reason.value},
     )
@@ -36,14 +36,14 @@ def up_alert(monitor: Monitor, outage: Outage) -> Alert:
     )
 
 
-def _what_happened(outage: Outage) -> str:
-    if outage.reason is RunOutcome.MISSED:
-        return "did not run"
-    if outage.reason is RunOutcome.UNFINISHED:
-        return "has not finished"
-    if outage.exit_status is None:
-        return "failed"
-    return f"failed with exit status {outage.exit_status}"
+def down_subject(monitor_id: str, reason: RunOutcome, exit_status: int | None = None) -> str:
+    if reason is RunOutcome.MISSED:
+        return f"{monitor_id} did not run"
+    if reason is RunOutcome.UNFINISHED:
+        return f"{monitor_id} has not finished"
+    if exit_status is None:
+        return f"{monitor_id} failed"
+    return f"{monitor_id} failed with exit status {exit_status}"
 
 
 def _summary(monitor: Monitor, outage: Outage, success: str) -> str:
