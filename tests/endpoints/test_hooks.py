@@ -320,15 +320,29 @@ def test_payloads_are_for_admins_and_scopes_and_the_secret_for_admins_alone(api)
     assert ["the body" in page for page in pages] == [True, False]
 
 
-def test_mcp_reads_a_payload_in_bounded_parts_that_end_with_a_character(api):
-    text = "<b>" + "注" * 6000
-    event, parts, offset = take(api, "token", text.encode()), [], 0
+@pytest.mark.parametrize(
+    ("charset", "mark", "encoding", "count"),
+    [
+        ("utf-8", "", "utf-8", 4),
+        ("utf-16", "\ufeff", "utf-16-le", 3),
+        ("utf-16", "\ufeff", "utf-16-be", 3),
+        ("utf-16", "", "utf-16-le", 3),
+        ("utf-32", "\ufeff", "utf-32-be", 5),
+    ],
+)
+def test_mcp_reads_a_payload_in_bounded_parts_that_end_with_a_character(
+    api, charset, mark, encoding, count
+):
+    text, headers = "<b>" + "注" * 6000, {"content-type": f"text/plain; charset={charset}"}
+    event = take(api, "token", (mark + text).encode(encoding), headers=headers)
+    parts, offset = [], 0
     while offset is not None:
         params = {"name": "get_payload", "arguments": {"id": event["id"], "offset": offset}}
         call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
         part = api.ok("POST", "/mcp", call)["result"]["structuredContent"]
         parts, offset = [*parts, part["text"]], part["next"]
-    assert ("".join(parts), len(parts)) == (text, 4)
+    assert "".join(parts) == text
+    assert len(parts) == count
     assert "&lt;b&gt;注" in api.call("GET", f"/events/{event['id']}").text
 
 

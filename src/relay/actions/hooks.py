@@ -207,17 +207,30 @@ async def download_original(hub: Hub, who: Caller, *, id: int) -> Download:
 def get_payload(hub: Hub, who: Caller, *, id: int, offset: int, length: int) -> PayloadText:
     """Read the webhook behind an event that has a `payload`, as text, a part at a time."""
     _source_to_read(hub, who, id)
-    entry, part = hub.events.get(id), hub.payloads.part(id, min(offset, MAX_PAYLOAD), length)
-    if not (entry and (about := StoredEvent(entry.json).parse().payload) and part is not None):
+    entry = hub.events.get(id)
+    about = StoredEvent(entry.json).parse().payload if entry else None
+    part = hub.payloads.part(id, min(offset, MAX_PAYLOAD), length)
+    if about is None or part is None:
         raise erased(id)
-    charset = "utf-8"
-    with suppress(Invalid):  # A verified body is never refused, whatever its sender declared.
-        charset = media_types.charset(about.content_type)
-    decoder, end = codecs.getincrementaldecoder(charset)("replace"), offset + len(part)
+    codec = _codec_of(hub, id, about.content_type)
+    decoder = codecs.getincrementaldecoder(codec)("replace")
+    end = offset + len(part)
     text = decoder.decode(part, final=end >= about.bytes)
+    if offset == 0 and codec != "utf-8":  # The mark has done its job, and is no part of the text.
+        text = text.removeprefix(media_types.BYTE_ORDER_MARK)
     half_a_character, _ = decoder.getstate()
     more = end - len(half_a_character) if end < about.bytes else None
     return PayloadText(about.content_type, about.bytes, text, more)
+
+
+def _codec_of(hub: Hub, event_id: int, content_type: str | None) -> str:
+    try:
+        charset = media_types.charset(content_type)
+    except Invalid:  # A verified body is never refused, whatever its sender declared.
+        return "utf-8"
+    if charset not in media_types.MARKED_CHARSETS:
+        return charset
+    return media_types.with_byte_order(charset, hub.payloads.part(event_id, 0, 4) or b"")
 
 
 @action(READERS, FREE, EVENT_ID)

@@ -7,6 +7,8 @@ from contextlib import suppress
 from relay.base.errors import Invalid
 
 FORM = "application/x-www-form-urlencoded"
+BYTE_ORDER_MARK = "\ufeff"
+MARKED_CHARSETS = ("utf-16", "utf-32")
 
 _CHARSET = re.compile(r';\s*charset\s*=\s*"?([^\s";]+)', re.IGNORECASE)
 # By Python's names for them. Its other codecs, such as punycode, are no charsets.
@@ -26,6 +28,16 @@ def charset(content_type: str | None) -> str:
             # Clients that say ASCII send UTF-8 too, and true ASCII reads the same as either.
             return "utf-8" if name == "ascii" else name
     raise Invalid("relay does not know the charset in Content-Type. Send UTF-8.", field="body")
+
+
+def with_byte_order(charset: str, start: bytes) -> str:
+    """For one of MARKED_CHARSETS, a codec that can read a body from its middle.
+
+    Only a mark in `start`, the body's first four bytes, gives the byte order. Without a mark it is
+    taken as little-endian, as Windows writes it.
+    """
+    big_endian = f"{charset}-be"
+    return big_endian if start.startswith(BYTE_ORDER_MARK.encode(big_endian)) else f"{charset}-le"
 
 
 def extension(content_type: str | None) -> str:
