@@ -3,6 +3,8 @@
 import pytest
 
 from relay.base.times import DAY, MINUTE
+from relay.deliveries.notifications.chats import CHATS
+from relay.sources.backup import CHAT_FORMATS
 from tests.support.backups import begin, export, restore, send
 from tests.support.callers import an_event
 from tests.support.receivers import ByPath
@@ -46,6 +48,10 @@ def new(used):
     world.receivers = ByPath(world)
     assert world.get("/api/events")["events"][0]["kind"] == "relay.deployed"
     return world
+
+
+def test_a_backup_can_name_every_format_of_chat():
+    assert set(CHAT_FORMATS) == set(CHATS)
 
 
 def test_a_restored_relay_exports_the_same_and_sends_nothing(used, new):

@@ -25,6 +25,8 @@ VERSION = 4
 HEADER, END = "relay-export", "end"
 MAX_ID = 10**14  # leaves room for all that can be posted afterwards
 MAX_EPOCHS = 10
+# Deliveries define these, and sources may not import deliveries. A test keeps the two lists equal.
+CHAT_FORMATS = ("slack", "discord", "telegram", "text")
 
 
 @dataclass(frozen=True)
@@ -141,7 +143,7 @@ _FIELDS: dict[str, tuple[Field, ...]] = {
         _with_commas(SOURCE_FILTER),
         _with_commas(KIND_FILTER),
         SECRET_URL,
-        choice("format", "slack", "discord", "telegram", "text"),
+        choice("format", *CHAT_FORMATS),
         NAME,
         *LATER_FIELDS["subscription"],
         choice("state", "active", "paused", "disabled"),
