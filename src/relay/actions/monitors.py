@@ -42,8 +42,8 @@ class Monitors:
     notice: str | None  # names the monitors whose alerts would reach no one
 
 
-# It is free while it changes nothing. `relay run` calls it before each run, and a refusal would
-# keep that run's report from its monitor.
+# The budget applies only if it changes something. `relay run` calls it before each run to learn the
+# ping URL, so a refusal would lose that run's report.
 @action(POSTERS, FREE, MONITOR_ID, EVERY, CRON, TZ, GRACE, FAILURES)
 def put_monitor(
     hub: Hub,
@@ -191,7 +191,7 @@ def remove_monitor(hub: Hub, who: Caller, *, id: str) -> None:
 
 
 def rotate_all_of(hub: Hub, owner: str) -> None:
-    """For an owner who is revoked, in that transaction.
+    """Call it in the transaction that revokes their owner.
 
     The monitors are not removed, so a job that stops with its owner is noticed.
     """

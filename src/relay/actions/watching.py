@@ -15,8 +15,10 @@ from relay.monitors.wording import UP
 from relay.sources.pings import Ping, PingKind
 from relay.store.alerts import Alert
 
-# A day's alerts. These are beside relay's other alerts, so that no job can use those up.
-MAX_ALERTS, MAX_ALERTS_OF_AN_OWNER, MAX_ALERTS_OF_A_MONITOR = 600, 120, 25
+# Monitors have daily limits on alerts of their own, so that no job can use up relay's other alerts.
+MAX_ALERTS = 600
+MAX_ALERTS_OF_AN_OWNER = 120
+MAX_ALERTS_OF_A_MONITOR = 25
 
 NO_SUCH_URL = "No monitor has this ping URL. It may have been rotated or removed."
 
@@ -65,7 +67,10 @@ def _note_refusal(hub: Hub, stored: StoredMonitor, ping: Ping, output: str) -> N
 
 
 def _limited_owner(hub: Hub, stored: StoredMonitor) -> str | None:
-    """An app or an agent can make new monitors, so all of its monitors share its limits."""
+    """The app or agent that owns it, or None for an admin's.
+
+    Such an owner can make new monitors, so all of its monitors share one set of limits.
+    """
     principal = hub.registry.get(stored.owner)
     return principal.id if principal and principal.tier is not Tier.ADMIN else None
 
@@ -86,9 +91,11 @@ def apply(
     def store() -> StoredMonitor:
         monitor = transition.monitor
         were_stored = [_post(hub, stored, alert) for alert in transition.alerts]
-        if not all(were_stored):  # If it is still down then, that is said when there is room again.
+        if not all(were_stored):
+            # The limits start afresh at midnight, so tell of it then if it is still down.
             monitor = machine.remind_by(monitor, next_midnight(hub.clock.now))
-        hub.monitors.save(changed := stored._replace(monitor=monitor), output)
+        changed = stored._replace(monitor=monitor)
+        hub.monitors.save(changed, output)
         return changed
 
     is_same = transition.monitor == stored.monitor and output is None
@@ -98,10 +105,12 @@ def apply(
 def _post(hub: Hub, stored: StoredMonitor, alert: Alert) -> bool:
     monitor_id, caller = stored.monitor.id, _limited_owner(hub, stored)
     allowances = {"monitors": MAX_ALERTS, f"the monitor {monitor_id}": MAX_ALERTS_OF_A_MONITOR}
-    allowances |= {f"{caller}'s monitors": MAX_ALERTS_OF_AN_OWNER} if caller else {}
+    if caller:
+        allowances[f"{caller}'s monitors"] = MAX_ALERTS_OF_AN_OWNER
     linked = alert._replace(link=f"{stored.origin}/monitors/{monitor_id}")
-    # The last word on a job that keeps failing must not be that it works.
-    return hub.alerts.post_within(allowances, linked, keep_free=int(alert.kind == UP))
+    # A `monitor.up` leaves room for one more alert. Otherwise the day's last alert about a job that
+    # keeps failing could say that it works.
+    return hub.alerts.post_within(allowances, linked, keep_free=1 if alert.kind == UP else 0)
 
 
 def check_deadlines(hub: Hub) -> None:

@@ -28,6 +28,7 @@ from relay.budget.rule import (
     Reserve,
     Resource,
     WorkClass,
+    account_of,
     has_room,
     part_of,
 )
@@ -40,7 +41,7 @@ from relay.store.tabs import Tab, current_tab, opening
 # Saving the meters is a row written, so it is done once in this many rows.
 _STEPS = {Resource.WRITES: 64, Resource.READS: 3200}
 _SETTINGS = {Resource.WRITES: Settings.daily_rows, Resource.READS: Settings.daily_reads}
-MAX_HOLDS = 50  # that are remembered in a day
+MAX_HOLDS = 50  # refusals that are remembered in a day, and as many holds of other effects
 MAX_ALERTS = 10  # a day, about accounts that are refused
 
 
@@ -67,7 +68,7 @@ class _Verdict(NamedTuple):
 
     pool: str
     account: str  # within that pool
-    spent: Resource | None = None  # what the account has used its part of, in the shared pool
+    spent: Resource | None = None  # the resource of which it has no share left in the shared pool
     from_time: int = 0
 
 
@@ -124,20 +125,22 @@ class Budget:
         return self._judge(account, DELIVERING).spent is not None
 
     def when(self, wanted: Due) -> Due:
-        """The alarm's work is never refused. It goes on later."""
+        """When some of the alarm's work may go on. That work is put off, and never refused."""
         at, account, work_class = wanted
         midnight = next_midnight(self._clock.now)
         verdict = self._judge(account, work_class)
         if at >= midnight or not verdict.spent:
             return wanted
-        if every := work_class.reserve and work_class.reserve.every:
-            at = -(-at // every) * every
+        every = work_class.reserve.every if work_class.reserve else 0
+        if every:
+            at += -at % every  # Round it up to a multiple.
             self._note_hold(account, verdict.spent, Effect.SLOWED)
         elif verdict.from_time >= midnight:
             self._note_hold(account, verdict.spent, Effect.POSTPONED)
         return wanted._replace(at=min(midnight, max(at, verdict.from_time)))
 
     def _judge(self, account: str, work_class: WorkClass, operation: str = "") -> _Verdict:
+        """Apply the rule to the shared pool and then, if that is spent, to the work's reserve."""
         factors = {Resource.WRITES: work_class.writes, Resource.READS: work_class.reads}
         quotas = {
             resource: self._quota(resource, limit)
@@ -151,6 +154,7 @@ class Budget:
         if not (reserve := work_class.reserve):
             return _Verdict(SHARED, account, spent[0], start_of_day + DAY)
         part = part_of(account, operation) if reserve.by_operation else account
+        # The work must wait until both its own part and the account's failures have room.
         parts = {part: reserve.factor, part_of(account, FAILURES): reserve.failures_factor}
         time_of_day = max(
             quota.reserve_admits_from(reserve, each, factor)
@@ -168,15 +172,15 @@ class Budget:
         if not (limit := self._settings.max_bytes):
             return True
         size = self._db.size()
-        # No source holds more than all do, so none is weighed until storage is nearly full.
-        return has_room(size, factor, limit - size) or has_room(
-            self._holdings.of(source), factor, limit - size
-        )
+        # If all sources together have room then so has each, and this one need not be measured.
+        if has_room(size, factor, limit - size):
+            return True
+        return has_room(self._holdings.of(source), factor, limit - size)
 
     # Charging
 
     def charging(self, account: str, work_class: WorkClass = FREE) -> AbstractContextManager[None]:
-        """Rows used within it are that account's, whatever else runs while it waits."""
+        """Charge the rows that this task uses to an account, whatever runs while it waits."""
         pool = SHARED if work_class is FREE else self._judge(account, work_class).pool
         return opening(Tab(account, pool), self.charge)
 
@@ -192,6 +196,7 @@ class Budget:
         for resource, rows in ((Resource.WRITES, tab.written), (Resource.READS, tab.read)):
             self._unsaved |= self._meters[resource].add(tab.pool, tab.account, rows)
         tab.written = tab.read = 0
+        # Saving inside a transaction could be rolled back, so that waits for a later charge.
         if self._unsaved and not (self._db.write_failed or self._db.in_transaction):
             with suppress(Failure):
                 self._save()
@@ -216,9 +221,10 @@ class Budget:
         if self._clock.now // DAY > self._day:
             self._begin_day({})
 
-    # Telling
+    # Recording and reporting who is held back
 
     def _refuse(self, account: str, resource: Resource) -> Hold:
+        """Record a refusal. An account's first of the day raises an alert."""
         hold = self._describe(account, resource, Effect.REFUSED)
         refused = {each for each, _, effect in self._holds if effect == Effect.REFUSED}
         if account in refused or len(refused) >= MAX_ALERTS:
@@ -239,8 +245,9 @@ class Budget:
 
     def _note_hold(self, account: str, resource: Resource, effect: Effect) -> None:
         noted = [account, resource.value, effect.value]
-        refusal = effect is Effect.REFUSED  # Slowed apps must leave room for those.
-        alike = sum((each[2] == Effect.REFUSED) == refusal for each in self._holds)
+        # Refusals have a limit of their own, so that many slowed apps cannot crowd them out.
+        refusals = sum(how == Effect.REFUSED for _, _, how in self._holds)
+        alike = refusals if effect is Effect.REFUSED else len(self._holds) - refusals
         if noted not in self._holds and alike < MAX_HOLDS:
             self._holds.append(noted)
             self._unsaved = True
@@ -252,7 +259,7 @@ class Budget:
         return Hold(account, resource, effect, used, next_midnight(self._clock.now))
 
     def holds(self) -> list[Hold]:
-        """Those of today that a higher limit, or room that was made, has not ended."""
+        """Today's holds, except any that a higher limit or freed storage has since ended."""
         self._turn_the_day()
         noted = (
             self._describe(each, Resource(what), Effect(how)) for each, what, how in self._holds
@@ -276,12 +283,12 @@ class Budget:
         return Usage(quota.shared + in_reserves, self._settings.require(_SETTINGS[resource]))
 
     def by_account(self, resource: Resource) -> Counter[str]:
-        """Today's rows."""
+        """The rows that each account has used today, in the shared pool and all reserves."""
         self._turn_the_day()
         found: Counter[str] = Counter()
         for used in self._meters[resource].used.values():
             for part, rows in used.items():
-                found[part.partition(" ")[0]] += rows
+                found[account_of(part)] += rows
         return found
 
 

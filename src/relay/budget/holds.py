@@ -23,6 +23,7 @@ class Effect(StrEnum):
     POSTPONED = "postponed"
 
 
+# For each effect, what relay does to the account, and what a person can do about it.
 _EFFECTS = {
     Effect.REFUSED: ("refuses {}", "Stop what is using most"),
     Effect.SLOWED: ("sends {} in batches, minutes apart,", "Pause any receiver that is failing"),
@@ -55,6 +56,7 @@ class Hold(NamedTuple):
 
 
 def name_of(account: str) -> str:
+    """An account in words. `rule.py` makes the names that this takes apart."""
     if account in _NAMES:
         return _NAMES[account]
     owner, _, part = account.partition("/")

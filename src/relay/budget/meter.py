@@ -1,10 +1,9 @@
 """A count that holds across evictions, without a write for each thing counted.
 
-It is saved a whole step at a time. An eviction forgets what came after the last step, so each
-life of the object takes its first step early, at a random point. What that adds makes up, on
-average, for what is forgotten: the error over a day of evictions is about 3% of a whole budget,
-either way, and a larger share of a small account. So reserves, whose parts are small, take smaller
-steps.
+The count is saved in whole steps, such as 64 rows. An eviction forgets what was counted since the
+last step. To make up for that on average, the first step after each wake is saved early, at a
+random point. Over a day of evictions the error is about 3% of a whole budget, either way, and a
+larger share of a small account. So reserves, whose parts are small, take smaller steps.
 """
 
 from collections import Counter, defaultdict
@@ -32,12 +31,14 @@ class Meter:
         self.used[pool][account] += amount
         self.totals[pool] += amount
         step = self._step if pool == SHARED else self._step // 4
-        left = (self._until_step.get(pool) or self._random.randrange(step) + 1) - amount
-        stepped = 0 if left > 0 else (1 + -left // step) * step
-        self._until_step[pool] = left + stepped
-        if stepped:
-            self.saved[pool][account] += stepped
-        return stepped > 0
+        until_step = self._until_step.get(pool) or self._random.randrange(step) + 1
+        if amount < until_step:
+            self._until_step[pool] = until_step - amount
+            return False
+        further_steps, into_next_step = divmod(amount - until_step, step)
+        self._until_step[pool] = step - into_next_step
+        self.saved[pool][account] += (1 + further_steps) * step
+        return True
 
 
 def _counters(saved: Mapping[str, Mapping[str, int]]) -> defaultdict[str, Counter[str]]:

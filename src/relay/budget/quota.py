@@ -29,9 +29,11 @@ class Quota(NamedTuple):
 
     @property
     def left(self) -> int:
+        """What remains of the shared pool. It is negative once that is overdrawn."""
         return self.limit - self._scaled(sum(each.inside for each in self.kept)) - self.shared
 
     def _scaled(self, rows: int) -> int:
+        """A size that is given for the default limit, in proportion to this one."""
         return rows * self.limit // DEFAULT_ROWS
 
     @property
@@ -58,5 +60,6 @@ class Quota(NamedTuple):
             return 0
         if not has_room(used, factor, size - total):
             return DAY
+        # It has room once this share of the reserve is released, which happens evenly over the day.
         needed = (used / factor + total) / size
         return int(DAY * (needed - reserve.at_once) / (1 - reserve.at_once)) + 1

@@ -31,7 +31,7 @@ def has_room(used: float, factor: float, left: float) -> bool:
 # An account is the id of a principal or a hook, or one of these.
 SLACK, ITSELF, ANONYMOUS = SLACK_SOURCE, OWN_SOURCE, ""
 BACKGROUND, ERASER = "relay/background", "relay/erasing"
-FAILURES = "failures"  # in place of an operation
+FAILURES = "failures"  # the operation under which a reserve counts an account's failed work
 
 
 def deliveries_of(app: str) -> str:
@@ -57,30 +57,38 @@ def monitor_named(monitor_id: str) -> str:
 
 
 def part_of(account: str, operation: str) -> str:
-    """Within a reserve."""
+    """The name under which a reserve counts one operation of an account."""
     return f"{account} {operation}"
 
 
+def account_of(part: str) -> str:
+    """The reverse of `part_of`. An account's own name comes back unchanged."""
+    return part.partition(" ")[0]
+
+
 def bells_of(principal: str) -> str:
-    """So that a bot's replay is not refused for its token's other reads."""
+    """Replays of bells are an account, so that a token's other reads cannot get them refused."""
     return f"{principal}/bells"
 
 
-# Slack is never refused. These lie outside the limits, and what it uses beyond them is inside.
+# Slack is never refused. It has these rows on top of the limits, and any more count against them.
 SLACK_ALLOWANCE = {Resource.WRITES: 25_000, Resource.READS: 1_000_000}
 # The free plan leaves more room above the limit on reads, so reserves take more of it.
 OUTSIDE_SCALE = {Resource.WRITES: 1, Resource.READS: 2}
 
 
 class Reserve(NamedTuple):
-    """Its sizes are rows written under the default limit. They scale with each daily limit."""
+    """Rows that some work may still use once the rule has stopped it.
+
+    The sizes are rows written under the default limit, and scale with each daily limit.
+    """
 
     name: str
     factor: float
     inside: int = 0  # This much of the limit is kept for it, while anything could need it.
     outside: int = 0  # This much comes on top of the limit.
     only_under: int | None = None  # It is for accounts that have used less than this in all.
-    at_once: float = 1  # The rest of it is released evenly over the day.
+    at_once: float = 1  # This share is there from midnight, and the rest comes evenly over the day.
     every: int = 0  # Work that draws on it starts only at multiples of this time.
     by_operation: bool = False  # Each thing that an account does has a part of its own.
     failures_factor: float = 0  # Work that fails is a part of its own, and both must have room.
@@ -90,8 +98,8 @@ DEFAULT_ROWS = int(Settings.daily_rows.default)
 
 # Some senders never retry, and nor do most jobs that ping.
 HOOKS_RESERVE = Reserve("hooks", factor=4, inside=10_000, only_under=3000)
-# Fifty deliveries sent together cost as much as one sent alone. With an alarm that is a minute
-# late, they are still under ten minutes late. One failure costs as much as five whole batches.
+# Fifty deliveries sent together cost as much as one sent alone. Batches are 7.5 minutes apart, so
+# that none is ten minutes late even if the alarm is. One failure costs as much as five batches.
 BATCHES_RESERVE = Reserve(
     "batches",
     factor=4,
@@ -105,7 +113,7 @@ BATCHES_RESERVE = Reserve(
 ALERTS_RESERVE = Reserve("alerts", factor=1, failures_factor=0.125, inside=1500, outside=300)
 # One operation of one account gets about 180 rows, so a script that rotates can still be paused.
 SAFETY_RESERVE = Reserve("safety", factor=0.15, outside=1400, by_operation=True)
-# One deletion can write more than all of that, and an admin must still get in to revoke.
+# One deletion can spend the whole safety reserve, and an admin must still sign in to revoke.
 SIGN_IN_RESERVE = Reserve("sign-ins", factor=0.5, outside=300)
 # A client that cannot refresh its OAuth token cannot read either. Once an hour is 24 rows a day.
 REFRESH_RESERVE = Reserve("refreshes", factor=0.25, outside=500)
@@ -120,7 +128,7 @@ class WorkClass(NamedTuple):
     reserve: Reserve | None = None
 
 
-# Work that writes also reads a little. That must not be refused just because searching is.
+# Work that writes also reads a little. A high factor lets it go on when searches are refused.
 _INCIDENTAL = 8
 
 FREE = WorkClass()  # It reads a few rows, and either writes none or can be done only once.

@@ -25,7 +25,10 @@ ANY_TIME = datetime(2000, 1, 1)  # cronsim parses an expression only along with 
 
 
 def parse_expression(text: str) -> str:
-    """In lowercase, with single spaces. Raises ValueError, with words that can follow a name."""
+    """The expression in lowercase, with single spaces.
+
+    It raises ValueError, with a message that can follow a field's name.
+    """
     fields = text.lower().split()
     tidy = " ".join(fields)
     if not (tidy.isascii() and tidy.isprintable()):

@@ -42,7 +42,7 @@ class MonitorWithRuns(MonitorView):
     runs: list[RunView]  # newest first
     output: str | None  # for those who manage it
     output_at: Time | None
-    notice: str | None  # what a person would otherwise not expect of it, or of this call
+    notice: str | None  # any warnings about the definition that was just given
 
 
 def describe_monitor(stored: StoredMonitor, ping_url: str | None, now: int) -> MonitorView:
@@ -71,9 +71,10 @@ def describe_with_runs(
 ) -> MonitorWithRuns:
     monitor = stored.monitor
     first = monitor.expected_at if monitor.expected_at > now else monitor.schedule.next_after(now)
+    upcoming = [first, *next_times(monitor.schedule, first, 2)]
     return MonitorWithRuns(
         **vars(describe_monitor(stored, ping_url, now)),
-        next_times=[format_time(at) for at in (first, *next_times(monitor.schedule, first, 2))],
+        next_times=[format_time(at) for at in upcoming],
         started_at=format_optional_time(monitor.started_at),
         runs=[_describe_run(run) for run in reversed(monitor.runs)],
         output=output.text,

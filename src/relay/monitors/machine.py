@@ -5,7 +5,7 @@ Invariants:
 - A monitor has an `outage` exactly while it is DOWN. Going down raises `monitor.down`, and so
   does each day of staying down. Only a success raises `monitor.up`, and only from DOWN.
 - A late alarm changes no outcome. A ping first settles the deadlines that passed before it, so a
-  success after one raises both alerts. A report at the very deadline is in time.
+  success after a missed deadline raises both alerts. A report at the very deadline is in time.
 - One missed run makes it down, whatever `failures` is. That counts only failures that the job
   reports, and the grace is what allows for lateness.
 - A report moves the deadline, whether of success or failure. A start does not.
@@ -96,9 +96,9 @@ def resume(monitor: Monitor, now: int) -> Monitor:
 
 
 def unwatch(monitor: Monitor, until: int) -> Monitor:
-    """Its pings are refused until then, so its silence says nothing of the job.
+    """The budget refuses its pings until `until`, so its silence says nothing about the job.
 
-    Its clock starts again from then, unless a ping is taken sooner.
+    Its clock starts again at that time, unless a ping is accepted sooner.
     """
     if monitor.state is MonitorState.PAUSED:
         return monitor
@@ -107,6 +107,7 @@ def unwatch(monitor: Monitor, until: int) -> Monitor:
 
 
 def remind_by(monitor: Monitor, at: int) -> Monitor:
+    """If it is down, bring its next reminder forward to `at`."""
     if monitor.outage is None:
         return monitor
     outage = replace(monitor.outage, remind_at=min(monitor.outage.remind_at, at))
@@ -179,7 +180,7 @@ def as_shown(monitor: Monitor, now: int) -> Monitor:
     return _settle(monitor, now).monitor if monitor.outage else monitor
 
 
-# The steps that those share
+# Shared steps
 
 
 def _at(monitor: Monitor, now: int) -> Monitor:
@@ -199,14 +200,14 @@ def _excused_until(monitor: Monitor, moment: int) -> Monitor:
 
 
 def _watched(monitor: Monitor, now: int) -> Monitor:
-    """A ping shows that pings are taken again."""
+    """A ping has got through, so the monitor is no longer unwatched."""
     if monitor.is_unwatched(now):
         monitor = _excused_until(monitor, max(now, monitor.as_of))
     return replace(monitor, unwatched_until=None)
 
 
 def _settle(monitor: Monitor, now: int) -> Transition:
-    """What the alarm would have done before now, apart from reminding."""
+    """Count the runs that were missed before now, as the alarm would have, but send no reminder."""
     monitor = _at(monitor, now)
     return _miss_through(monitor, monitor.as_of - 1)
 
@@ -217,7 +218,7 @@ def _miss_through(monitor: Monitor, moment: int) -> Transition:
     if monitor.state is MonitorState.PAUSED or monitor.expected_at > latest_missed:
         return Transition(monitor)
     first_missed_at = monitor.owed_since
-    # More would not fit in the strip, so the rest of a long silence is passed over in one step.
+    # Only KEPT_RUNS are kept, so the rest of a long silence is passed over in one step.
     for _ in range(KEPT_RUNS):
         monitor = _expecting_after(_with_run(monitor, _missed_run(monitor)), monitor.expected_at)
         if monitor.expected_at > latest_missed:
@@ -230,9 +231,8 @@ def _miss_through(monitor: Monitor, moment: int) -> Transition:
 
 def _missed_run(monitor: Monitor) -> JobRun:
     """A run that has started is shown as unfinished once, however many deadlines it passes."""
-    if monitor.started_at is None or any(
-        _is_its_unfinished_run(run, monitor) for run in monitor.runs
-    ):
+    is_shown = any(_is_its_unfinished_run(run, monitor) for run in monitor.runs)
+    if monitor.started_at is None or is_shown:
         return JobRun(RunOutcome.MISSED, monitor.expected_at)
     return JobRun(RunOutcome.UNFINISHED, monitor.expected_at, monitor.started_at)
 
@@ -256,7 +256,7 @@ def _down(
 
 
 def _reported(monitor: Monitor, outcome: RunOutcome, exit_status: int | None) -> Monitor:
-    """A run has ended. If the strip shows it as unfinished, this takes that entry's place."""
+    """Record that a run has ended. If it was recorded as unfinished, this replaces that entry."""
     others = tuple(run for run in monitor.runs if not _is_its_unfinished_run(run, monitor))
     ended = JobRun(outcome, monitor.as_of, monitor.started_at, exit_status)
     return replace(
@@ -268,13 +268,15 @@ def _reported(monitor: Monitor, outcome: RunOutcome, exit_status: int | None) ->
 
 
 def _expected_after_report(monitor: Monitor) -> int:
+    """When the next run is expected, given that one has just reported."""
     schedule, now = monitor.schedule, monitor.as_of
     if isinstance(schedule, Every):
         return schedule.next_after(now)
-    if 0 <= now - monitor.expected_at < EARLY:  # It is the awaited run's, and not the next one's.
+    # A report just after the expected time is of that run, and is not an early one of the next.
+    if 0 <= now - monitor.expected_at < EARLY:
         return schedule.next_after(monitor.expected_at)
-    # With a whole minute, each report of a job that runs every minute would pass for the next one.
+    # A frequent job may be less early, or each of its reports would pass for the next run's.
     early = min(EARLY, schedule.shortest_gap() // 4)
-    # It is the start of a run that can come early. Its end may fall just before the next run.
+    # The allowance applies to the run's start. A long run may end just before the next is due.
     began = now if monitor.started_at is None else monitor.started_at
     return schedule.next_after(max(now, began + early))

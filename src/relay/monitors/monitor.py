@@ -40,7 +40,7 @@ class JobRun:
 
 @dataclass(frozen=True)
 class Outage:
-    """Why a monitor is down, by the latest that is known."""
+    """Why a monitor is down. A later failure or missed run updates it."""
 
     reason: RunOutcome
     at: int  # when the job failed, or when the first run that it missed was expected
@@ -58,7 +58,7 @@ class Monitor:
     as_of: int  # the latest time that it has acted on
     expected_at: int  # the first run that is neither reported nor missed
     first_missed_at: int | None = None  # of the runs since the last report
-    unwatched_until: int | None = None
+    unwatched_until: int | None = None  # while the budget refuses its pings
     started_at: int | None = None  # of a run that has not ended
     last_success_at: int | None = None
     failures_in_a_row: int = 0
@@ -71,7 +71,7 @@ class Monitor:
 
     @property
     def owed_since(self) -> int:
-        """The next expected time after the last report."""
+        """When the first run after the last report was, or will be, expected."""
         return self.expected_at if self.first_missed_at is None else self.first_missed_at
 
     @property

@@ -55,7 +55,7 @@ class Cron:
     zone: str = DEFAULT_ZONE
 
     def next_after(self, moment: int) -> int:
-        """If new rules for its zone leave it no runs at all, this is too far off to come."""
+        """If a zone's new rules leave the expression no runs, it returns a time 50 years away."""
         return self.search(moment) or moment + SEARCHED
 
     def search(self, moment: int) -> int | None:
@@ -64,13 +64,15 @@ class Cron:
         minute, hour, *_ = self._five_fields().split()
         if minute.startswith("*") or hour.startswith("*"):
             return self._search_wall_clock(local, moment)
-        # From within a repeated hour, cronsim first gives runs of the first time round.
+        # In the second pass of a repeated hour, cronsim starts with runs of the first pass.
         runs = map(_moment_of, islice(self._matches(local), MAX_MATCHES))
         return next((run for run in runs if run > moment), None)
 
     def _search_wall_clock(self, local: datetime, moment: int) -> int | None:
-        """Given a zone, cronsim 2.9 passes over runs after a change of half an hour, and invents
-        one where midnight is skipped. So it matches bare wall times, which are placed here.
+        """Have cronsim match times without a zone, and then place each in the zone.
+
+        Given the zone itself, cronsim 2.9 skips runs after a clock change of half an hour, and
+        invents one where midnight is skipped.
         """
         zone, wall_now = zone_named(self.zone), local.replace(tzinfo=None)
         # If the clock is about to go back, times that it has just shown will come again.
@@ -84,7 +86,7 @@ class Cron:
         return min(runs, default=None)
 
     def shortest_gap(self) -> int:
-        """Between its times of day, as if it ran daily. So it is the same all year."""
+        """The least time between two runs, as if it ran daily, which is the same all year."""
         times = self._times_of_day()
         return min(later - earlier for earlier, later in pairwise([*times, times[0] + DAY]))
 
@@ -114,7 +116,7 @@ def _moment_of(local: datetime) -> int:
 
 
 def _moments_showing(wall: datetime, zone: tzinfo) -> Iterator[int]:
-    """There are none if a clock change skips that time, and two if one repeats it."""
+    """When the zone's clocks show `wall`: never if a change skips it, twice if one repeats it."""
     first = _moment_of(wall.replace(tzinfo=zone, fold=0))
     second = _moment_of(wall.replace(tzinfo=zone, fold=1))
     if first <= second:  # For a skipped time they are the other way round (PEP 495).
@@ -130,7 +132,7 @@ def next_times(schedule: JobSchedule, moment: int, count: int) -> list[int]:
 
 
 def default_grace(schedule: JobSchedule) -> int:
-    """With a longer one, the next run's report would hide a run that was left out."""
+    """It is at most the time between runs, or the next run's report would hide a missed one."""
     return min(USUAL_GRACE, schedule.shortest_gap())
 
 
@@ -177,7 +179,7 @@ def choose_schedule(
     now: int,
     current: JobSchedule | None = None,
 ) -> JobSchedule:
-    """From what EVERY, CRON and TZ read. What is left out stays as in `current`. Raises Invalid."""
+    """Combine the fields of a call. What is left out stays as in `current`. Raises Invalid."""
     if every is not None and cron is not None:
         raise Invalid("Give either every or cron, and not both.", field="every")
     if every is not None:

@@ -19,7 +19,7 @@ from relay.monitors.stored import from_json, to_json
 from relay.store.database import Database, Value
 from relay.store.meta import Meta
 
-# A check reads every row and writes two. So checks come out of a bucket, which gains one a minute.
+# A check of the deadlines reads every row and writes two, so checks are rate limited.
 CHECKS = TokenBucket(held=10, refilled_every=MINUTE)
 
 _COLUMNS = "owner, nonce, origin, created_at, machine"
@@ -28,8 +28,8 @@ _COLUMNS = "owner, nonce, origin, created_at, machine"
 class StoredMonitor(NamedTuple):
     monitor: Monitor
     owner: str
-    nonce: str
-    origin: str
+    nonce: str  # the part of its ping key that a rotation changes
+    origin: str  # the relay's address when it was created, for the links in its alerts
     created_at: int
 
 
@@ -42,7 +42,7 @@ class Summary(NamedTuple):
     total: int = 0
     down: tuple[str, ...] = ()
     check_at: int | None = None
-    bucket_full_at: int = 0
+    bucket_full_at: int = 0  # the state of CHECKS
 
 
 class MonitorTable:
@@ -59,15 +59,15 @@ class MonitorTable:
         return _summary_in(self._stored["monitors"])
 
     def get(self, monitor_id: str) -> StoredMonitor | None:
-        return next(iter(self._select("WHERE id = ?", monitor_id)), None)
+        found = self._select("WHERE id = ?", monitor_id)
+        return found[0] if found else None
 
     def all(self, owner: str | None = None) -> list[StoredMonitor]:
         return self._select("WHERE owner = coalesce(?, owner) ORDER BY id", owner)
 
     def output(self, monitor_id: str) -> JobOutput:
-        return JobOutput(
-            *self._db.query("SELECT output_at, output FROM monitors WHERE id = ?", monitor_id)[0]
-        )
+        [row] = self._db.query("SELECT output_at, output FROM monitors WHERE id = ?", monitor_id)
+        return JobOutput(*row)
 
     def output_at(self, monitor_id: str) -> int | None:
         [(at,)] = self._db.query("SELECT output_at FROM monitors WHERE id = ?", monitor_id)
@@ -83,22 +83,27 @@ class MonitorTable:
     # Writing. Call these in a transaction.
 
     def add(self, new: StoredMonitor) -> None:
-        row = {"id": new.monitor.id, "owner": new.owner, "origin": new.origin}
-        values = row | {"created_at": new.created_at} | _changeable(new)
+        values: dict[str, Value] = {
+            "id": new.monitor.id,
+            "owner": new.owner,
+            "origin": new.origin,
+            "created_at": new.created_at,
+            **_changeable(new),
+        }
         columns, marks = ", ".join(values), ", ".join("?" * len(values))
         self._db.execute(f"INSERT INTO monitors ({columns}) VALUES ({marks})", *values.values())
         self._summarise(new.monitor, added=1)
 
     def save(self, changed: StoredMonitor, output: JobOutput | None = None) -> None:
-        """Without `output`, that stays as it is."""
+        """Without `output`, the stored output stays as it is."""
         values = _changeable(changed)
         if output is not None:
             values |= {"output_at": output.at, "output": output.text}
-        columns, monitor = ", ".join(f"{name} = ?" for name in values), changed.monitor
+        assignments = ", ".join(f"{name} = ?" for name in values)
         self._db.execute(
-            f"UPDATE monitors SET {columns} WHERE id = ?", *values.values(), monitor.id
+            f"UPDATE monitors SET {assignments} WHERE id = ?", *values.values(), changed.monitor.id
         )
-        self._summarise(monitor)
+        self._summarise(changed.monitor)
 
     def remove(self, stored: StoredMonitor) -> None:
         self._db.execute("DELETE FROM monitors WHERE id = ?", stored.monitor.id)
