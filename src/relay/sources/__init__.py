@@ -1,1 +1,1 @@
-"""Those who post. Each checks a request, and says what of it to store."""
+"""The ways of posting to relay. Each checks a request, and says what of it to store."""

@@ -59,8 +59,8 @@ def read_where(given: object) -> tuple[Condition, ...]:
         raise ValueError('must be a list of strings, such as ["ref=refs/heads/main"]')
     if len(conditions) > MAX_CONDITIONS:
         raise ValueError(f"must have at most {MAX_CONDITIONS} conditions, not {len(conditions)}")
-    typed = map(str, map(_CONDITION.read, conditions))
-    return tuple(sorted(set(map(parse_condition, typed))))
+    parsed = {parse_condition(str(_CONDITION.read(each))) for each in conditions}
+    return tuple(sorted(parsed))
 
 
 _CONDITION = text("where", MAX_CONDITION)

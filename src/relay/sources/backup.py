@@ -40,6 +40,7 @@ def _time(name: str) -> Field:
 
 
 def _with_commas(names: Field) -> Field:
+    """A field of several names, read as a subscription stores them: sorted, with commas."""
     return replace(names, read=lambda given: ",".join(sorted(cast(set[str], names.read(given)))))
 
 
@@ -50,14 +51,13 @@ def _read_times(value: object) -> tuple[object, ...]:
 
 
 def _read_headers(value: object) -> object:
-    """Exactly what a hook may keep, which includes tabs and other control characters."""
-    if not (
-        isinstance(value, dict)
-        and all(isinstance(each, str) and each.isascii() for each in (*value, *value.values()))
-        and sum(map(len, (*value, *value.values()))) <= MAX_KEPT_HEADERS
-    ):
-        raise ValueError("must be an object of HTTP headers")
-    return value
+    """It accepts all that a hook may keep, which includes tabs and other control characters."""
+    if isinstance(value, dict):
+        texts = [*value, *value.values()]
+        are_ascii = all(isinstance(each, str) and each.isascii() for each in texts)
+        if are_ascii and sum(map(len, texts)) <= MAX_KEPT_HEADERS:
+            return value
+    raise ValueError("must be an object of HTTP headers")
 
 
 def _read_base64(value: object) -> bytes:
@@ -79,6 +79,7 @@ def _read_epochs(value: object) -> object:
 EVENT_ID = whole("id", 1, MAX_ID)
 LAST_ID = whole("last_id", 0, MAX_ID)
 KEY_EPOCH = matching("key_epoch", 20, "[0-9a-f]{20}", "20 hexadecimal digits")
+# What the first record says about the relay that the backup came from.
 ORIGIN = (
     _time("exported_at").optional().about("New ids skip 1,000 for each second since this time."),
     Field("epochs", {"type": "object"}, _read_epochs)
@@ -89,7 +90,7 @@ ORIGIN = (
     .optional()
     .about("Of the RELAY_IDENTITY_KEY that its keys and tokens need."),
 )
-# By type of record, what the files of earlier versions lack.
+# The fields that older backups lack, by type of record.
 LATER_FIELDS = {
     HEADER: ORIGIN,
     # `lost` counts its undelivered entries that no backup can hold.
@@ -165,13 +166,12 @@ _FIELDS: dict[str, tuple[Field, ...]] = {
     "undelivered": (replace(EVENT_ID, name="event"), replace(EVENT_ID, name="subscription")),
     END: (),
 }
+_TYPE = choice("type", *_FIELDS).optional("event")
 
 
 def read_record(value: object) -> Record:
     if not isinstance(value, Mapping):
         raise Invalid("It must be a JSON object.")
     given = dict(value)
-    kind = read_fields(
-        [choice("type", *_FIELDS).optional("event")], {"type": given.pop("type", None)}
-    )["type"]
-    return Record(kind, read_fields(_FIELDS[kind], given))
+    record_type = read_fields([_TYPE], {"type": given.pop("type", None)})["type"]
+    return Record(record_type, read_fields(_FIELDS[record_type], given))

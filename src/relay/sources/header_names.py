@@ -11,7 +11,7 @@ _CREDENTIAL_OR_ADDRESS = re.compile(
     r"auth|cookie|token|secret|passw|session|credential|jwt|signature|hmac"
     r"|-keys?(-|$)|apikey|(^|-)ip(-|$)|addr"
 )
-# Senders' words that only look like one. Bitbucket names an event's type in X-Event-Key, Twilio
+# Names that only look like a credential's. Bitbucket gives an event's type in X-Event-Key, Twilio
 # marks a repeat with I-Twilio-Idempotency-Token, and PayPal names its hash in PayPal-Auth-Algo.
 _HARMLESS = re.compile(
     r"(event|idempotency|dedupe?|deduplication|routing|partition|message|issue|project)-key"

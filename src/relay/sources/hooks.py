@@ -27,7 +27,11 @@ DEFAULT_KIND = "webhook"
 
 
 class Claims:
-    """All that a request's head offers as proof. A request without any is refused here."""
+    """The signatures and secrets that a request's headers and path offer.
+
+    Making one raises Unauthorized if none of them could hold, so such a request's body is never
+    read.
+    """
 
     def __init__(self, hook: Hook, request: Request, in_path: str | None, now: int) -> None:
         self._hook = hook
@@ -59,6 +63,7 @@ class Claims:
             raise self._wrong("signature")
 
     async def that_hold(self, body: Body) -> list[Proof]:
+        """The proofs in the headers that are right for this body."""
         signed = [proof for proof in self._signatures if await self._signs(proof, body)]
         return self._with_secret + signed
 
@@ -95,7 +100,10 @@ def _offered(hook: Hook, request: Request) -> list[Proof]:
 async def _verified_proofs(
     hook: Hook, request: Request, in_path: str | None, now: int
 ) -> list[Proof]:
-    """Of a request that the Worker has accepted. A lone proof needs no second look."""
+    """Which proofs held, in a request that the Worker has accepted.
+
+    If it offered only one, that must be the one, so the body is not hashed again.
+    """
     offered = _offered(hook, request)
     if (len(offered) == 1 or scheme_of(hook).proofs_agree) and not in_path:
         return offered
@@ -110,7 +118,8 @@ async def _verified_proofs(
 async def draft_of(hook: Hook, request: Request, in_path: str | None, now: int) -> Draft:
     scheme, body = scheme_of(hook), request.content
     content_type = one_line(request.header("content-type"), 200) or None
-    document = await (body.unwrapped(scheme.form_field) if scheme.form_field else body).document()
+    json_body = body.unwrapped(scheme.form_field) if scheme.form_field else body
+    document = await json_body.document()
 
     def first(places: tuple[str, ...]) -> str:
         found = (_look_up(place, request, document) for place in places)
@@ -122,7 +131,8 @@ async def draft_of(hook: Hook, request: Request, in_path: str | None, now: int) 
     proofs = await _verified_proofs(hook, request, in_path, now)
     sent = request.headers
     if not (proofs or in_path):
-        # The Worker has newer settings, so any header may be the one that held the signature.
+        # The Worker accepted it under newer settings than the object has. So any header may be the
+        # one that held the signature, which must not be stored.
         sent = {name: value for name, value in sent.items() if not looks_like_a_signature(value)}
     return Draft(
         hook.id,
@@ -154,7 +164,7 @@ def as_kind(text: str) -> str:
 
 
 def _as_line(text: str, longest: int, hook: Hook) -> str:
-    """It is cut last, since half of an email address would not be recognised as one."""
+    """Redact before cutting, since half of an email address would not be recognised as one."""
     return one_line(redacted(one_line(text, LONGEST_TEXT), hook.secrets), longest)
 
 
@@ -166,16 +176,25 @@ def _as_link(text: str, hook: Hook) -> str | None:
 
 
 def _as_dedupe(text: str, proofs: list[str]) -> str | None:
-    """Some senders use the signature as the id too, and a digest marks a repeat just as well."""
+    """The sender's id for a webhook, or a digest of it where the id cannot be stored.
+
+    Some senders use the signature as the id too, and a digest marks a repeat just as well.
+    """
+    if not text:
+        return None
     fits = len(text) <= MAX_DEDUPE and text.isprintable()
-    as_it_is = fits and not any(proof in text for proof in proofs)
-    return (text if as_it_is else hashlib.sha256(text.encode(errors="replace")).hexdigest()) or None
+    if fits and not any(proof in text for proof in proofs):
+        return text
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
 def _kept_headers(
     hook: Hook, sent: Mapping[str, str], address: str, verified: list[Proof]
 ) -> dict[str, str]:
-    """Proofs come first, and then the shortest, so that a long one crowds out no other."""
+    """The headers to store, within MAX_KEPT_HEADERS. A proof is stored only as a placeholder.
+
+    Proofs come first, and then the shortest headers, so that a long one crowds out no other.
+    """
     scheme, of_proofs = scheme_of(hook), proof_headers(hook)
     candidates = {
         proof.header: proof.placeholder(sent[proof.header])
@@ -195,7 +214,7 @@ def _kept_headers(
     return kept
 
 
-# Handing over
+# Sending it on
 
 
 async def signed(
@@ -211,7 +230,8 @@ async def signed(
     result = dict(headers)
     for proof in every_proof:
         result.pop(proof.header, None)
-    for proof in [proof for proof in suitable if proof.header in headers] or suitable[:1]:
+    originally_sent = [proof for proof in suitable if proof.header in headers]
+    for proof in originally_sent or suitable[:1]:
         if reveal or not proof.reveals_secret:
             result |= await proof.fresh(headers, body, hook.secret, now)
     return result

@@ -12,14 +12,16 @@ from relay.base.fields import text, whole
 from relay.base.limits import KEPT_OUTPUT
 from relay.sources import media_types, plain_text
 
-NONCE_BYTES = 6  # It need only differ from those before it. The MAC is what cannot be guessed.
+# A ping key's nonce need only differ from the monitor's earlier ones. The MAC makes it unguessable.
+NONCE_BYTES = 6
 
 _ID = re.compile("[a-z0-9_-]+")
 _UTF_16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 def _read_id(typed: str) -> str:
-    if not _ID.fullmatch(tidy := typed.strip().lower()):
+    tidy = typed.strip().lower()
+    if not _ID.fullmatch(tidy):
         raise ValueError("must be letters, digits, hyphens and underscores")
     return tidy
 
@@ -55,13 +57,13 @@ def read_ping(last_segment: str) -> Ping:
 
 
 def output_in(body: Body, content_type: str) -> str:
-    """The end of it, as a terminal would have shown it. A ping is never refused for its text."""
+    """The end of a ping's body, as a terminal would have shown it. No text is refused."""
     try:
         charset = media_types.charset(content_type)
     except Invalid:
         charset = "utf-8"
     end = body.end(KEPT_OUTPUT)
     if body.size > KEPT_OUTPUT and (start := body.start()).startswith(_UTF_16_MARKS):
-        end = start[:2] + end  # PowerShell writes that, and only its first bytes say so.
-    # Moves of the cursor can make it longer.
+        end = start[:2] + end  # PowerShell writes UTF-16, and only the first two bytes say so.
+    # Escape sequences that move the cursor can make the text longer, so it is cut again.
     return terminal.shown(plain_text.decoded(end, charset)).rstrip()[-KEPT_OUTPUT:]

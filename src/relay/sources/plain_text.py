@@ -9,7 +9,8 @@ from relay.base.limits import MAX_SUBJECT, MAX_SUMMARY
 from relay.sources.api import MAX_DATA_BYTES
 from relay.sources.text import one_line
 
-_END_LOOKED_AT, _LONGEST_WORD = 16 * MAX_SUMMARY, 30  # characters
+_END_LOOKED_AT = 16 * MAX_SUMMARY  # characters of a long text, from which its summary is made
+_LONGEST_WORD = 30  # characters. A summary may start in the middle of a longer word.
 
 
 def decoded(body: bytes, charset: str) -> str:
@@ -28,12 +29,13 @@ def fields_of(text: str, kind: str) -> Json:
     first, _, rest = text.partition("\n")
     subject = one_line(first, MAX_SUBJECT) or one_line(text, MAX_SUBJECT) or kind
     summary = _end_of(rest) or _end_of(first) or subject
-    said_it_all = not text or (first.strip(), rest.strip() or summary) == (subject, summary)
-    return {"subject": subject, "summary": summary, "data": None if said_it_all else _as_data(text)}
+    # The text goes into `data` only if the subject and the summary leave some of it out.
+    is_whole = not text or (first.strip() == subject and rest.strip() in ("", summary))
+    return {"subject": subject, "summary": summary, "data": None if is_whole else _as_data(text)}
 
 
 def _end_of(text: str) -> str:
-    """A log's failure is at its end."""
+    """As much of the text's end as fits a summary, since a log ends with its failure."""
     end = one_line(text[-_END_LOOKED_AT:], _END_LOOKED_AT)
     if len(end) <= MAX_SUMMARY:
         return end
@@ -43,7 +45,7 @@ def _end_of(text: str) -> str:
 
 
 def _as_data(text: str) -> Json:
-    """Of a log, it is the end that matters."""
+    """The whole text if `data` can hold it, or else the longest end of it that fits."""
 
     def fits(data: Json) -> bool:
         return len(jsontext.dump(data).encode()) <= MAX_DATA_BYTES

@@ -1,4 +1,4 @@
-"""Takes from a headline what no sender's own choice of fields can keep out.
+"""Removes email addresses and secrets from the free text in a headline.
 
 A title or a commit's message is free text, and may quote an email address or a password in a URL.
 """

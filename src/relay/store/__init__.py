@@ -1,1 +1,1 @@
-"""SQL, the stored format, the two logs, their counters and the budget."""
+"""SQL, the stored format, the two logs and their counters."""

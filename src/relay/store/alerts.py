@@ -18,7 +18,9 @@ from relay.base.times import DAY, Clock
 from relay.store.meta import Meta
 
 MAX_A_DAY = 200
-MAX_ALIKE = 24  # a day, of one kind and subject. No subject has more than four kinds.
+# This many a day may share a kind and a subject. No subject has more than four kinds, so none can
+# use half of the day's alerts.
+MAX_ALIKE = 24
 
 
 class Alert(NamedTuple):
@@ -56,7 +58,7 @@ class Alerts:
         self._clock = clock
 
     def post(self, alert: Alert) -> None:
-        """Call it, and the others that post, in a transaction."""
+        """Store an alert, if the day's limits allow. Call all that post in a transaction."""
         today, key = self._today(), f"{alert.kind} {alert.subject}"
         if today.stored.total() == MAX_A_DAY:
             self._store(_CAPPED)
@@ -84,13 +86,15 @@ class Alerts:
         capped = _capped_for(spent[0])
         if not today.stored[f"{capped.kind} {capped.subject}"]:
             self.post(capped)
-        if not (today := self._today()).held_back:
+        today = self._today()  # Posting that has changed it.
+        if not today.held_back:
             self._note(today._replace(held_back=True))
         return False
 
     def post_as_news(self, news: Alert) -> None:
-        """Stores the same event, but not as an alert, for what no admin need be told."""
-        summary = shorten(news.summary, MAX_SUMMARY, placeholder="…")  # or it would not import
+        """Store it as an ordinary event, for something that no admin need be told of."""
+        # An import would refuse an event with a longer summary.
+        summary = shorten(news.summary, MAX_SUMMARY, placeholder="…")
         self._append(Draft(OWN_SOURCE, news.kind, news.subject, summary, news.link, news.data))
 
     def _store(self, alert: Alert) -> None:

@@ -15,7 +15,8 @@ from relay.store.topics import SCAN_STEP, Found, Span, TopicIndex
 
 STEP_BYTES = 8 * 1024 * 1024  # A step ends soon after these, or after SCAN_STEP events.
 SEARCHED_AT_ONCE, PARSED_AT_ONCE = 250, 64  # events in one statement, for `q` alone and for `where`
-# A larger event or payload is left out of its chunk, and read alone. Only the former enters Python.
+# An event or a payload over these sizes is left out of its chunk and read alone, to bound memory.
+# An event's text enters Python, but a payload stays in SQLite, so its limit can be higher.
 SMALL_EVENT, SMALL_PAYLOAD = 2 * 1024, 64 * 1024
 _ANY_SIZE = 2**31
 
@@ -53,6 +54,8 @@ _IN_SPAN = """WHERE events.id {beyond} ?3 AND events.id {within} ?4
 
 
 class _Needs(NamedTuple):
+    """What must be read of an event, to judge it by some filters."""
+
     text: bool
     look_ups: list[LookUp]
 
@@ -82,7 +85,7 @@ class Contents:
     # One event
 
     def excerpt(self, event_id: int, contents: Collection[Content]) -> Excerpt:
-        """Of an event that is stored."""
+        """What these filters need to know of an event, which must be stored."""
         last = self._last
         if not (last and last.id == event_id and all(map(last.suffices_for, contents))):
             last = self._last = self._read_alone(event_id, _Needs.of(contents))
@@ -94,14 +97,16 @@ class Contents:
         excerpt = self._excerpt_in(row)
         if not needs.look_ups:
             return excerpt
-        document = self._document(event_id, has_payload=row[4] is not None)
+        *_, payload_size = row
+        document = self._document(event_id, has_payload=payload_size is not None)
         return excerpt._replace(fields=json_fields.fields_of(self._db, document, needs.look_ups))
 
     def _document(self, event_id: int, *, has_payload: bool) -> Body:
         if has_payload:
             payload = self._payloads.body(event_id)
             document = payload.unwrapped(_GITHUBS_FIELD)
-            # Only bytes that are not UTF-8 make a form grow, perhaps past what SQL will take.
+            # Decoding a form makes it larger only if it is not UTF-8, and the result could then
+            # be too large for SQL.
             return document if document.size <= payload.size else payload
         return self._db.blob(
             "SELECT CAST(json -> 'data' AS BLOB) FROM events WHERE id = ?", event_id
@@ -116,7 +121,7 @@ class Contents:
     # Many
 
     def search(self, wanted: Filter, span: Span, limit: int, size: int = STEP_BYTES) -> Found:
-        """One step. The bytes that it reads are charged as rows."""
+        """One bounded step of a search. The bytes that it reads are charged as rows."""
         content, topics = wanted.content, wanted.by_topic
         assert content
         if content.shuns_hooks:
@@ -126,7 +131,8 @@ class Contents:
         for reached, event in self._candidates(topics, content, span, first_chunk=limit):
             if event:
                 bytes_read += event.size
-                ids += [reached] if content.accepts(event) else []
+                if content.accepts(event):
+                    ids.append(reached)
             if len(ids) == limit or bytes_read >= size:
                 break
         self._db.count_scanned(bytes_read)
@@ -135,8 +141,9 @@ class Contents:
     def _candidates(
         self, topics: Filter, content: Content, span: Span, first_chunk: int
     ) -> Iterator[tuple[int, Excerpt | None]]:
-        """Each with its id, and after each chunk how far that reached. Chunks grow, so that a
-        search for one match parses little.
+        """Yield each event's id with its excerpt, and after each chunk the id reached with None.
+
+        Chunks start small and grow, so that a search for one match parses little.
         """
         most = PARSED_AT_ONCE if content.where else SEARCHED_AT_ONCE
         asked, left = min(first_chunk, most), SCAN_STEP
@@ -146,7 +153,7 @@ class Contents:
                 is_whole = each.suffices_for(content)
                 yield each.id, each if is_whole else self.excerpt(each.id, [content])
             yield through, None
-            if len(chunk) < asked:  # That is the end, or the index has done its own step's reading.
+            if len(chunk) < asked:  # The span has ended, or the index has read all that it may.
                 return
             span, left = Span(through, span.end), left - asked
             asked = min(4 * asked, most, left)
@@ -154,6 +161,7 @@ class Contents:
     def _chunk(
         self, topics: Filter, content: Content, span: Span, limit: int
     ) -> tuple[list[Excerpt], int]:
+        """The next events that match `topics`, and the id that the search for them reached."""
         if topics == EVERYTHING and abs(span.end - span.start) > 1:
             chunk = self._read_together(
                 content, _Events("events", span.sql(_IN_SPAN)), *span, limit

@@ -18,7 +18,7 @@ from relay.store.topics import Span
 
 MAX_SOURCES = 50
 MAX_KINDS = 10
-MAX_SUMMED = 100  # kinds under one
+MAX_SUMMED = 100  # kinds that are added up, to count what a filter on one kind finds
 
 _AMONG = "source IN (SELECT value FROM json_each(?))"
 # Hours are a ring of 24 rows, each overwritten a day later.
@@ -35,7 +35,7 @@ class KindCount:
 
 @dataclass(frozen=True)
 class Matching(KindCount):
-    at_least: bool
+    at_least: bool  # The count stopped at MAX_SUMMED kinds, so there may be more.
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Directory:
         return self._events.latest - self.counted_through >= TAIL
 
     def checkpoint(self) -> None:
-        """Call it, and the others that write, in a transaction."""
+        """Add the log's tail to the counters. Call all that write in a transaction."""
         self.add(self._tail())
         self.restart_after(self._events.latest)
 
@@ -113,10 +113,10 @@ class Directory:
     def uncount(self, heads: Sequence[Head]) -> None:
         """Call it after the events have left the log."""
         db, counted = self._db, [head for head in heads if head.id <= self.counted_through]
-        emptied: Counter[str] = Counter()
-        for topic, alike in by_topic(counted).items():
-            numbers = (*topic, len(alike))
-            emptied[topic[0]] += db.execute(
+        emptied: Counter[str] = Counter()  # by source, the kinds that have no events left
+        for (source, kind), alike in by_topic(counted).items():
+            numbers = (source, kind, len(alike))
+            emptied[source] += db.execute(
                 "DELETE FROM kinds WHERE (source, kind, events) = (?, ?, ?)", *numbers
             )
             db.execute(
@@ -209,6 +209,7 @@ class Directory:
         return found
 
     def _describe(self, source: str, fresh: list[Head]) -> Source:
+        """`fresh` is the source's events in the tail, which the counters do not have yet."""
         [(events, kinds, last_event)] = self._db.query(
             "SELECT events, kinds, last_event FROM sources WHERE source = ?", source
         ) or [(0, 0, 0)]
@@ -241,16 +242,22 @@ class Directory:
         """The last 24, ending with this one."""
         counts = _by_hour([head for head in self._tail() if visible.has_source(head.source)])
         if visible.sources is None:
-            counts.update(
-                {row[0]: row[1] for row in self._db.query("SELECT start, events FROM hours")}
-            )
-        if named := visible.hidden if visible.sources is None else visible.sources:
-            for start, events in self._db.query(
-                f"SELECT start, events FROM source_hours WHERE {_AMONG}", _listed(named)
-            ):
-                counts[start] += -events if visible.sources is None else events
+            for start, events in self._db.query("SELECT start, events FROM hours"):
+                counts[start] += events
+            counts.subtract(self._stored_hours(visible.hidden))
+        else:
+            counts.update(self._stored_hours(visible.sources))
         starts = range(now - now % HOUR - 23 * HOUR, now + 1, HOUR)
         return [HourCount(format_time(start), counts[start]) for start in starts]
+
+    def _stored_hours(self, sources: frozenset[str]) -> Counter[int]:
+        """How many events these sources had together, by the start of each hour."""
+        counts: Counter[int] = Counter()
+        if sources:
+            sql = f"SELECT start, events FROM source_hours WHERE {_AMONG}"
+            for start, events in self._db.query(sql, _listed(sources)):
+                counts[start] += events
+        return counts
 
     # For a check of the counters
 

@@ -24,5 +24,5 @@ class Epochs:
         return str(self._stored["key_epoch"] or self.of_logs)
 
     def replace(self, of_logs: str, of_keys: str) -> None:
-        """For an import, which begins another history but keeps the keys of an earlier one."""
+        """An import begins a new history of the logs, but keeps the old one's keys working."""
         self._stored.set(epoch=of_logs, key_epoch=of_keys)

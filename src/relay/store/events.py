@@ -27,7 +27,7 @@ from relay.store.meta import Meta
 from relay.store.payloads import Payloads
 from relay.store.topics import Found, Span, TopicIndex
 
-# The newest events, whose heads are read once and then kept. Counters lag by this many at most.
+# The heads of this many of the newest events are kept in memory. The counters lag by no more.
 TAIL = 1000
 MAX_PRUNED_TOPICS = 1000  # Past this, any stream from before a pruning is told of a gap.
 COUNTED_BYTES = STEP_BYTES // 8  # for one count with `q` or `where`, which screens ask for often
@@ -37,7 +37,8 @@ _TEXT = """substr(events.json, 1, length(events.json) - 1) || ',"payload":'
            || coalesce((SELECT about FROM payloads WHERE event = events.id), 'null') || char(125)"""
 _SIZE = "length(CAST(events.json AS BLOB))"
 _ENTRY = f"SELECT id, received_at, {_TEXT} FROM events"
-# An event's text comes along only while so many like it would fit a batch.
+# This gives an event's text only if it is no larger than the first parameter, its even share of a
+# batch. A larger text is read afterwards, once it is known to fit.
 _SIZED = f"events.id, received_at, {_SIZE}, iif({_SIZE} <= ?, {_TEXT}, NULL)"
 _IN_SPAN = f"""SELECT {_SIZED} FROM events
                WHERE id {{beyond}} ? AND id {{within}} ? ORDER BY id {{order}} LIMIT ?"""
@@ -74,7 +75,7 @@ class EventLog:
         self.restoration = Restoration(**json.loads(self._stored["restoration"]))
         self._last_appended = 0  # which is past `latest` until its transaction commits
         self._tail: list[Head] = []
-        self._tail_after = self.latest
+        self._tail_after = self.latest  # `_tail` has the head of every event after this id.
         db.on_rollback(self._forget_tail)
 
     # Writing
@@ -93,12 +94,9 @@ class EventLog:
 
     def restore(self, event_id: int, received_at: int, draft: Draft) -> Head:
         """An imported event. One posted since the import began may have taken its `dedupe`."""
-        taken = draft.dedupe and self.find(draft.source, draft.dedupe)
-        self._insert(
-            head := Head(event_id, received_at, draft.source, draft.kind),
-            draft,
-            None if taken else draft.dedupe,
-        )
+        head = Head(event_id, received_at, draft.source, draft.kind)
+        is_taken = draft.dedupe and self.find(draft.source, draft.dedupe)
+        self._insert(head, draft, None if is_taken else draft.dedupe)
         self._db.after_commit(self._forget_tail)
         return head
 
@@ -120,8 +118,16 @@ class EventLog:
     def _insert(self, head: Head, draft: Draft, dedupe: str | None) -> str:
         occurred_at = head.at if draft.occurred_at is None else draft.occurred_at
         event = Event(
-            *(head.id, draft.source, draft.kind, draft.subject, draft.summary),
-            *(draft.link, draft.data, format_time(occurred_at), format_time(head.at), draft.dedupe),
+            head.id,
+            draft.source,
+            draft.kind,
+            draft.subject,
+            draft.summary,
+            draft.link,
+            draft.data,
+            format_time(occurred_at),
+            format_time(head.at),
+            draft.dedupe,
         )
         text = jsontext.dump(
             {name: value for name, value in vars(event).items() if name != "payload"}
@@ -183,7 +189,10 @@ class EventLog:
         return int(self._stored["pruned_through"])
 
     def missed(self, wanted: Filter, after: int, now: int) -> bool:
-        """An event that an admin deleted does not count, since it is meant to reach no one."""
+        """Whether a matching event after `after` is gone, so that a reader must be told of a gap.
+
+        An event that an admin deleted does not count, since it is meant to reach no one.
+        """
         if after < self.restoration.missing_through or self.last_unjudged(wanted, after) > after:
             return True
         if after >= self.pruned_through():
@@ -195,13 +204,19 @@ class EventLog:
         return len(rows) == MAX_PRUNED_TOPICS or any(matching)
 
     def last_unjudged(self, wanted: Filter, after: int = 0) -> int:
-        """Payloads are erased oldest first, so it lies before the first that is kept."""
+        """The last event that a `where` cannot judge, its payload being erased, or else `after`.
+
+        Payloads are erased oldest first, so such an event lies before the first that is kept.
+        """
         if not (wanted.content and wanted.where and wanted.content.sees_payloads):
             return after
         of_hooks = wanted.by_topic.within(Filter(frozenset(self._hook_sources())))
-        if of_hooks.matches_nothing or (kept := self._payloads.first() or self.latest + 1) <= after:
+        if of_hooks.matches_nothing:
             return after
-        ids, through = self._index.find(of_hooks, Span(kept, after + 1), 1)
+        first_kept = self._payloads.first() or self.latest + 1
+        if first_kept <= after:
+            return after
+        ids, through = self._index.find(of_hooks, Span(first_kept, after + 1), 1)
         return ids[0] if ids else through - 1  # A search that stopped short may have missed one.
 
     # One event
@@ -242,10 +257,7 @@ class EventLog:
         return {row[0]: row[1] for row in rows}
 
     def find(self, source: str, dedupe: str) -> Entry | None:
-        rows = self._db.query(
-            f"{_ENTRY} WHERE source = ? AND dedupe = ?",
-            *(source, dedupe),
-        )
+        rows = self._db.query(f"{_ENTRY} WHERE source = ? AND dedupe = ?", source, dedupe)
         return Entry(*rows[0]) if rows else None
 
     def time_at(self, seq: int) -> int:
@@ -284,6 +296,7 @@ class EventLog:
                 return Batch([], through)
             sized = f"SELECT {_SIZED} {_LISTED}"
             rows = self._db.query(sized, size // len(ids), jsontext.dump(ids))
+        # The batch ends with the event that fills it, so it always holds at least one.
         fitting = 1 + bisect_right(list(accumulate(row[2] for row in rows)), size - 1)
         if fitting < len(rows):
             rows, through = rows[:fitting], rows[fitting - 1][0]
@@ -295,6 +308,7 @@ class EventLog:
         return self._index.find(wanted, span, limit)
 
     def _with_texts(self, rows: Sequence[Row]) -> list[Entry]:
+        """Entries from rows of `_SIZED`, reading the texts that those left out."""
         texts: dict[int, str] = {}
         if large := [row[0] for row in rows if row[3] is None]:
             found = self._db.query(f"SELECT events.id, {_TEXT} {_LISTED}", jsontext.dump(large))
@@ -308,7 +322,7 @@ class EventLog:
         return Count(min(len(ids), limit), more=len(ids) > limit or reached < through)
 
     def heads(self, wanted: Filter, span: Span, limit: int) -> tuple[list[Head], int]:
-        """And how far the search for them got."""
+        """The heads that match by source and kind, and the id that the search reached."""
         ids, through = self._index.find(wanted, span, limit)
         rows = self._db.query(
             f"SELECT events.id, received_at, source, kind {_LISTED}", jsontext.dump(ids)
@@ -322,7 +336,8 @@ class EventLog:
                    WHERE id > ? AND id <= ? ORDER BY id""",
                 *(after, self._tail_after),
             )
-            self._tail[:0], self._tail_after = map(Head._make, rows), after
+            self._tail[:0] = map(Head._make, rows)
+            self._tail_after = after
         return self._tail[bisect_right(self._tail, after, key=lambda head: head.id) :]
 
     def inspect(self, after: int, limit: int) -> Sequence[Row]:

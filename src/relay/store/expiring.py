@@ -14,7 +14,7 @@ class Expiring:
     def due(self) -> int | None:
         """On the hour, so that one wake erases many."""
         [(first,)] = self._db.query(f"SELECT min(expires_at) FROM {self._table}")
-        return first and next_hour(first)
+        return None if first is None else next_hour(first)
 
     def erase(self, now: int) -> None:
         self._db.execute(

@@ -14,9 +14,9 @@ from relay.store.events import EventLog
 from relay.store.meta import Meta
 
 STEP = 1000  # events
-UNSAVED = 32  # events. Weighing so few again is cheaper than storing their weight.
+UNSAVED = 32  # events. Measuring so few again is cheaper than writing a row about them.
 
-# About what its columns and index entries add to an event's text.
+# An event's other columns and its index entries add about 100 bytes to its text.
 _EVENT = "length(CAST(json AS BLOB)) + 100"
 _PAYLOAD = """coalesce(
     (SELECT (about ->> 'bytes') + length(headers) FROM payloads WHERE event = id), 0)"""
@@ -39,8 +39,9 @@ class Holdings:
         return self._events.readable_through(self._through) - self._through
 
     def of(self, source: str) -> int:
-        """Remembered, since /health asks, which no budget refuses."""
-        if self._known_for != (state := (self._events.latest, self._events.deletions())):
+        """The answer is cached, because /health asks for it and the budget never refuses that."""
+        state = (self._events.latest, self._events.deletions())
+        if self._known_for != state:
             self._known, self._known_for = {}, state
         if source not in self._known:
             self._known[source] = self._weigh(source)
@@ -67,6 +68,7 @@ class Holdings:
         self._stored.set(weighed_through=0)
 
     def _next(self, limit: int) -> tuple[int, Counter[str]]:
+        """Measure the next events. Returns the id that it reached, and their bytes by source."""
         end = self._events.readable_through(self._through)
         rows = self._db.query(
             f"""SELECT id, source, {_EVENT} + {_PAYLOAD} FROM events
@@ -78,7 +80,7 @@ class Holdings:
             sizes[source] += size
         return rows[-1][0] if len(rows) == limit else end, sizes
 
-    # Call these in the transaction that removes what they are told of, before it does.
+    # Call these in the transaction that removes the events or payloads, before they are removed.
 
     def release_events(self, heads: Sequence[Head]) -> None:
         if weighed := [head.id for head in heads if head.id <= self._through]:

@@ -12,7 +12,7 @@ from relay.store.database import Database
 
 UNAUTHORIZED = 401
 # A flood that the budget refuses must not go on writing rows.
-_RECORDED_EVERY = {True: 10 * MINUTE, False: HOUR}  # by whether it was verified
+VERIFIED_EVERY, UNVERIFIED_EVERY = 10 * MINUTE, HOUR
 
 
 class Refusal(NamedTuple):
@@ -35,7 +35,7 @@ class HookRefusals:
         self._clock = clock
 
     def current(self, hook: str) -> Refusal | None:
-        """A stranger's never hides the refusal of a verified webhook."""
+        """The refusal to show. One that a stranger could cause never hides a verified webhook's."""
         found = (each for each in self._of(hook) if each.is_current(self._clock.now))
         return max(found, key=lambda each: each.verified, default=None)
 
@@ -44,9 +44,12 @@ class HookRefusals:
         stored = (each for each in self._of(hook) if each.verified == verified)
         old = next(stored, Refusal(hook, verified, 0, "", at=0))
         is_signature = status == UNAUTHORIZED
-        if now - old.at < _RECORDED_EVERY[verified] or (old.failing_since and not is_signature):
+        if now - old.at < (VERIFIED_EVERY if verified else UNVERIFIED_EVERY):
             return
+        if old.failing_since and not is_signature:
+            return  # A wrong secret loses every webhook, so no lesser refusal may replace it.
         failing_since = (old.failing_since or now) if is_signature else 0
+        # A run of wrong signatures raises one alert, and no row raises more than one a day.
         is_news = verified or old.announced_at < failing_since
         announces = is_news and now - old.announced_at >= DAY
         announced_at = now if announces else old.announced_at
@@ -61,7 +64,7 @@ class HookRefusals:
         self._db.transaction(store)
 
     def note_accepted(self, hook: str) -> None:
-        """It writes nothing, unless a refused signature stands."""
+        """End a run of refused signatures. If there is none, this writes no row."""
         self._db.execute(
             "UPDATE hook_refusals SET failing_since = 0 WHERE hook = ? AND failing_since",
             hook,

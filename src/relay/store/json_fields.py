@@ -13,7 +13,8 @@ from relay.store.database import Database, Row
 
 AT_ONCE = 90  # look-ups, since a statement has at most 100 parameters and 100 columns
 
-# A value is cut where it is longer than any condition. As text, it would also end at a NUL.
+# A value is cut once it is longer than any condition can be. It is cut as a blob, because SQLite's
+# `substr` of a text stops at a NUL.
 _LONGEST = 4 * MAX_CONDITION  # bytes
 _COLUMN = f"""
     CASE json_type(document, ?{{0}})
@@ -33,22 +34,28 @@ def look_ups_for(paths: Iterable[Path]) -> list[LookUp]:
 
 @lru_cache(maxsize=512)
 def _spellings(path: Path) -> list[str]:
-    """At most one of them can lead anywhere."""
+    """A number in a path can be an object's key or a list's index, so each way is spelled out.
+
+    At most one of the spellings can find a value in a given document.
+    """
 
     def steps(key: str) -> list[str]:
-        return [f'."{key.translate(_KEY_ESCAPES)}"', *([f"[{key}]"] if is_number(key) else [])]
+        as_key = f'."{key.translate(_KEY_ESCAPES)}"'
+        return [as_key, f"[{key}]"] if is_number(key) else [as_key]
 
     return [f"${''.join(each)}" for each in product(*map(steps, path))]
 
 
 def select(columns: str, rows: str, first_parameter: int, count: int) -> str:
-    """A statement for `columns` of the query `rows`, whether its column `raw` is JSON, and then
-    `count` look-ups in that.
+    """A statement that picks fields out of the column `raw` of the query `rows`.
+
+    Each row has `columns`, then whether `raw` is JSON, and then the values of `count` look-ups.
+    Their spellings are the parameters from `first_parameter` on.
     """
     picked = "".join(f", {_COLUMN.format(first_parameter + n)}" for n in range(count))
     # With an OFFSET, SQLite works a subquery's column out once, and not again for each use.
     once = "LIMIT -1 OFFSET 0"
-    without_mark = "ltrim(CAST(raw AS TEXT), char(65279))"
+    without_mark = "ltrim(CAST(raw AS TEXT), char(65279))"  # That is the byte order mark.
     texts = f"SELECT {columns}, {without_mark} AS text FROM ({rows}) {once}"
     documents = f"SELECT {columns}, iif(json_valid(text), text, NULL) AS document FROM ({texts})"
     return f"SELECT {columns}, document IS NOT NULL{picked} FROM ({documents} {once})"
@@ -68,5 +75,6 @@ def fields_of(db: Database, document: Body, look_ups: Sequence[LookUp]) -> dict[
     for start in range(0, len(look_ups), AT_ONCE):
         spellings = [spelling for _, spelling in look_ups[start : start + AT_ONCE]]
         sql = select("0", "SELECT ?1 AS raw", 2, len(spellings))
-        found += db.query(sql, document.native, *spellings)[0][2:]
+        [(_, _is_json, *values)] = db.query(sql, document.native, *spellings)
+        found += values
     return fields_in(found, look_ups)

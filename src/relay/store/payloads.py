@@ -39,7 +39,7 @@ class Payloads:
         return Payload(about["content_type"], headers, self.body(event_id))
 
     def body(self, event_id: int) -> Body:
-        """Of a payload that is stored."""
+        """The event must have a payload that is still stored."""
         return self._db.blob("SELECT body FROM payloads WHERE event = ?", event_id)
 
     def sizes(self, event_ids: Iterable[int]) -> dict[int, int]:
@@ -81,7 +81,7 @@ class Payloads:
         return first
 
     def next_to_erase(self, now: int) -> int:
-        """The last event of the next step, or 0."""
+        """The last event whose payload the next step should erase, or 0 if none is due."""
         [(through,)] = self._db.query(
             """SELECT max(event)
                FROM (SELECT event, received_at FROM payloads ORDER BY event LIMIT ?)

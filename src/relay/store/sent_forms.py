@@ -13,9 +13,10 @@ class SentForm(NamedTuple):
     expires_at: int
     sent_at: int
     sender: str
-    credential: str
+    credential: str  # a digest of the cookie or token that it was sent with
     notice: str
-    principal: str | None = None  # Its secret can be derived again, and so is not stored.
+    # Whose key or token it showed, if any. That can be derived again, and so is not stored.
+    principal: str | None = None
     generation: int | None = None
 
 

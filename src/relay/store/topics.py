@@ -15,7 +15,9 @@ MAX_SEEKS = 400  # in looking for them
 MAX_REMEMBERED = 128  # filters
 SCAN_STEP = 2000  # events
 SHORT_RANGE = 32  # ids; scanning these is cheaper than seeking in each topic
-MERGE_ROUNDS = 8  # Format 3's events are under several topics, so one round can come up short.
+# An event that was stored in format 3 is indexed under several topics. A merge can then find it
+# more than once, and so needs further rounds to fill a page.
+MERGE_ROUNDS = 8
 
 # A recursive query with ORDER BY is a priority queue, which here holds each topic's next event.
 _MERGE = """
@@ -35,8 +37,8 @@ _SCAN = """SELECT id, source, kind FROM events
 _UP = {"next": "min", "beyond": ">", "within": "<=", "order": "ASC"}
 _DOWN = {"next": "max", "beyond": "<", "within": ">=", "order": "DESC"}
 
-# Sorts after every character of a topic.
-_LAST = "~"
+_FIRST = "-"  # the least character that a source can start with
+_LAST = "~"  # sorts after every character of a topic
 
 
 class Span(NamedTuple):
@@ -57,6 +59,7 @@ class Found(NamedTuple):
 class TopicIndex:
     def __init__(self, db: Database) -> None:
         self._db = db
+        # The topics that each recent filter covers, or None if it covers too many to merge.
         self._covered: dict[Filter, set[str] | None] = {}
         db.on_rollback(self._covered.clear)
 
@@ -96,7 +99,8 @@ class TopicIndex:
         ids: list[int] = []
         step, left = limit, max(SCAN_STEP, limit)
         while left and span.start != span.end:
-            rows = self._db.query(span.sql(_SCAN), *span, asked := min(step, left))
+            asked = min(step, left)
+            rows = self._db.query(span.sql(_SCAN), *span, asked)
             for event_id, source, kind in rows:
                 if wanted.matches(source, kind):
                     ids.append(event_id)
@@ -133,15 +137,19 @@ class TopicIndex:
 
 
 def _next_candidate(wanted: Filter, source: str, kind: str) -> str:
-    """The least text after this topic that a match could start with."""
-    here = f"{source}/{kind}"
+    """The least text after this topic that a match could start with.
+
+    An empty source and kind stand for the start of the index.
+    """
     if source and wanted.has_source(source):
         if wanted.matches(source, kind):
-            return f"{here} "
+            return f"{source}/{kind} "  # A space sorts before every character of a topic.
         starts = (start for each in wanted.kinds or () for start in (each, f"{each}."))
         if later := [start for start in starts if start > kind]:
             return f"{source}/{min(later)}"
+    # Nothing more of this source can match, so go on to the next.
+    is_at_start = not (source or kind)
     if wanted.sources is None:
-        return f"{source}/{_LAST}" if source or kind else "-"
-    past = f"{source}/" if source or kind else ""
+        return _FIRST if is_at_start else f"{source}/{_LAST}"
+    past = "" if is_at_start else f"{source}/"
     return min((f"{each}/" for each in wanted.sources if f"{each}/" > past), default=_LAST)

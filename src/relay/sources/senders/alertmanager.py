@@ -22,10 +22,8 @@ def headline(webhook: Received) -> Headline:
     status = webhook.text("status")
     every_status = (webhook.text(f"alerts.{index}.status") for index in range(_ALERTS_READ))
     statuses = list(takewhile(bool, every_status))
-    may_have_more = len(statuses) == _ALERTS_READ or webhook.text("truncatedAlerts") not in (
-        "",
-        "0",
-    )
+    is_truncated = webhook.text("truncatedAlerts") not in ("", "0")
+    may_have_more = is_truncated or len(statuses) == _ALERTS_READ
 
     # A group fires while any of its alerts does, so it may start with some that are resolved.
     if status in statuses:

@@ -12,7 +12,10 @@ from relay.sources.senders.wording import at_commit, first_line
 
 
 class _About(NamedTuple):
-    """The thing that a GitHub event is about. Each field lists paths, of which the first counts."""
+    """Where a webhook describes the thing that it is about.
+
+    Each field is a list of paths with spaces between, and the first that has a value is used.
+    """
 
     name: str = ""
     summary: str = ""
@@ -89,9 +92,9 @@ _GITHUB = {
     ),
     "release": _About("release.tag_name", "release.name", "release.html_url"),
 }
-# Events whose thing is not under the event's own name.
+# Most events describe their thing under a key of the event's own name. These use another key.
 _KEYS = {"branch_protection_rule": "rule", "deploy_key": "key", "team_add": "team"}
-# And those whose name says little.
+# Plainer words for the events whose names say little.
 _WORDS = {"gollum": "wiki page", "meta": "webhook", "fork": "forked", "public": "made public"}
 
 
@@ -107,17 +110,12 @@ def headline(webhook: Received) -> Headline:
     elif number := first(_NUMBERED):
         if action == "closed" and first("pull_request.merged"):
             action = "merged"
+        # What is left of a name such as `pull_request_review` says which part of it changed.
         part = event.removeprefix("pull_request").removeprefix("issues").removeprefix("issue")
         part = part.removeprefix("discussion").replace("_", " ")
         what, summary, link = f"#{number} {part} {action}", first(_TITLE), first(_PAGE)
     else:
-        key = _KEYS.get(event, event)
-        usual = _About(
-            f"{key}.title {key}.name {key}.login",
-            f"{key}.description {key}.note",
-            f"{key}.html_url",
-        )
-        about = _GITHUB.get(event, usual) if event != "repository" else usual._replace(name="")
+        about = _about(event)
         outcome = first(about.outcome).replace("_", " ") or action
         what = f"{_WORDS.get(event, event.replace('_', ' '))} {first(about.name)} {outcome}"
         summary = at_commit(first(about.branch), first(about.commit), first(about.summary))
@@ -126,15 +124,24 @@ def headline(webhook: Received) -> Headline:
     return Headline(f"{where} {what}", first_line(summary) or by_sender, link or home)
 
 
-def _ref_change(body: Document, event: str) -> tuple[str, str, str]:
+def _about(event: str) -> _About:
+    if event in _GITHUB:
+        return _GITHUB[event]
+    key = _KEYS.get(event, event)
+    # Every subject starts with the repository's name, so that is not given twice.
+    name = "" if event == "repository" else f"{key}.title {key}.name {key}.login"
+    return _About(name, f"{key}.description {key}.note", f"{key}.html_url")
+
+
+def _ref_change(body: Document, event: str) -> Headline:
     ref = body.text("ref")
     name = ref.removeprefix("refs/heads/").removeprefix("refs/tags/")
     sort = body.text("ref_type") or ("tag" if ref.startswith("refs/tags/") else "branch")
     if event != "push" or body.text("deleted"):
-        return f"{sort} {name} {'created' if event == 'create' else 'deleted'}", "", ""
+        return Headline(f"{sort} {name} {'created' if event == 'create' else 'deleted'}")
     verb = "force-pushed" if body.text("forced") else "pushed"
     link = body.text("compare") or body.text("compare_url")  # Gitea's name for it
-    return f"{sort} {name} {verb}", body.text("head_commit.message"), link
+    return Headline(f"{sort} {name} {verb}", body.text("head_commit.message"), link)
 
 
 SCHEME = Scheme(

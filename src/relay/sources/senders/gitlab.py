@@ -44,8 +44,13 @@ def headline(webhook: Received) -> Headline:
         return Headline()
     what, summary, link = _EVENTS.get(webhook.kind, _other)(webhook)
     where = webhook.text(
-        *("project.path_with_namespace", "project_name", "path_with_namespace"),
-        *("project_path_with_namespace", "group.full_path", "full_path", "group_path"),
+        "project.path_with_namespace",
+        "project_name",
+        "path_with_namespace",
+        "project_path_with_namespace",
+        "group.full_path",
+        "full_path",
+        "group_path",
     )
     actor = by(webhook.text("user.username", "user_username", "user.name", "user_name"))
     subject = phrase(where, what) if where else capitalised(what)
@@ -72,7 +77,7 @@ def _status(webhook: Received, path: str) -> str:
 
 
 def _title(webhook: Received, key: str) -> str:
-    """A confidential issue's is not shown. Customers' mail to a Service Desk is among those."""
+    """A confidential issue's title is hidden. Mail to a Service Desk is such an issue."""
     is_confidential = (
         webhook.text(f"{key}.confidential")
         or webhook.text("event_type").startswith("confidential")
@@ -82,7 +87,8 @@ def _title(webhook: Received, key: str) -> str:
 
 
 def _push(webhook: Received) -> Headline:
-    ref, before, after = ref_in_words(webhook.text("ref")), *map(webhook.text, ("before", "after"))
+    ref = ref_in_words(webhook.text("ref"))
+    before, after = webhook.text("before"), webhook.text("after")
     # The commit of a ref that does not exist is all zeros.
     if after and not after.strip("0"):
         return Headline(f"{ref} deleted")

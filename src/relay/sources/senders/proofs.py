@@ -1,6 +1,6 @@
 """The ways in which senders prove a webhook. Each both reads a proof and makes one afresh.
 
-Every signature here is an HMAC-SHA256 of a prefix and the raw body.
+Every signature that relay verifies is an HMAC-SHA256 of a prefix and the raw body.
 """
 
 import base64
@@ -14,7 +14,7 @@ from relay.base.errors import Unauthorized
 from relay.base.times import SECOND
 
 TOLERANCE_SEC = 300
-_SIGNING_KEY = "whsec_"  # how one starts
+_KEY_PREFIX = "whsec_"  # of a Standard Webhooks signing key
 _ANY_SPELLING = re.compile(
     r"(?P<label>(?i:sha256=))?(?:(?P<hex>[0-9A-Fa-f]{64})|(?P<base64>[A-Za-z0-9+/]{43}=))"
 )
@@ -97,8 +97,10 @@ class SignatureInAnySpelling(_Base):
     def placeholder(self, value: str) -> str:
         if not (found := _ANY_SPELLING.fullmatch(value.strip())):
             return ""
-        encoding = "base64" if found["base64"] else "HEX" if found["hex"].isupper() else "hex"
-        return (found["label"] or "") + encoding
+        label = found["label"] or ""
+        if found["base64"]:
+            return f"{label}base64"
+        return f"{label}HEX" if found["hex"].isupper() else f"{label}hex"
 
     async def fresh(self, headers: Headers, body: Body, secret: str, now: int) -> dict[str, str]:
         label, equals, encoding = headers.get(self.header, "").rpartition("=")
@@ -125,13 +127,13 @@ class StandardSignature(_Base):
     """https://www.standardwebhooks.com"""
 
     def __init__(self, brand: str) -> None:
-        self.header, self._id, self._time = (
-            f"{brand}-{n}" for n in ("signature", "id", "timestamp")
-        )
+        self.header = f"{brand}-signature"
+        self._id = f"{brand}-id"
+        self._time = f"{brand}-timestamp"
 
     def key(self, secret: str) -> bytes:
         with suppress(ValueError):
-            return base64.b64decode(secret.removeprefix("whsec_") + "==") or secret.encode()
+            return base64.b64decode(secret.removeprefix(_KEY_PREFIX) + "==") or secret.encode()
         return secret.encode()
 
     def claim(self, headers: Headers, now: int) -> Signed:
@@ -140,7 +142,8 @@ class StandardSignature(_Base):
         return Signed(self._prefix(headers, time), _decoded(given, as_hex=False))
 
     async def fresh(self, headers: Headers, body: Body, secret: str, now: int) -> dict[str, str]:
-        mac = await body.mac(self.key(secret), self._prefix(headers, time := str(now // SECOND)))
+        time = str(now // SECOND)
+        mac = await body.mac(self.key(secret), self._prefix(headers, time))
         return {self._time: time, self.header: f"v1,{_base64(mac)}"}
 
     def _prefix(self, headers: Headers, time: str) -> bytes:
@@ -157,11 +160,11 @@ class SecretHeader(_Base):
         return headers[self.header].strip()
 
     def placeholder(self, value: str) -> str:
-        return _SIGNING_KEY if value.strip().startswith(_SIGNING_KEY) else ""
+        return _KEY_PREFIX if value.strip().startswith(_KEY_PREFIX) else ""
 
     def suits(self, headers: Headers, secret: str) -> bool:
-        """A signing key goes in clear only where the sender itself sent one so."""
-        return not secret.startswith(_SIGNING_KEY) or headers.get(self.header) == _SIGNING_KEY
+        """A signing key is sent in the clear only if the sender itself sent it that way."""
+        return not secret.startswith(_KEY_PREFIX) or headers.get(self.header) == _KEY_PREFIX
 
     async def fresh(self, headers: Headers, body: Body, secret: str, now: int) -> dict[str, str]:
         return {self.header: secret}
@@ -186,6 +189,7 @@ class Authorization(_Base):
         return {self.header: f"Basic {pair}" if basic else f"Bearer {secret}"}
 
     def _parts(self, value: str) -> tuple[str | None, str]:
+        """The user name, which only Basic has, and the secret."""
         scheme, _, given = value.strip().partition(" ")
         if scheme.lower() == "basic":
             with suppress(ValueError):

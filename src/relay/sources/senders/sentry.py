@@ -22,7 +22,7 @@ def headline(webhook: Received) -> Headline:
     resource, _, action = webhook.kind.partition(".")
     match resource:
         case "issue":
-            return _error(webhook, "data.issue", _what_befell_issue(webhook, action))
+            return _error(webhook, "data.issue", _issue_action(webhook, action))
         case "error":
             return _error(webhook, "data.error", "New error")
         case "event_alert":
@@ -49,7 +49,7 @@ def _actor(webhook: Received) -> str:
     return by(webhook.text("actor.name")) if webhook.text("actor.type") == "user" else ""
 
 
-def _what_befell_issue(webhook: Received, action: str) -> str:
+def _issue_action(webhook: Received, action: str) -> str:
     substatus = webhook.text("data.issue.substatus")
     if action == "unresolved" and substatus in ("regressed", "escalating"):
         return f"Issue {substatus}"

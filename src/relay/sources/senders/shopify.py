@@ -21,6 +21,7 @@ from relay.sources.senders.wording import (
 
 _TOPIC = ("x-shopify-topic", "shopify-topic")
 _ACTION = "shopify-action"
+_SHOP_DOMAIN = re.compile(r"[a-z0-9-]+\.myshopify\.com")
 
 
 class _Resource(NamedTuple):
@@ -84,9 +85,7 @@ def headline(webhook: Received) -> Headline:
     )
     summary = listed(capitalised(listed(*states)), shop, "test" if is_test else "")
     page = "" if action == "delete" else _page(webhook, resource, things)
-    link = (
-        f"https://{shop}/admin/{page}" if re.fullmatch(r"[a-z0-9-]+\.myshopify\.com", shop) else ""
-    )
+    link = f"https://{shop}/admin/{page}" if _SHOP_DOMAIN.fullmatch(shop) else ""
     return Headline(titled(what, _amount(webhook, resource)), summary, link.removesuffix("/"))
 
 

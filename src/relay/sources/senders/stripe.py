@@ -51,7 +51,7 @@ def headline(webhook: Received) -> Headline:
     what = kind.replace(".", " ").replace("_", " ").capitalize()
     amount, currency = _amount(body, kind), body.text("data.object.currency").lower()
     if amount is not None and currency:
-        places = 0 if currency in _WHOLE_UNITS else 3 if currency in _THOUSANDTHS else 2
+        places = _decimal_places(currency)
         what += f": {amount / 10**places:,.{places}f} {currency.upper()}"
 
     live = bool(body.text("livemode"))
@@ -61,6 +61,12 @@ def headline(webhook: Received) -> Headline:
     facts = (name, status, "live mode" if live else "test mode")
     link = f"https://dashboard.stripe.com/{'' if live else 'test/'}events/{body.text('id')}"
     return Headline(what, ", ".join(filter(None, facts)), link if body.text("id") else "")
+
+
+def _decimal_places(currency: str) -> int:
+    if currency in _WHOLE_UNITS:
+        return 0
+    return 3 if currency in _THOUSANDTHS else 2
 
 
 def _amount(body: Document, kind: str) -> int | None:
