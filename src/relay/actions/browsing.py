@@ -1,4 +1,7 @@
-"""The directory of sources and kinds, as the page links to it. A count is what its link finds."""
+"""The lists of sources and kinds on the page.
+
+A kind links to a filter, which also finds the kinds under it. So its count includes those.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -56,6 +59,7 @@ def page_kinds(hub: Hub, who: Caller, *, source: str, after: str, limit: int) ->
 
 
 def _as_linked(hub: Hub, source: Source) -> Source:
+    """The source with only its busiest kinds, each counted as its link would find it."""
     shown = [each.kind for each in source.kinds[:KINDS_SHOWN]]
     more = source.more_kinds + len(source.kinds) - len(shown)
     return replace(source, kinds=[*hub.directory.matching(source.source, shown)], more_kinds=more)

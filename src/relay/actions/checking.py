@@ -39,14 +39,16 @@ class Report:
 
 @dataclass
 class _Check:
-    part: int = 0
+    """How far a check has got, and what it has found."""
+
+    part: int = 0  # an index into _PARTS
     after: list[str | int] = field(default_factory=list)  # the last key seen in that part
     rows: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_TABLES, 0))
     faults: list[str] = field(default_factory=list)
-    # What the directory was counted from, as `meta` had it, and each table's checksum of that.
+    # The last event that the counters included, and the log's count of deletions, at the start.
     basis: list[int] = field(default_factory=list)
-    sums: dict[str, int] = field(default_factory=dict)
-    expected: int = 0  # events, by those counters
+    sums: dict[str, int] = field(default_factory=dict)  # checksums, which `_compare` pairs up
+    expected: int = 0  # how many events the counters say there are
 
     def fault(self, words: str) -> None:
         self.faults = list(dict.fromkeys([*self.faults, words]))[:MAX_FAULTS]
@@ -82,7 +84,8 @@ def check_storage(hub: Hub, who: Caller, *, after: _Check | None) -> Report:
     while check.part < len(_PARTS) and hub.db.rows_read < stop_at:
         if not _PARTS[check.part](hub, check):
             check.part, check.after = check.part + 1, []
-    if done := check.part >= len(_PARTS):
+    done = check.part >= len(_PARTS)
+    if done:
         _compare(check, unchanged=check.basis[1] == basis[1])
     return Report(
         ok=not check.faults,
@@ -96,13 +99,13 @@ def check_storage(hub: Hub, who: Caller, *, after: _Check | None) -> Report:
 
 
 def _compare(check: _Check, *, unchanged: bool) -> None:
-    """A deletion in mid-check changes the counters, but not what was read of them."""
+    """Counters are compared with events only if none was deleted between reading the two."""
     sums = Counter(check.sums)
     if unchanged and sums["kinds"] != sums["events by kind"]:
         check.fault("the counters in kinds are wrong")
-    if (unchanged and sums["sources"] != sums["events by source"]) or sums["kinds listed"] != sums[
-        "kinds by source"
-    ]:
+    miscounts_events = unchanged and sums["sources"] != sums["events by source"]
+    miscounts_kinds = sums["kinds listed"] != sums["kinds by source"]
+    if miscounts_events or miscounts_kinds:
         check.fault("the counters in sources are wrong")
 
 
@@ -155,7 +158,7 @@ def _bells(hub: Hub, check: _Check) -> bool:
 
 
 def _apps(hub: Hub, check: _Check) -> bool:
-    """One at a time, since its counters change with every failure."""
+    """An app is checked within one step, since its counters change with every failed delivery."""
     passed = int(check.after[0]) if check.after else 0
     if not (principals := hub.registry.oldest_first(passed, 1)):
         return False

@@ -40,7 +40,8 @@ def publish(
     """Post plain text. Its first line is the subject, and the rest the summary."""
     fields = {
         "kind": kind,
-        "source": source or who.name.partition(":")[0],  # An Access admin's id is no source.
+        # An Access admin's id is like `access:3f2a`, and a source cannot have a colon.
+        "source": source or who.name.partition(":")[0],
         **plain_text.fields_of(text, kind),
         **more,
     }

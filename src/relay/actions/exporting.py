@@ -52,11 +52,10 @@ def export_all(hub: Hub, who: Caller, *, after: str | None) -> ExportPage:
         hooks = [{"type": "hook", "source": source} for source in sorted(hub.hook_sources.taken)]
         monitors = [_monitor(hub, each) for each in hub.monitors.all()]
         return ExportPage([_header(hub), *hooks, *monitors], f"p-0-{hub.events.latest}")
-    part, position, last_id = after[0], *map(int, after[2:].split("-"))
-    read, following = {"p": (_principals, "s"), "s": (_subscriptions, "e"), "e": (_events, "")}[
-        part
-    ]
-    records, reached = read(hub, position, last_id)
+    # `after` has the part, the position in it, and the last event when the export began.
+    part, position, last_id = after.split("-")
+    read, following = _PARTS[part]
+    records, reached = read(hub, int(position), int(last_id))
     if reached is not None:
         return ExportPage(records, f"{part}-{reached}-{last_id}")
     if following:
@@ -86,13 +85,13 @@ def _monitor(hub: Hub, stored: StoredMonitor) -> Json:
         "type": "monitor",
         **{name: shown[name] for name in kept},
         "grace": None if stored.monitor.given_grace is None else shown["grace"],
-        "down_at": stored.monitor.outage and format_time(stored.monitor.outage.at),
+        "down_at": format_time(stored.monitor.outage.at) if stored.monitor.outage else None,
         "nonce": stored.nonce,
         "created_at": format_time(stored.created_at),
     }
 
 
-# Each returns records, and where to go on from if there may be more.
+# The parts of a backup. Each returns records, and where to go on from if there may be more.
 
 
 def _principals(hub: Hub, done: int, last_id: int) -> tuple[list[Json], int | None]:
@@ -107,8 +106,8 @@ def _principals(hub: Hub, done: int, last_id: int) -> tuple[list[Json], int | No
             "created_at": format_time(each.created_at),
             "rotations": [format_time(at) for at in each.rotations],
             "revoked_at": format_optional_time(each.revoked_at),
-            "sources": each.scope and sorted(each.scope.sources),
-            "channels": each.scope and sorted(each.scope.channels),
+            "sources": sorted(each.scope.sources) if each.scope else None,
+            "channels": sorted(each.scope.channels) if each.scope else None,
         }
         for each in principals
     ]
@@ -121,6 +120,7 @@ def _subscriptions(hub: Hub, after: int, last_id: int) -> tuple[list[Json], int 
     counter = BoundedCounter(hub.db, shares=1)
 
     def lost(each: Subscription, counts: Counts) -> Json:
+        """How many of its undelivered entries a restored relay could not send."""
         # Bells are not backed up, and a notification has nothing that could be retried.
         if each.topic.log is not hub.events.name or each.recipient:
             count = counts.pending.plus(counts.dead)
@@ -166,6 +166,7 @@ def _type_and_own_fields(each: Subscription) -> Json:
 
 
 def _count_unjudged(hub: Hub, subscription: Subscription, counter: BoundedCounter) -> Count:
+    """How many events it is owed that its `where` cannot judge, their payloads being erased."""
     if not subscription.topic.where:
         return Count()
     ledger, total = hub.queue.open(subscription), Count()
@@ -184,7 +185,9 @@ def _events(hub: Hub, after: int, last_id: int) -> tuple[list[Json], int | None]
     undelivered = _Undelivered(hub, span.start + 1, through)
     for entry in entries:
         records.append(StoredEvent(entry.json))
-        if not entry.json.endswith('"payload":null}') and (payload := hub.payloads.get(entry.seq)):
+        # The event's own text says whether it has a payload, which saves a statement for most.
+        has_payload = not entry.json.endswith('"payload":null}')
+        if has_payload and (payload := hub.payloads.get(entry.seq)):
             room -= payload.body.size
             records.append(
                 {
@@ -200,6 +203,10 @@ def _events(hub: Hub, after: int, last_id: int) -> tuple[list[Json], int | None]
             through = entry.seq
             break
     return cast(list[Json], records), None if through == last_id else through
+
+
+# By each part's letter in `after`: what reads it, and the letter of the part that follows.
+_PARTS = {"p": (_principals, "s"), "s": (_subscriptions, "e"), "e": (_events, None)}
 
 
 class _Undelivered:

@@ -22,7 +22,7 @@ from relay.store.topics import Span
 from relay.streams.wire import Framing, Transport
 
 STEPS_FOR_A_PAGE = 10
-# Of JSON, for a model. MCP sends it twice, once as text.
+# About how much JSON an answer for a model may hold. MCP sends it twice, as data and as text.
 MODEL_CHARACTERS = 8000
 
 _WHICH = (SOURCE_FILTER, KIND_FILTER, Q, WHERE)
@@ -84,7 +84,8 @@ def fill_page(hub: Hub, who: Caller, *, limit: int, **query: Any) -> EventPage:
     events: list[StoredEvent] = []
     for _ in range(STEPS_FOR_A_PAGE):
         page = _find(hub, who, Query(**query), limit - len(events))
-        events, query[onwards] = events + page.events, page.next
+        events += page.events
+        query[onwards] = page.next
         if page.next is None or len(events) == limit:
             break
     return EventPage(events, page.next)
@@ -127,7 +128,8 @@ def list_briefly(hub: Hub, who: Caller, *, limit: int, data: bool, **query: Any)
     events: list[BriefEvent] = []
     for stored in page.events:
         event = _brief(stored, with_data=data)
-        room -= 0 if data else len(to_json(event))
+        if not data:  # A caller who asks for the data gets the whole page, however long.
+            room -= len(to_json(event))
         if room < 0 and events:
             return BriefPage(events, events[-1].id)
         events.append(event)
@@ -187,6 +189,7 @@ def _find(hub: Hub, who: Caller, query: Query, limit: int, *, waits: bool = Fals
     log, now = hub.events, hub.clock.now
     hub.budget.admit(who.name, READING)  # again, since a call can take many steps
     wanted = hub.scopes.require(who, log.name, query.filter)
+    # The events that are asked for have ids above `low`, up to and including `high`.
     low = max(query.after or 0, last_before(log, query.since(now)) if query.since else 0)
     high = last_before(log, query.until(now)) if query.until else log.latest
     high = high if query.before is None else min(high, query.before - 1)
@@ -205,14 +208,17 @@ def _find(hub: Hub, who: Caller, query: Query, limit: int, *, waits: bool = Fals
 
 
 async def _wait(hub: Hub, who: Caller, query: Query, limit: int, seconds: int) -> EventPage:
-    """Its `next` is always where to go on from."""
+    """Wait for matching events. The page's `next` is never None, and says where to go on from."""
     if query.before is not None or query.until:
         raise Invalid("wait is for new events, so it cannot go with before or until.", field="wait")
     log, deadline = hub.events, hub.clock.now + seconds * SECOND
     wanted = hub.scopes.require(who, log.name, query.filter)
     stream = stream_for(who, Framing(log.name, wanted, Transport.WAITING, cursors=False))
-    after = query.after if query.after is not None else 0 if query.since else log.latest
-    since = query.since and query.since(hub.clock.now)
+    after = query.after
+    if after is None:
+        after = 0 if query.since else log.latest
+    # An age such as 5m is turned into a time once, so that it does not move during the wait.
+    since = query.since(hub.clock.now) if query.since else None
     query = query._replace(since=(lambda now: since) if since else None)
     while True:
         page = _find(hub, who, query._replace(after=after), limit, waits=True)

@@ -57,7 +57,7 @@ class HookSummary:
     problem: str | None
     last_event_id: int | None
     last_event_at: Time | None
-    refused: Refused | None  # the last webhook that it did, while that is still news
+    refused: Refused | None  # the last webhook that it refused, for as long as that is shown
 
 
 @dataclass(frozen=True)
@@ -84,6 +84,8 @@ class PayloadText:
 
 @dataclass(frozen=True)
 class Erasure:
+    """What became of an erased payload."""
+
     kept_days: int | None
     at: Time | None  # None where today's setting does not explain it
 
@@ -102,7 +104,9 @@ async def take(hub: Hub, hook: Hook, request: Request, secret_in_path: str | Non
 async def _take(hub: Hub, hook: Hook, request: Request, secret_in_path: str | None) -> Taken:
     if clash := hub.hook_sources.clashes.get(hook.id):
         raise NotConfigured(clash)
-    erase_by = hub.payloads.expires_at(hub.clock.now)  # first, so that none is kept for ever
+    # This raises if RELAY_PAYLOAD_DAYS is unreadable. It comes first, so that no payload is stored
+    # without a time to erase it.
+    erase_by = hub.payloads.expires_at(hub.clock.now)
     draft = await hooks.draft_of(hook, request, secret_in_path, hub.clock.now)
     if draft.dedupe and (first := hub.events.find(hook.id, draft.dedupe)):
         hub.hook_refusals.note_accepted(hook.id)
@@ -115,6 +119,7 @@ async def _take(hub: Hub, hook: Hook, request: Request, secret_in_path: str | No
 
 
 def note_unverified(hub: Hub, hook_id: str, status: int, reason: str) -> None:
+    """Record a webhook that the Worker refused, for its signature or its size."""
     if hook_id in hub.settings.hook_ids:
         hub.hook_refusals.record(hook_id, status, reason, verified=False)
 
@@ -175,7 +180,7 @@ def _summary(hub: Hub, who: Caller, hook_id: str) -> HookSummary:
 
 def current_refusal(hub: Hub, hook_id: str) -> Refused | None:
     refusal = hub.hook_refusals.current(hook_id)
-    return refusal and Refused(refusal.status, refusal.reason, format_time(refusal.at))
+    return Refused(refusal.status, refusal.reason, format_time(refusal.at)) if refusal else None
 
 
 @action(READERS, FREE, EVENT_ID)

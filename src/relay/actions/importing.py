@@ -25,7 +25,7 @@ from relay.store.epochs import new_epoch
 from relay.store.topics import Span
 
 MAX_OWN_EVENTS = 1000
-# More than a relay can take, so no id that the old one gave out after the backup is used again.
+# No relay takes posts this fast, so no id that the old one gave out after the backup is used again.
 IDS_SKIPPED_PER_SECOND = 1000
 
 _FILE = line("file", 128).about("Names the backup, as a digest of its records does.")
@@ -109,7 +109,7 @@ def begin_import(
 
 
 def _require_unused(hub: Hub) -> list[Head]:
-    """Returns the events that relay posted itself, which make way."""
+    """Raises unless the relay is new. Returns its own events, which the import will remove."""
     own, through = hub.events.heads(EVERYTHING, Span(0, hub.events.latest), MAX_OWN_EVENTS)
     if (
         through < hub.events.latest
@@ -177,14 +177,13 @@ def import_records(
 
 def _having_stored(before: Restoration, records: list[Record]) -> Restoration:
     last = max((each.fields["id"] for each in records if each.type == "event"), default=0)
-    ended = any(each.type == END for each in records) or (
-        last == before.last_id and not before.has_end
-    )
+    ends_plain_export = not before.has_end and last == before.last_id
+    ended = ends_plain_export or any(each.type == END for each in records)
     return replace(
         before,
         records=before.records + len(records),
         under_way=before.under_way and not ended,
-        # Not the last event itself, whose payload may come with the next call.
+        # The last event does not count as restored, since its payload may come with the next call.
         restored_through=max(before.restored_through, last - 1),
     )
 

@@ -17,7 +17,7 @@ from relay.store.contents import STEP_BYTES
 from relay.store.topics import SCAN_STEP, Span
 
 STEP = 250  # events
-LEAST_JUDGED = 8 * 1024  # bytes, that judging even the smallest event counts as
+LEAST_JUDGED = 8 * 1024  # Judging an event by `q` or `where` counts as at least so many bytes read.
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,8 @@ def prune_events(
         Filter(source), Span(after, last), SCAN_STEP if dry_run else STEP
     )
     if not dry_run:
-        if len(affordable := _affordable(hub, heads)) < len(heads):
+        affordable = _affordable(hub, heads)
+        if len(affordable) < len(heads):
             heads, through = affordable, affordable[-1].id
         _prune(hub, heads)
     return Pruned(len(heads), None if through == last else through)
@@ -64,6 +65,7 @@ def prune_expired(hub: Hub) -> None:
 
 
 def _affordable(hub: Hub, heads: list[Head]) -> list[Head]:
+    """As many of the first of these events as one step can prune, in bounded rows and bytes."""
     last = upkeep.end_of_step(hub.queue, heads[0].id, heads[-1].id) if heads else 0
     heads = [head for head in heads if head.id <= last]
     if judges := hub.queue.dispatchers[hub.events.name].count_on_content():

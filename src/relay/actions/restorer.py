@@ -53,7 +53,7 @@ class Restorer:
         stores[record.type](**record.fields)
 
     def _monitor(self, *, id: str, state: str, **fields: Any) -> None:
-        """Its clock starts afresh."""
+        """Its clock starts afresh, so the time since the backup does not count as missed runs."""
         monitors, now = self._hub.monitors, self._hub.clock.now
         if monitors.get(id) or monitors.summary.total >= MAX_MONITORS:
             raise Conflict(f"The monitor {id} is there already, or there are {MAX_MONITORS}.")
@@ -87,7 +87,9 @@ class Restorer:
                 "but no earlier line of the file has that app."
             )
         restored = self._restored(app, "original" if original else "relay", Audience.APP, fields)
-        self._add(restored._replace(state=State.REVOKED) if owner.revoked_at else restored, fields)
+        if owner.revoked_at:
+            restored = restored._replace(state=State.REVOKED)
+        self._add(restored, fields)
 
     def _notification(self, *, name: str | None, format: str, **fields: Any) -> None:
         restored = self._restored(OWN_SOURCE, format, Audience.ADMIN, fields)
@@ -126,7 +128,7 @@ class Restorer:
         self._heads.append(hub.events.restore(id, received_at, Draft(**fields)))
 
     def _payload(self, *, event: int, content_type: str | None, headers: Any, body: bytes) -> None:
-        """Here and below, an event that is not there was deleted or pruned meanwhile."""
+        """Here and below, a missing event was deleted or pruned during the import."""
         if head := self._hub.events.head(event):
             self._hub.hook_sources.take(head.source)
             self._hub.payloads.remove([event])
@@ -146,5 +148,5 @@ class Restorer:
         key = ledger.subscription.id
         ledger.add_lost(Range(0, 0, NOTHING), Reason.EXPORTED, self._lost.get(key, Count()))
         restore_undelivered(ledger, self._owed[key])
-        # That is old news, so it raises no alert.
+        # The import itself made these dead, so they are marked as announced and raise no alert.
         ledger.subscription = ledger.subscription.noting(death_announced_at=self._hub.clock.now)

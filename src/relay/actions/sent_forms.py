@@ -20,18 +20,24 @@ WithSecret = AppWithKey | PersonWithToken
 
 
 def key_of(request: Request, once: str) -> str:
-    """`once` is random for each screen shown. A form that was changed after going back is new."""
+    """A digest that is the same only for a repeat of the same form.
+
+    `once` is random for each screen that is shown. The body counts too, so a form that was changed
+    after going back is a new one.
+    """
     return _digest(once, request.path, request.body)
 
 
 def record(
     hub: Hub, who: Caller, request: Request, key: str, notice: str, result: object
 ) -> SentForm:
-    """The work stands, and its result must be shown, whether or not this is stored.
+    """Remember what a form did. It never raises, since the work is done and must be shown.
 
-    Past the budget, only a rotation would do anything more if it were repeated.
+    Once the budget is spent, only a form that showed a secret is stored. Repeating any other would
+    change nothing more.
     """
     now = hub.clock.now
+    # It outlives any session that could send it again. A day's forms expire together, in one wake.
     expires_at = now - now % DAY + DAY + LONGEST_SESSION
     sent = SentForm(key, expires_at, now, who.name, _credential(request), notice)
     with suppress(Failure):
@@ -45,7 +51,11 @@ def record(
 
 
 def secret_again(hub: Hub, who: Caller, request: Request, sent: SentForm) -> WithSecret | None:
-    """Someone who rotated their own token is signed out, and is known by the old cookie."""
+    """The key or token that a form showed, if this caller may still be shown it.
+
+    Someone who rotated their own token is signed out by that, and is recognised by their old
+    cookie.
+    """
     ended_own = sent.principal == sent.sender and sent.credential == _credential(request)
     if not (ended_own or who.name == sent.sender):
         return None

@@ -96,7 +96,7 @@ def health(hub: Hub, who: Caller) -> Health:
     clashes = {hook_variable(hook): why for hook, why in hub.hook_sources.clashes.items()}
     problems = settings.problems | clashes | _key_problems(hub) | _storage_problems(hub, storage)
     public = settings.if_readable(Settings.public) or Public(everything=False, sources=frozenset())
-    if who.scope:  # They are told nothing of other sources, channels or apps.
+    if who.scope:  # A caller with a scope must not learn of other sources, such as hooks.
         problems = {name: why for name, why in problems.items() if "HOOK" not in name.upper()}
     return Health(
         ok=not problems,
@@ -126,6 +126,7 @@ def health(hub: Hub, who: Caller) -> Health:
 
 
 def _is_named_to(who: Caller, account: str) -> bool:
+    """Whether the caller may see an account's name. Only an admin sees those of others."""
     return who.tier is Tier.ADMIN or account.partition("/")[0] == who.name
 
 
@@ -137,9 +138,11 @@ def _is_revoked(hub: Hub, account: str) -> bool:
 def _holds_shown_to(hub: Hub, who: Caller) -> list[Held]:
     shown = []
     for hold in sorted(hub.budget.holds(), key=lambda each: each.effect is not Effect.REFUSED):
+        # A revoked caller's rows no longer matter. Its bytes, whose hold has no `until`, still do.
         if hold.until and _is_revoked(hub, hold.account):
             continue
-        if (named := _is_named_to(who, hold.account)) or not who.scope:
+        named = _is_named_to(who, hold.account)
+        if named or not who.scope:
             held = Held(
                 account=(hold.account or "anonymous") if named else None,
                 effect=hold.effect,
@@ -177,7 +180,8 @@ def _key_problems(hub: Hub) -> dict[str, str]:
 def _storage_problems(hub: Hub, storage: Usage) -> dict[str, str]:
     try:
         hub.db.require_writable(for_real=hub.db.write_failed)
-        if due := hub.queue.due():  # After an eviction, late deliveries are the only sign.
+        # An eviction forgets that a write failed. Overdue deliveries are then the only sign of it.
+        if due := hub.queue.due():
             hub.sender.require_storage(due.at)
     except Failure as failure:
         return {"storage": f"Writes are failing. {failure.message}"}

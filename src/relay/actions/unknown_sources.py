@@ -52,12 +52,16 @@ def find_unknown_sources(hub: Hub, who: Caller, *, source: frozenset[str]) -> Un
         others += [each.id for each in hub.registry.oldest_first(0, MAX_COMPARED)]
     described = []
     for name in unknown:
-        nearest = schemes.get(name) or next(
-            iter(get_close_matches(name, others, 1, LIKENESS)), None
-        )
+        # Someone who types a scheme, such as `github`, most likely means the hook that has it.
+        nearest = schemes.get(name) or _most_alike(name, others)
         advice = f" Did you mean {nearest}?" if nearest else ""
         described.append(UnknownSource(name, nearest, f"No source {name} has posted.{advice}"))
     return UnknownSources(described)
+
+
+def _most_alike(name: str, others: list[str]) -> str | None:
+    matches = get_close_matches(name, others, n=1, cutoff=LIKENESS)
+    return matches[0] if matches else None
 
 
 def _is_expected(hub: Hub, who: Caller, name: str) -> bool:

@@ -1,5 +1,6 @@
-"""Hooks. The Worker verifies a webhook without parsing it, so a wrong one seldom wakes
-the object: it is told of one a minute at most.
+"""Hooks. The Worker verifies each webhook, without parsing it.
+
+So a wrong one seldom wakes the object, which is told of at most one a minute for each hook.
 """
 
 from relay.actions import hooks as actions
@@ -58,7 +59,7 @@ class HookPost(_AtHook):
 
 
 async def _tell_of(call: InWorker, hook: Hook, refusal: Failure) -> None:
-    """A request without its scheme's proof is not from the sender, so no one need know."""
+    """Have the object record a refusal. A request that offers no proof at all is a stranger's."""
     has_proof = "secret" in call.in_path or hooks.offers_proof(hook, call.request)
     if has_proof and call.now - call.refusals_told_at.get(hook.id, 0) >= TOLD_EVERY:
         call.refusals_told_at[hook.id] = call.now

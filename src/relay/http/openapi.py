@@ -51,8 +51,10 @@ def _operation(method: str, path: str, handler: ApiCall | StreamCall) -> Json:
     others = [field for field in action.fields if field.name not in (*in_path, "transport")]
     tiers = ", ".join(tier for tier in Tier if tier in action.tiers)
     security: list[Json] = [{"token": []}]
-    security += [{"signature": []}] * (Tier.APP in action.tiers)
-    security += [{}] * (Tier.ANON in action.tiers)
+    if Tier.APP in action.tiers:
+        security.append({"signature": []})
+    if Tier.ANON in action.tiers:
+        security.append({})  # This is how OpenAPI says that no credential is needed.
     operation = {
         "operationId": "_".join((action.name, *transports)),
         "summary": action.summary,
@@ -64,7 +66,8 @@ def _operation(method: str, path: str, handler: ApiCall | StreamCall) -> Json:
             "default": _content("A named failure.", {"$ref": "#/components/schemas/Failure"}),
         },
     }
-    if is_text := isinstance(handler, TextCall):
+    is_text = isinstance(handler, TextCall)
+    if is_text:
         others = [field for field in others if field.name != "text"]
         operation["requestBody"] = {"content": {"text/plain": {"schema": {"type": "string"}}}}
     if is_text or method not in METHODS_WITH_BODIES:
@@ -103,14 +106,16 @@ def _streams(handler: StreamCall) -> Json:
 
 def _results(handler: ApiCall) -> Json:
     results = dict(schemas.answers(handler.action))
-    words = {200: "A repeat, which changed nothing."} if 201 in results else {}
-    words |= {201: "Created.", 202: "Begun."}
-    return {
-        str(status): _content(words.get(status, "Done."), schema)
-        if schema
-        else {"description": "Done."}
-        for status, schema in results.items()
-    }
+    descriptions = {201: "Created.", 202: "Begun."}
+    if 201 in results:
+        descriptions[200] = "A repeat, which changed nothing."
+    responses: Json = {}
+    for status, schema in results.items():
+        description = descriptions.get(status, "Done.")
+        responses[str(status)] = (
+            _content(description, schema) if schema else {"description": "Done."}
+        )
+    return responses
 
 
 def _content(description: str, schema: Json) -> Json:

@@ -19,6 +19,7 @@ _PLAIN: dict[object, Json] = {
     bool: {"type": "boolean"},
     Time: {"type": "string", "format": "date-time"},
 }
+_STATUS_OF_WRAPPER: dict[object, int] = {Created: 201, Accepted: 202}
 
 BYTES = {"type": "string", "format": "binary"}
 FAILURE = {
@@ -34,22 +35,26 @@ FAILURE = {
 def answers(action: Action[object]) -> Iterator[tuple[int, Json | None]]:
     """Each status that an action can succeed with, and the schema of its result."""
     for returned in _choices(get_type_hints(action.work)["return"]):
-        if status := {Created: 201, Accepted: 202}.get(get_origin(returned)):
+        if status := _STATUS_OF_WRAPPER.get(get_origin(returned)):
             yield status, schema_of(*get_args(returned))
+        elif returned is NoneType:
+            yield 204, None
         else:
-            yield (204, None) if returned is NoneType else (200, schema_of(returned))
+            yield 200, schema_of(returned)
 
 
 def schema_of(kind: Any) -> Json:
     origin, arguments = get_origin(kind), get_args(kind)
-    if NoneType in (choices := _choices(kind)):
+    choices = _choices(kind)
+    if NoneType in choices:
         [schema] = (schema_of(choice) for choice in choices if choice is not NoneType)
         listed = {"enum": [*schema["enum"], None]} if "enum" in schema else {}
         return {**schema, "type": [schema["type"], "null"], **listed}
     if origin is list:
         return {"type": "array", "items": schema_of(*arguments)}
     if origin is dict:
-        values = arguments[1] is Any or schema_of(arguments[1])
+        _, value_type = arguments
+        values = True if value_type is Any else schema_of(value_type)
         return {"type": "object", "additionalProperties": values}
     if origin is Literal or (isinstance(kind, type) and issubclass(kind, Enum)):
         return {"type": "string", "enum": [str(value) for value in arguments or kind]}

@@ -93,7 +93,7 @@ def ask(
     *warnings: str,
     fields: Mapping[str, str] | None = None,
 ) -> Response:
-    """`fields` go along with the answer."""
+    """Show the question. `fields` are sent again, hidden, with the form that confirms it."""
     return page.render(
         "confirm.html",
         path=page.request.path,
@@ -127,5 +127,5 @@ def _lost(count: int, more: bool, which: str) -> str:
 
 
 def _isolated(text: str) -> str:
-    """It may run right to left."""
+    """Isolate a text, so that one that runs right to left cannot reorder the sentence."""
     return f"\u2068{text}\u2069"

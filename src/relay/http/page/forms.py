@@ -13,6 +13,7 @@ from relay.sources.own_headers import headers_in
 
 
 def _with_scope(typed: Mapping[str, str]) -> Json:
+    """A scope with one list has an empty other list. "Post only" is a scope with both empty."""
     given = as_typed(typed)
     if given.pop("post_only", None) or "sources" in given or "channels" in given:
         return {"sources": "", "channels": ""} | given
@@ -62,13 +63,13 @@ def _edited(edited: SubscriptionView) -> str:
 
 def _replaying(replayed: SubscriptionView) -> str:
     count = counted(replayed.pending, "delivery", more=replayed.pending_more)
-    return (
-        f"{count} to send. {replayed.notice}" if replayed.notice else f"Replaying: {count} to send."
-    )
+    if replayed.notice:
+        return f"{count} to send. {replayed.notice}"
+    return f"Replaying: {count} to send."
 
 
 def with_headers(typed: Mapping[str, str]) -> Json:
-    """One on each line."""
+    """As `as_typed`, for a form whose `headers` field has one header on each line."""
     given = as_typed(typed)
     if "headers" in given:
         given["headers"] = headers_in(given["headers"].splitlines())

@@ -36,7 +36,7 @@ class Page(Handler):
         try:
             self.identify(call, screened=False)
         finally:
-            page.who = call.who  # also past a rate limit
+            page.who = call.who  # The screen for a rate limit still shows who is signed in.
 
 
 def failed(page: PageContext, failure: Failure) -> Response:

@@ -41,10 +41,8 @@ def subscription(page: PageContext) -> Response:
 
 
 def deliveries(page: PageContext) -> Response:
-    filters, before = (
-        {name: page.asked.get(name) for name in ("app", "subscription", "status")},
-        page.asked.get("before"),
-    )
+    filters = {name: page.asked.get(name) for name in ("app", "subscription", "status")}
+    before = page.asked.get("before")
     asked = filters | {"before": before, "revoked": False, "limit": DELIVERIES_PER_PAGE}
     return page.render(
         "deliveries.html",
@@ -66,7 +64,7 @@ def person(page: PageContext) -> Response:
 
 
 def _paged(page: PageContext, listed: Sequence[P]) -> tuple[list[P], str | None]:
-    """By id, with the revoked last, and the id that the next page starts at."""
+    """One page, sorted by id with the revoked last, and the id at which the next page starts."""
     ordered = sorted(listed, key=lambda each: (each.revoked_at is not None, each.id))
     ids = [each.id for each in ordered]
     start = ids.index(page.asked["from"]) if page.asked.get("from") in ids else 0

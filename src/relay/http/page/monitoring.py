@@ -13,6 +13,8 @@ from relay.http.page.context import PageContext
 from relay.http.page.submitting import Form, as_typed
 from relay.monitors.listing import MonitorWithRuns
 
+_LOOKS_LIKE_CRON = re.compile(r"[*@]|^(\S+\s+){4}")  # It has a * or an @, or at least five fields.
+
 
 def listing(page: PageContext) -> Response:
     listed = page.call(monitors.list_monitors)
@@ -41,7 +43,7 @@ def _definition(typed: Mapping[str, str]) -> Json:
     """The form has one field for either kind of schedule, and its zone is filled in for both."""
     given = as_typed(typed)
     schedule = given.pop("schedule", "")
-    if re.search(r"[*@]|^(\S+\s+){4}", schedule):
+    if _LOOKS_LIKE_CRON.search(schedule):
         return given | {"cron": schedule}
     given.pop("tz", None)
     return given | {"every": schedule or None}

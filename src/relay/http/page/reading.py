@@ -30,7 +30,7 @@ def event(page: PageContext) -> Response:
         "event.html",
         event=found,
         payload=payload,
-        payload_text=payload and _as_read(payload),
+        payload_text=_as_read(payload) if payload else None,
         erasure=None if found.payload else page.call(hooks.get_erasure, page.in_path),
         wants_data="download" in page.asked,
         failures=failures,
@@ -39,6 +39,7 @@ def event(page: PageContext) -> Response:
 
 
 def _as_read(payload: hooks.PayloadText) -> str:
+    """The payload's text, indented if it is JSON."""
     content_type = (payload.content_type or "").lower()
     if content_type.startswith(media_types.FORM) and payload.text.startswith(_GITHUBS_FORM):
         return indented(unquote_plus(payload.text.partition("=")[2]))

@@ -18,12 +18,15 @@ from relay.store.sent_forms import SentForm
 
 
 def as_typed(typed: Mapping[str, str]) -> Json:
-    """Some fields are lowercase by rule, and a phone's keyboard capitalises them."""
+    """A form's fields, as an action takes them."""
+    # These are lowercase by rule, and a phone's keyboard capitalises them.
     lowercase = ("id", "source", "sources", "kind")
     given: Json = {
         name: text.lower() if name in lowercase else text for name, text in typed.items()
     }
-    return given | ({"where": lines_in(typed["where"])} if "where" in typed else {})
+    if "where" in typed:
+        given["where"] = lines_in(typed["where"])
+    return given
 
 
 def lines_in(text: str) -> list[str]:
@@ -48,9 +51,9 @@ class Submission(Page):
         hub, typed = page.hub, page.request.form()
         typed.pop("back", None)
         is_confirmed = typed.pop("confirmed", None)
-        key = sent_forms.key_of(
-            page.request, typed.pop("once", "") or hub.random.randbytes(12).hex()
-        )
+        # A form without `once` is never taken for a repeat.
+        once = typed.pop("once", "") or hub.random.randbytes(12).hex()
+        key = sent_forms.key_of(page.request, once)
         async with hub.sent_forms.lock(key):
             if sent := hub.sent_forms.get(key):
                 return self._again(call, page, sent)
@@ -63,7 +66,8 @@ class Submission(Page):
                 result = value_of(await finished(page.call(self._form.action, given)))
             except Failure as failure:
                 if isinstance(failure, Conflict) and not self._form.screen:
-                    # A button that came too late. The screen that it was on says so.
+                    # A button was pressed after things had changed. Go back to its screen with the
+                    # reason as a notice, which can be shown only if it was stored.
                     late = sent_forms.record(
                         hub, page.who, page.request, key, failure.message, None
                     )
@@ -76,9 +80,11 @@ class Submission(Page):
         return _outcome(page, sent, result if isinstance(result, sent_forms.WithSecret) else None)
 
     def _again(self, call: InObject, page: PageContext, sent: SentForm) -> Response:
+        """Show the outcome of a form that was sent before, without acting again."""
         with suppress(Unauthorized, TooManyRequests):  # A secret must not be lost to either.
             self.recognise(call, page)
-        if not (secret := sent_forms.secret_again(page.hub, page.who, page.request, sent)):
+        secret = sent_forms.secret_again(page.hub, page.who, page.request, sent)
+        if not secret:
             page.require(self._form.action)
         if sent.principal and not secret:
             raise Gone(
@@ -88,8 +94,9 @@ class Submission(Page):
         return _outcome(page, sent, secret)
 
     def _rejected(self, page: PageContext, typed: Mapping[str, str], failure: Failure) -> Response:
-        not_theirs = isinstance(failure, Unauthorized | Forbidden) and failure.field not in typed
-        if not_theirs or not self._form.screen:
+        """Show the form again with its error, unless the caller may not use the form at all."""
+        is_denied = isinstance(failure, Unauthorized | Forbidden) and failure.field not in typed
+        if is_denied or not self._form.screen:
             raise failure
         page.hub.rate_limits.spend(page.who, page.request.address, page.hub.clock.now, write=False)
         page.rejected = Rejected(page.request.path, typed, failure)

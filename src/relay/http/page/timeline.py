@@ -42,11 +42,13 @@ def timeline(page: PageContext) -> Response:
 
     shown = sorted((each.parse() for each in found.events), key=lambda event: -event.id)
     newer, older = _neighbours(shown, place, found.next)
-    if newer is None and edge == "after":  # It has reached the top, and may be short.
+    if newer is None and edge == "after":
+        # Paging has reached the newest events. This page may be short, so show the first instead.
         del asked["after"]
         asked |= {"row": row}
         return timeline(page)
-    if row.isdecimal() and len(row) < 16 and older and int(row) < older:  # New ones pushed it off.
+    if row.isdecimal() and len(row) < 16 and older and int(row) < older:
+        # Newer events have pushed that row off this page, so show the page that starts with it.
         asked.pop("after", None)
         asked["before"] = str(int(row) + 1)
         return timeline(page)

@@ -50,7 +50,9 @@ async function subscribe() {
 }
 
 async function unsubscribe() {
-  await (await (await pushManager()).getSubscription())?.unsubscribe();
+  const manager = await pushManager();
+  const subscription = await manager.getSubscription();
+  await subscription?.unsubscribe();
 }
 
 function add(address, filter) {
@@ -86,7 +88,7 @@ async function renew() {
   return device.owner === owner && kept.length < device.wanted.length;
 }
 
-// In one order, so that the same filter is recognised however it was typed.
+// The timeline's filter with its lists sorted, so that it is recognised however it was typed.
 function filterShown() {
   const { source, kind, q, where } = JSON.parse(button.dataset.filter);
   const sorted = (text, separator) => text?.split(separator).map((each) => each.trim()).filter(Boolean).sort();
@@ -124,7 +126,7 @@ function show(words) {
   panel.hidden = false;
 }
 
-// On whichever screen it is found out, since the person believes that they will be told.
+// Shows a banner on whichever screen is open, since the person believes that they will be notified.
 function warn(words) {
   const banner = Object.assign(document.createElement("p"), { className: "banner problem", role: "alert", textContent: words });
   document.getElementById("main").prepend(banner);

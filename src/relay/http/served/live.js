@@ -9,7 +9,7 @@ const PONG_MS = 15_000;
 const LASTED_MS = 30_000; // A relay that says hello and then fails has not recovered.
 const RECOUNT_MS = { soonest: 500, latest: 60_000 };
 const LONGEST_TIMER_MS = 2 ** 31;
-const REVOKED = 4001;
+const REVOKED = 4001; // the close code for a sign-in that has ended
 const LEAVING_MS = 1000; // This tab's own form may be what ended it, and its answer is on the way.
 
 const byId = (id) => document.getElementById(id);
@@ -17,7 +17,9 @@ const liveList = () => document.querySelector("#events[data-live]");
 const isTimeline = Boolean(byId("listing"));
 const filters = Object.fromEntries(Object.entries(JSON.parse(liveList()?.dataset.live ?? "{}")).filter(([, value]) => value));
 
-let position, deletions, leaving;
+let position; // where the socket resumes
+let deletions; // relay's count of deletions, as of what the screen shows
+let leaving; // whether the screen is being loaded afresh
 
 function takeOverFrom(page) {
   ({ deletions, ...position } = JSON.parse(page.body.dataset.stream ?? "{}"));
@@ -68,7 +70,7 @@ function show(event) {
   }
 }
 
-// True if that leaves nothing to look at.
+// Removes a deleted event from the screen. Returns true if that leaves nothing to look at.
 function forget(id) {
   const shown = byId(`event-${id}`);
   shown?.remove();
@@ -81,7 +83,10 @@ async function renew() {
   byId("events").replaceChildren(); // At once, since one of them may have been deleted.
   const answer = await fetch(document.body.dataset.here).catch(() => null);
   const html = await answer?.text().catch(() => null);
-  if (!html || answer.status === 429 || answer.status >= 500) return void (deletions = -1); // The next hello tries again.
+  if (!html || answer.status === 429 || answer.status >= 500) {
+    deletions = -1; // No hello has this count, so the next one fetches the rows again.
+    return;
+  }
   const page = new DOMParser().parseFromString(html, "text/html");
   const listing = page.getElementById("listing");
   if (!listing || page.body.dataset.name !== document.body.dataset.name) return startAgain();
@@ -108,7 +113,9 @@ const recount = (() => {
   let wait = RECOUNT_MS.soonest, last = -Infinity, timer;
   async function fetchCounts() {
     if (document.hidden) return document.addEventListener("visibilitychange", fetchCounts, { once: true });
-    [timer, last, wait] = [undefined, performance.now(), Math.min(2 * wait, RECOUNT_MS.latest)];
+    timer = undefined;
+    last = performance.now();
+    wait = Math.min(2 * wait, RECOUNT_MS.latest);
     const answer = await fetch("/overview").catch(() => null);
     if (answer?.ok) replaceOverview(await answer.text());
   }
@@ -118,7 +125,7 @@ const recount = (() => {
   };
 })();
 
-// Not a reload, which would send a rejected form again.
+// Loads this screen afresh. A reload would send a rejected form again.
 function startAgain() {
   leaving = true;
   document.querySelector("main").replaceChildren();
@@ -134,7 +141,8 @@ function acknowledger(limits, send) {
   let owed, timer;
   function flush() {
     if (owed) send(JSON.stringify({ type: "ack", seq: owed.seq }));
-    owed = timer = void clearTimeout(timer);
+    clearTimeout(timer);
+    owed = timer = undefined;
   }
   function owe(seq, bytes) {
     owed = { seq, count: (owed?.count ?? 0) + 1, bytes: (owed?.bytes ?? 0) + bytes };
@@ -146,6 +154,7 @@ function acknowledger(limits, send) {
 
 function follow(failures = 0, again = false) {
   if (leaving) return;
+  // Other screens need only deletions and the sign-in's end, so they ask for a kind that none has.
   const wanted = isTimeline ? position : { kind: "no-kind.at-all" };
   const fields = [...Object.entries({ ...wanted, cursors: true, deletions: true }), ...onContent()];
   const url = new URL(`/events?${new URLSearchParams(fields)}`, location.href);
@@ -159,7 +168,8 @@ function follow(failures = 0, again = false) {
   }, PING_MS);
 
   socket.onmessage = ({ data }) => {
-    deadline = void clearTimeout(deadline);
+    clearTimeout(deadline);
+    deadline = undefined;
     if (data === "pong") return;
     const frame = JSON.parse(data);
     if (frame.type === "hello") {
@@ -198,7 +208,8 @@ function follow(failures = 0, again = false) {
   }
 }
 
-// A browser does not say why a socket was refused, and a public relay takes a signed-out one.
+// Asks who is signed in, because the socket cannot tell: a browser does not say why one was
+// refused, and a public relay accepts one from a reader who has been signed out.
 async function checkCaller() {
   const answer = await fetch("/api/me").catch(() => null);
   const name = answer?.ok ? ((await answer.json()).name ?? "") : document.body.dataset.name;
