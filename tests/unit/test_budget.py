@@ -8,7 +8,7 @@ import pytest
 
 from relay.base.times import DAY, HOUR, MINUTE, SECOND, format_time
 from relay.budget.meter import Meter
-from relay.budget.rule import Resource
+from relay.budget.rule import HOOKS_RESERVE, Resource
 from relay.deliveries.attempts import Answer
 from relay.http.routes import ROUTES
 from relay.store.payloads import ERASED_AT_ONCE
@@ -21,6 +21,7 @@ from tests.support.senders import HOOK_SECRETS, take
 from tests.support.world import World
 
 UNTIL_MIDNIGHT = 15 * HOUR
+ROWS_OF_A_WEBHOOK = 5  # on average, with the meter's own
 
 
 def until_refused(knock, most=5000):
@@ -127,16 +128,27 @@ def test_rows_are_charged_to_whoever_used_them_though_another_call_runs_meanwhil
     assert "receiver/deliveries" not in written
 
 
+def test_the_meters_noise_does_not_take_a_quiet_hook_out_of_its_reserve():
+    """A webhook comes every three minutes, with an eviction after each. Each seed is a day."""
+    for seed in range(60):
+        random, saved = Random(seed), {}
+        for _ in range(480):
+            meter = Meter(64, saved, random)
+            meter.add(HOOKS_RESERVE.name, "github", ROWS_OF_A_WEBHOOK)
+            saved = meter.saved
+        assert saved[HOOKS_RESERVE.name]["github"] < HOOKS_RESERVE.only_under
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(4))
-def test_the_meters_noise_does_not_refuse_a_quiet_hook_on_a_relay_that_sleeps(seed):
-    world = World(seed=seed, **BUDGETED | senders.HOOKS)
+def test_the_meters_noise_does_not_refuse_a_quiet_hook_on_a_relay_that_sleeps():
+    world = World(**BUDGETED | senders.HOOKS)
     world.ms -= 9 * HOUR
     world.spend("looping", written=60_000)
     for _ in range(479):
         assert senders.send(world, "github").status_code == 200
         world.wait(3 * MINUTE)
         world.evict()
+    assert world.rows_written <= 480 * ROWS_OF_A_WEBHOOK
 
 
 def test_one_costly_deletion_does_not_keep_an_admin_from_signing_in():
