@@ -45,6 +45,9 @@ class _Exchange:
             self._body = await bodies.read_body(self._raw, self._request, limit, self._now)
         return self._body
 
+    def replace_body(self, body: Body) -> None:
+        self._body = body
+
     async def forward(self, body_limit: int, *, idempotent: bool) -> Any:
         if self._request.method in ("GET", "HEAD"):
             return await self._call(lambda stub: stub.fetch(self._raw), idempotent=idempotent)

@@ -100,6 +100,23 @@ def test_the_end_of_the_output_is_kept_in_any_encoding(api, name, body, charset,
     assert len(output.encode()) <= 10_000
 
 
+@pytest.mark.parametrize(
+    ("size", "headers", "cause"),
+    [
+        (1024 * 1024 + 1, {}, "The body is over 1024 KiB. Send only its end"),
+        (3_000_000, {"content-type": "text/plain; charset=utf-16"}, "The body is over 1024 KiB."),
+        (100, {"content-encoding": "gzip"}, "The body is compressed"),
+    ],
+)
+def test_a_ping_counts_though_its_output_cannot_be_read(api, name, size, headers, cause):
+    assert api.ping(f"{api.monitor(name)}/3", b"x" * size, headers).text == "OK"
+    found = state_of(api, name)
+    assert found["state"] == "down"
+    assert found["output"].startswith(f"relay kept none of this output. {cause}")
+    [alert] = api.get(f"/api/events?kind=monitor.down&q={name}")["events"]
+    assert alert["subject"] == f"{name} failed with exit status 3"
+
+
 def test_an_alert_links_to_the_output_and_holds_none_of_it(api, name):
     api.ping(f"{api.monitor(name)}/3", b"password=<b>hunter2</b>")
     [alert] = api.get(f"/api/events?kind=monitor.down&q={name}", by="user")["events"]

@@ -163,6 +163,9 @@ class Exchange:
             raise TooLarge(limit)
         return SmallBody(self.body)
 
+    def replace_body(self, body):
+        self.body = body.read()
+
     async def forward(self, body_limit, *, idempotent):
         self.request.content = await self.read_body(body_limit)
         answer = await self.world.service.fetch(self.request)

@@ -3,6 +3,7 @@
 import json
 import sys
 
+import httpx
 import pytest
 from playwright.sync_api import expect
 
@@ -83,6 +84,15 @@ def test_a_ping_writes_one_row_and_a_wrong_url_wakes_nothing(own):
     assert 64 <= cost["rowsWritten"] <= 66
     own.evict()
     assert not any(own.cost(lambda: own.ping(url.replace("/ping/", "/ping/0"))).values())
+
+
+def test_a_ping_counts_though_it_streams_more_output_than_is_read(own):
+    url = own.monitor()
+    chunks = (b"x" * 65_536 for _ in range(20))
+    assert httpx.post(f"{own.url}{url}/3", content=chunks, trust_env=False).text == "OK"
+    found = own.get("/api/monitors/backup")
+    assert found["state"] == "down"
+    assert "The body is over 1024 KiB." in found["output"]
 
 
 def test_the_command_manages_them(own, capsys):

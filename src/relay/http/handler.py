@@ -29,6 +29,9 @@ class Exchange(Protocol):
 
     async def read_body(self, limit: int) -> Body: ...
 
+    def replace_body(self, body: Body) -> None:
+        """Forward this in place of the request's own body."""
+
     async def forward(self, body_limit: int, *, idempotent: bool) -> Forwarded: ...
 
     async def ring(self, bell: Bell) -> str:

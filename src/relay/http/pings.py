@@ -2,7 +2,7 @@
 
 from relay.actions import watching
 from relay.auth.keys import nonce_in_ping_key
-from relay.base.errors import NotFound, Unavailable
+from relay.base.errors import Failure, NotFound, Unavailable
 from relay.base.limits import KEPT_OUTPUT, MAX_PAYLOAD
 from relay.base.settings import Settings
 from relay.base.web import Response, text_response
@@ -14,7 +14,7 @@ from relay.http.handler import (
     InWorker,
     require_uncompressed,
 )
-from relay.sources.pings import output_in, read_ping
+from relay.sources.pings import in_place_of_output, output_in, read_ping
 
 
 class PingCall(Handler):
@@ -28,7 +28,13 @@ class PingCall(Handler):
         read_ping(call.in_path.get("signal", ""))
 
     async def answer(self, call: InWorker) -> Response | Forwarded:
-        require_uncompressed(call.request)
+        if call.request.method == "POST":
+            try:
+                require_uncompressed(call.request)
+                await call.exchange.read_body(self.body_limit)
+            except Failure as failure:
+                # The report is in the path, so it counts whatever is wrong with the output.
+                call.exchange.replace_body(in_place_of_output(failure))
         # A repeat counts as another run, which is better than a false alert.
         return await call.exchange.forward(self.body_limit, idempotent=True)
 

@@ -6,8 +6,8 @@ from enum import Enum
 from typing import NamedTuple
 
 from relay.base import terminal
-from relay.base.bodies import Body
-from relay.base.errors import Invalid
+from relay.base.bodies import Body, SmallBody
+from relay.base.errors import Failure, Invalid, TooLarge
 from relay.base.fields import text, whole
 from relay.base.limits import KEPT_OUTPUT
 from relay.sources import media_types, plain_text
@@ -54,6 +54,15 @@ def read_ping(last_segment: str) -> Ping:
         raise Invalid(
             "After a ping URL can come /start, /fail, /log, or an exit status from 0 to 255."
         ) from None
+
+
+def in_place_of_output(failure: Failure) -> Body:
+    """A body that says why the job's own could not be read."""
+    note = f"relay kept none of this output. {failure.message}"
+    if isinstance(failure, TooLarge):
+        note += f" Send only its end, as `tail -c {KEPT_OUTPUT}` gives it."
+    # The mark makes it read as UTF-8, whatever charset the request declares.
+    return SmallBody(codecs.BOM_UTF8 + note.encode())
 
 
 def output_in(body: Body, content_type: str) -> str:
