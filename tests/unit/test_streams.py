@@ -57,15 +57,29 @@ def test_last_event_id_wins_over_after(world):
 
 
 def test_the_next_batch_follows_once_fewer_than_32_are_unacked(world):
-    world.ring_many(250)
+    world.ring_many(1050)
     client = world.connect("/ws?after=0")
-    client.ack(68)
-    assert len(client.seqs) == 100
-    client.ack(69)
-    assert len(client.seqs) == 200
+    client.ack(468)
+    assert len(client.seqs) == 500
+    world.evict()
+    client.ack(469)
+    assert len(client.seqs) == 1000
     client.ack(10**20)
     world.ring_many(1)
-    assert client.seqs == list(range(1, 252))
+    assert client.seqs == list(range(1, 1052))
+
+
+def test_events_are_replayed_100_at_a_time(world):
+    world.post_many(150)
+    assert len(world.connect("/events?after=0").seqs) == 100
+
+
+def test_a_batch_of_bells_ends_with_the_one_that_fills_a_small_window():
+    world = World(RELAY_MAX_CLIENTS=10_000)
+    world.ring_many(500)
+    client = world.connect("/ws?after=0")
+    sizes = [len(json.dumps(frame["bell"])) for frame in client.frames]
+    assert sum(sizes[:-1]) < 16_000 <= sum(sizes)
 
 
 @pytest.mark.parametrize("evicted", [False, True])
@@ -118,13 +132,13 @@ def test_4010_comes_after_90_s_without_a_ping_or_an_ack(world):
 
 
 def test_a_bell_that_expires_in_mid_replay_closes_the_stream(world):
-    world.ring_many(150)
+    world.ring_many(550)
     world.wait(HOUR - 1)
     client = world.connect("/ws?after=0")
     world.wait(1)
-    client.ack(100)
-    assert (len(client.seqs), client.closed) == (100, 4008)
-    assert world.connect("/ws?after=100").hello["gap"] is True
+    client.ack(500)
+    assert (len(client.seqs), client.closed) == (500, 4008)
+    assert world.connect("/ws?after=500").hello["gap"] is True
 
 
 def test_junk_frames_change_nothing(world):

@@ -74,6 +74,10 @@ class Filter(NamedTuple):
     def of(cls, source: str | None, kind: str | None) -> "Filter":
         return cls(frozenset([source]) if source else None, frozenset([kind]) if kind else None)
 
+    @property
+    def has_every_source(self) -> bool:
+        return self.sources is None and not self.hidden
+
     def has_source(self, source: str) -> bool:
         return (self.sources is None or source in self.sources) and source not in self.hidden
 

@@ -1,7 +1,8 @@
 """The bell log. Seqs have no holes, and arrivals never fall as seqs rise."""
 
+from bisect import bisect_left
 from collections.abc import Collection, Iterator
-from itertools import islice
+from itertools import accumulate, islice
 
 from relay.base.logs import BATCH_BYTES, EVERYTHING, Batch, Count, Entry, Filter, Head, LogName
 from relay.base.records import BELL_KINDS, DELETE, Bell
@@ -9,15 +10,16 @@ from relay.base.restoration import Restoration
 from relay.base.settings import Settings
 from relay.base.times import HOUR, MINUTE, SECOND
 from relay.store.database import Database
-from relay.store.slices import SLICE, Oldest, Slices
+from relay.store.slices import SLICE, Line, Oldest, Slices
 from relay.store.topics import SCAN_STEP
 
 # Erasing waits for this fraction of the retention, so that one wake erases many bells.
 ERASURES_PER_RETENTION = 60
 # How far Slack's clock may be from ours before its signatures are refused.
 CLOCK_SKEW = 5 * MINUTE
-# A bell that is stamped further ahead than that is looked for in every slice. So one that will stay
-# so for an hour need not count as the newest, which would make all later bells search back to it.
+# The newest stamp decides how far back the search for a repeat goes. So a bell that is stamped this
+# far in the future does not count as the newest, or every later bell would search back to it. Its
+# own repeats are still found, since any bell more than CLOCK_SKEW ahead is looked for everywhere.
 FAR_AHEAD = CLOCK_SKEW + HOUR
 ANY_TIME = 0
 
@@ -36,7 +38,7 @@ class BellLog:
         self.latest, self.latest_at, self._newest = self._slices.latest()
         self._last_head: Head | None = None
         self._oldest: Oldest | None = None
-        self._first_kept: Entry | None = None  # when it was last looked for
+        self._first_kept: Entry | None = None  # the oldest unexpired bell, as last found
         db.on_rollback(self._forget_oldest)
 
     def _forget_oldest(self) -> None:
@@ -90,17 +92,26 @@ class BellLog:
     def last_unjudged(self, wanted: Filter, after: int = 0) -> int:
         return after
 
-    # Many
+    # Reading many
 
     def read(self, wanted: Filter, after: int, limit: int, size: int = BATCH_BYTES) -> Batch:
-        """Bells are too small for `size` to matter."""
         after = max(after, self.erased_through())
         through = min(self.latest, after + SCAN_STEP)
-        entries = list(islice(self._matching(wanted, after, through, limit), limit))
-        return Batch(entries, entries[-1].seq if len(entries) == limit else through)
+        entries: list[Entry] = []
+        for lines in self._slices.each_slice(after, through, at_once=limit):
+            entries += _matching_in(lines, wanted)
+            if len(entries) >= limit:
+                break
+        # The batch ends with the bell that fills it, so it always holds at least one.
+        fitting = min(
+            limit, 1 + bisect_left(list(accumulate(entry.size for entry in entries)), size)
+        )
+        if fitting <= len(entries):
+            return Batch(entries[:fitting], entries[fitting - 1].seq)
+        return Batch(entries, through)
 
     def count(self, wanted: Filter, after: int, through: int, limit: int) -> Count:
-        """Of erased bells only the last of each kind is known, and that counts as one."""
+        """Erased bells cannot be counted. If any could have matched, they count as 1+."""
         if after >= through or wanted.matches_nothing:
             return Count()
         if self._matches_all_that_rings(wanted):
@@ -119,16 +130,13 @@ class BellLog:
 
     def _matches_all_that_rings(self, wanted: Filter) -> bool:
         rung = self._settings.if_readable(Settings.slack_bells) or ALL_KINDS
-        every_channel = wanted.sources is None and not wanted.hidden
-        return every_channel and rung <= (wanted.kinds or ALL_KINDS)
+        return wanted.has_every_source and rung <= (wanted.kinds or ALL_KINDS)
 
     def _matching(
         self, wanted: Filter, after: int, through: int, at_once: int = 10 * SLICE
     ) -> Iterator[Entry]:
-        kinds = wanted.kinds
-        for seq, at, channel, kind, _, json in self._slices.lines(after, through, at_once):
-            if (kinds is None or kind in kinds) and wanted.has_source(channel):
-                yield Entry(int(seq), int(at), json)
+        for lines in self._slices.each_slice(after, through, at_once):
+            yield from _matching_in(lines, wanted)
 
     def stored_seqs(self, after: int, through: int) -> list[int]:
         return [entry.seq for entry in self._matching(EVERYTHING, after, through)]
@@ -149,7 +157,7 @@ class BellLog:
         return kept.seq - 1 if kept else self.latest
 
     def missed(self, wanted: Filter, after: int, now: int) -> bool:
-        """Of erased bells only the kinds are known, so one in another channel counts too."""
+        """An erased bell's channel is not known, so one of a matching kind counts as missed."""
         if after >= (expired := self.expired_through(now)):
             return False
         if self._erased_any(wanted, after):
@@ -185,3 +193,10 @@ class BellLog:
 
     def _cutoff(self, now: int) -> int:
         return now - self.retention_sec * SECOND
+
+
+def _matching_in(lines: list[Line], wanted: Filter) -> list[Entry]:
+    kinds = ALL_KINDS if wanted.kinds is None else wanted.kinds
+    if not wanted.has_every_source:
+        lines = [line for line in lines if wanted.has_source(line[2])]
+    return [Entry(int(seq), int(at), json) for seq, at, _, kind, _, json in lines if kind in kinds]

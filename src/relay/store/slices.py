@@ -8,11 +8,12 @@ A slice is the row for 100 consecutive seqs. Its columns are:
 - `newest`, the latest `Bell.stamp` in this slice or before it. It never falls as `id`
   rises, so the search for a repeat stops at the first slice that is too old, and needs no index.
 - `erased`, in the first slice only: the last erased seq of each kind, as JSON. That slice stays
-  when it is empty, which is how seqs are never given out twice.
+  when it is empty, so that no seq is ever given out twice.
 """
 
 import json
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from relay.base import jsontext
@@ -72,7 +73,7 @@ class Slices:
         )
 
     def arrival(self, bell: Bell, since: int) -> int | None:
-        """When this bell last arrived, if it is in a slice that holds anything from `since` on."""
+        """When this bell last arrived. It looks only in slices with a stamp of `since` or later."""
         names = f"\t{bell.channel}\t{bell.kind}\t{bell.key}\t"
         if bell.kind == EDIT and bell.key.count(" ") == 2:
             names += bell.json  # Its key gives only the second, which two edits can share.
@@ -87,6 +88,9 @@ class Slices:
         return int(at)
 
     def lines(self, after: int, through: int, at_once: int = 10 * SLICE) -> Iterator[Line]:
+        return chain.from_iterable(self.each_slice(after, through, at_once))
+
+    def each_slice(self, after: int, through: int, at_once: int) -> Iterator[list[Line]]:
         """In order. It reads the slices for about `at_once` bells at a time."""
         while after < through:
             last_id = min(through, after + at_once) // SLICE
@@ -95,7 +99,7 @@ class Slices:
                    WHERE id BETWEEN ? AND ? AND lines != '' ORDER BY id""",
                 *((after + 1) // SLICE, last_id),
             ):
-                yield from _lines_between(text, after, through)
+                yield _lines_between(text, after, through)
             after = (last_id + 1) * SLICE - 1
 
     def erase_through(self, seq: int) -> None:

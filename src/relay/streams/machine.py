@@ -17,11 +17,12 @@ from bisect import bisect_right
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from relay.base.logs import Batch
+from relay.base.logs import Batch, LogName
 from relay.base.times import SECOND
 
 LIVE_WINDOW = 64
-REPLAY_BATCH = 100
+# 500 bells lie in five rows. Each event is a row, which is read even if the window then lacks room.
+REPLAY_BATCH = {LogName.BELL: 500, LogName.EVENT: 100}
 # Clients ack every 32 at once, and the rest after a delay. Waiting for the very last ack would
 # cost that delay once a batch.
 REPLAY_BELOW = 32
@@ -62,6 +63,7 @@ def ack_advice(window: int) -> dict[str, int]:
 @dataclass(slots=True)
 class Cursor:
     window: int  # in bytes
+    replay_batch: int  # in entries
     sent: int
     heard_at: int  # its arrival, or the last ack or ping that is known of
     phase: Phase = Phase.REPLAYING
@@ -106,7 +108,7 @@ class Cursor:
         if self.phase is _LIVE or 2 * self.buffered >= self.window:
             return 0
         if self.phase is Phase.REPLAYING:
-            return REPLAY_BATCH if len(self.unacked) < REPLAY_BELOW else 0
+            return self.replay_batch if len(self.unacked) < REPLAY_BELOW else 0
         return max(0, LIVE_WINDOW - len(self.unacked))
 
     def take(self, batch: Batch, latest: int, now: int) -> int:

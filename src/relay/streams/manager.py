@@ -84,7 +84,7 @@ class StreamManager:
     def connect(self, connection: Connection, admission: Admission) -> None:
         stream, hello = admission
         now, log = self._clock.now, self._logs[stream.framing.log]
-        cursor = Cursor(self._window, hello["seq"], heard_at=now)
+        cursor = Cursor(self._window, machine.REPLAY_BATCH[log.name], hello["seq"], heard_at=now)
         client = Client(connection, stream, wire.pack_stream(stream), cursor)
         self._clients.add(client)
         start = Position(cursor.sent, self._epochs.of_logs, max(now, log.latest_at))
@@ -114,9 +114,9 @@ class StreamManager:
                 if (stream := stream_in(packed_stream)) is None:
                     connection.close(Close.REVOKED)
                     continue
-                cursor = wire.unpack_cursor(packed_cursor, self._window)
-                client = Client(connection, stream, packed_stream, cursor)
                 log, wanted, *_ = stream.framing
+                cursor = wire.unpack_cursor(packed_cursor, self._window, machine.REPLAY_BATCH[log])
+                client = Client(connection, stream, packed_stream, cursor)
                 if cursor.phase is Phase.LIVE and cursor.sent < self._logs[log].latest:
                     cursor.recall(appended_since(log, wanted, cursor.sent), self._logs[log].latest)
                     self._save(client)  # Otherwise each later wake would read these again.

@@ -168,9 +168,18 @@ def unpack_stream(line: str) -> Stream:
     )
 
 
-def unpack_cursor(line: str, window: int) -> Cursor:
+def unpack_cursor(line: str, window: int, replay_batch: int) -> Cursor:
     phase, sent, heard_at, progress_at, held_at, *rest = map(int, line.split())
     unacked, sizes = rest[: len(rest) // 2], rest[len(rest) // 2 :]
     return Cursor(
-        window, sent, heard_at, Phase(phase), progress_at, held_at, unacked, sizes, sum(sizes)
+        window,
+        replay_batch,
+        sent,
+        heard_at,
+        Phase(phase),
+        progress_at,
+        held_at,
+        unacked,
+        sizes,
+        sum(sizes),
     )
