@@ -10,6 +10,10 @@ from bench.soak.posters import TROUBLE
 REPLAYED = 60
 
 
+def _path_of(subscription):
+    return f"/api/apps/{subscription['app']}/subscriptions/{subscription['id']}"
+
+
 class Admin:
     def __init__(self, relay, http, random):
         self.relay, self.http, self.random = relay, http, random
@@ -18,14 +22,14 @@ class Admin:
     async def keep_pausing(self, subscription):
         while True:
             await asyncio.sleep(self.random.uniform(0.2, 4))
-            await self._insist("PATCH", subscription, "", {"paused": True})
+            await self.insist("PATCH", _path_of(subscription), {"paused": True})
             began = time.monotonic()
             await asyncio.sleep(self.random.uniform(0.5, 4))
             self.pauses.append({"from": began, "until": time.monotonic()})
             await self.resume(subscription)
 
     async def resume(self, subscription):
-        await self._insist("PATCH", subscription, "", {"paused": False})
+        await self.insist("PATCH", _path_of(subscription), {"paused": False})
 
     async def keep_replaying(self, subscription, accepted):
         while True:
@@ -34,11 +38,10 @@ class Admin:
                 continue
             sent = sorted({each["seq"] for each in accepted if each["seq"] <= accepted[-1]["seq"]})
             after, asked_at = sent[-REPLAYED:][0] - 1, time.monotonic()
-            await self._insist("POST", subscription, "/replay", {"after": after})
+            await self.insist("POST", f"{_path_of(subscription)}/replay", {"after": after})
             self.replays.append({"after": after, "at": asked_at})
 
-    async def _insist(self, method, subscription, verb, body):
-        path = f"/api/apps/{subscription['app']}/subscriptions/{subscription['id']}{verb}"
+    async def insist(self, method, path, body):
         headers = self.relay.credentials("admin")
         while True:
             with suppress(*TROUBLE):

@@ -6,7 +6,11 @@ A journal is plain data:
     readers       {name: {"log", "kind", "connections": [{"after", "hello", "frames"}]}}
     posted_at     {ts or dedupe: when it was first posted}
     payloads      {dedupe: the digest of the body that a hook was sent}
-    receivers     {path: {"log", "owed": [how its keys begin], "dead": [dedupe],
+    traits        {dedupe: the names of the filters on content that it was written to match}
+    events        all that one reader got of the event log, in order
+    jobs          as `monitor_checker` describes them
+    chats         {path: {"log", "owed", "trait", "messages": [{"at", "text"}], "failures": count}}
+    receivers     {path: {"log", "owed": [how its keys begin], "trait", "dead": [dedupe],
                           "dead_bells": count, "may_die": bool,
                           "accepted": [{"at", "key", "seq", "id", and for a hook's,
                                         "payload" and "signed"}]}}
@@ -15,16 +19,23 @@ A journal is plain data:
     pending       how many deliveries were still waiting at the end
     integrity     what `relay check` said
 
-An event's dedupe starts with its kind, or with its hook's id.
+An event's dedupe starts with its kind, or with its hook's id. So does the key that stands for
+an event of relay's own, which has no dedupe.
 """
 
 from itertools import pairwise
+
+from bench.soak import chat_checker, monitor_checker
 
 
 def identity(frame):
     if frame["type"] == "bell":
         return frame["bell"]["ts"]
-    return frame["event"]["dedupe"] or f"relay's own {frame['seq']}"
+    return _key_of(frame["event"])
+
+
+def _key_of(event):
+    return event["dedupe"] or f"{event['kind']} {event['id']}"
 
 
 def faults(journal):
@@ -34,6 +45,12 @@ def faults(journal):
     for path, receiver in journal["receivers"].items():
         for check in (_losses, _alterations, _pause_faults, _replay_faults, _forward_faults):
             found += [f"{path}: {fault}" for fault in check(journal, receiver)]
+    for path, chat in journal["chats"].items():
+        found += [f"{path}: {fault}" for fault in _chat_faults(journal, chat)]
+    if not any(chat["failures"] for chat in journal["chats"].values()):
+        found.append("no chat failed, so nothing was shown of that")
+    own_events = [event for event in journal["events"] if event["source"] == "relay"]
+    found += monitor_checker.faults(journal["jobs"], own_events)
     epochs = {
         connection["hello"]["epoch"]
         for reader in journal["readers"].values()
@@ -52,6 +69,16 @@ def faults(journal):
 
 def _owed(journal, log, *beginnings):
     return {key for key in journal["acknowledged"][log] if key.startswith(beginnings)}
+
+
+def _matches(journal, taker, key):
+    """`taker` is a receiver or a chat."""
+    has_trait = taker["trait"] is None or taker["trait"] in journal["traits"].get(key, ())
+    return has_trait and key.startswith(tuple(taker["owed"]))
+
+
+def _owed_to(journal, taker):
+    return {key for key in journal["acknowledged"][taker["log"]] if _matches(journal, taker, key)}
 
 
 def _reader_faults(journal, reader, meanings):
@@ -77,10 +104,12 @@ def _reader_faults(journal, reader, meanings):
 
 
 def _losses(journal, receiver):
-    owed = _owed(journal, receiver["log"], *receiver["owed"])
+    owed = _owed_to(journal, receiver)
     unexplained = owed - {each["key"] for each in receiver["accepted"]} - set(receiver["dead"])
     if not owed:
         yield "it was owed nothing, so nothing was shown"
+    elif receiver["trait"] and owed == _owed(journal, receiver["log"], *receiver["owed"]):
+        yield "its filter had nothing to leave out, so nothing was shown"
     if len(unexplained) > receiver["dead_bells"]:
         yield f"{len(unexplained)} neither came nor died, such as {min(unexplained)}"
     if (receiver["dead"] or receiver["dead_bells"]) and not receiver["may_die"]:
@@ -91,7 +120,7 @@ def _alterations(journal, receiver):
     ids, keys = {}, {}
     for each in receiver["accepted"]:
         key = each["key"]
-        if not key.startswith(tuple(receiver["owed"])):
+        if not _matches(journal, receiver, key):
             yield f"{key} is outside its filter"
         if ids.setdefault(key, each["id"]) != each["id"] or keys.setdefault(each["id"], key) != key:
             yield f"{key} does not have one id of its own"
@@ -99,6 +128,18 @@ def _alterations(journal, receiver):
             yield f"{key} came with other bytes"
         if key in journal["payloads"] and not each["signed"]:
             yield f"{key} came with a wrong signature"
+
+
+def _chat_faults(journal, chat):
+    """A summary also counts events that were stored but not acknowledged, so the log is needed."""
+    events = [event for event in journal["events"] if _matches(journal, chat, _key_of(event))]
+    told_at, wrong_messages = chat_checker.coverage(chat["messages"], events)
+    yield from wrong_messages
+    owed = _owed_to(journal, chat) | set(map(_key_of, events))
+    if not owed:
+        yield "it was owed nothing, so nothing was shown"
+    if untold := owed - {_key_of(event) for event in events if event["id"] in told_at}:
+        yield f"{len(untold)} were in no message, such as {min(untold)}"
 
 
 def _pause_faults(journal, receiver):

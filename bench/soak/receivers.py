@@ -1,4 +1,4 @@
-"""One server for subscriptions and `relay forward` to send to. It records what it accepts."""
+"""One server for subscriptions, chats and `relay forward`. It records what it accepts."""
 
 import asyncio
 import hashlib
@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from aiohttp import web
 
+from bench.soak import chats
 from bench.soak.checker import identity
 from bench.soak.posters import HOOK, KINDS, TROUBLE
 from tests.support.senders import HOOK_SECRETS
@@ -22,6 +23,7 @@ class Path(NamedTuple):
     kind: str | None
     answers: dict  # each with its weight
     takes_sec: float = 0
+    trait: str | None = None  # that its filter on content looks for
 
     @property
     def owed(self):
@@ -38,6 +40,9 @@ PATHS = {
     # Slow, so that kills and pauses land in the middle of its turns.
     "/paused": Path("shop", "order", {200: 1}, takes_sec=0.15),
     "/replayed": Path("shop", "build", {200: 1}),
+    "/words": Path("shop", None, {200: 1}, trait="urgent"),
+    "/fields": Path("shop", None, {200: 19, 503: 1}, trait="failed"),
+    "/payloads": Path(HOOK, None, {200: 1}, trait="tagged"),
     "/forward": Path(HOOK, None, {200: 38, 503: 1, "drop": 1}),
 }
 
@@ -46,6 +51,7 @@ class Receivers:
     def __init__(self, random):
         self.random = random
         self.accepted = {path: [] for path in PATHS}
+        self.chats = {path: chats.Chat(random) for path in chats.TOPICS}
 
     async def __aenter__(self):
         def request(*arguments):
@@ -62,21 +68,29 @@ class Receivers:
         await self._runner.cleanup()
 
     async def _answer(self, request):
-        path = PATHS[request.path]
-        [answer] = self.random.choices(list(path.answers), list(path.answers.values()))
         with suppress(*TROUBLE):  # The sender may be killed in mid-request.
             body = await request.read()
-            if answer == 200:
-                read = _original if path.source == HOOK else _frame
-                self.accepted[request.path].append(
-                    {"at": time.monotonic(), **read(request.headers, body)}
-                )
-            await asyncio.sleep(HANG_SEC if answer == "hang" else path.takes_sec)
+            if request.path in self.chats:
+                answer = self.chats[request.path].answer(body)
+                await asyncio.sleep(chats.TAKES_SEC)
+            else:
+                answer = await self._receive(request, body)
             if isinstance(answer, int):
                 return web.Response(status=answer)
         if request.transport:
             request.transport.abort()
         return web.Response(status=500)
+
+    async def _receive(self, request, body):
+        path = PATHS[request.path]
+        [answer] = self.random.choices(list(path.answers), list(path.answers.values()))
+        if answer == 200:
+            read = _original if path.source == HOOK else _frame
+            self.accepted[request.path].append(
+                {"at": time.monotonic(), **read(request.headers, body)}
+            )
+        await asyncio.sleep(HANG_SEC if answer == "hang" else path.takes_sec)
+        return answer
 
 
 def _frame(headers, body):

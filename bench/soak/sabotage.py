@@ -29,9 +29,28 @@ BREAKAGES = {
         "relay/deliveries/sender.py",
         "self._requests_left -= max(1, batch.planned)\n",
         "self._requests_left -= max(1, batch.planned)\n"
-        "        last = max((item.entry.seq for item in batch._items), default=0)\n"
-        "        self._queue.change(stored.id, lambda ledger: ledger.move_cursor(last))\n",
+        "        if not stored.recipient:\n"
+        "            last = max((item.entry.seq for item in batch._items), default=0)\n"
+        "            self._queue.change(stored.id, lambda ledger: ledger.move_cursor(last))\n",
         "neither came nor died",
+    ),
+    "a chat's failed message is not sent again": (
+        "relay/deliveries/notifications/pace.py",
+        "attempt.status in REFUSALS",
+        "attempt.status in (*REFUSALS, 503)",
+        "were in no message",
+    ),
+    "a monitor's outage is not stored": (
+        "relay/monitors/table.py",
+        "to_json(stored.monitor)",
+        "to_json(machine.replace(stored.monitor, outage=None))",
+        "was not its monitor.up",
+    ),
+    "a condition with != always holds": (
+        "relay/base/conditions.py",
+        "!= self.is_negated",
+        "or self.is_negated",
+        "is outside its filter",
     ),
 }
 
