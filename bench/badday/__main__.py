@@ -1,10 +1,13 @@
 import argparse
 import logging
+import os
 import sys
 import tempfile
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from bench.badday import sabotage
 from bench.badday.calibration import compare
 from bench.badday.day import BUDGETS, bad_day
 from bench.badday.named import DAYS
@@ -26,17 +29,25 @@ def calibrate():
         row(name, *counts)
 
 
-def run_days(seeds):
-    """Returns whether all went well."""
-    heading(
-        "Seed", "Day", "Written", "Read", "MB", "Requests", "Wakes", "Latest bell (s)", "Faults"
-    )
+# Each `report_` function takes futures, prints what comes of them, and returns whether all is well.
+
+
+def report_days(days):
+    costs = ("Written", "Read", "MB", "Requests", "Wakes")
+    waits = ("Latest bell (s)", "Alerts", "Latest alert (s)", "Matches", "Latest match (s)")
+    heading("Seed", "Day", *costs, *waits, "Faults")
     well, served = True, Counter()
-    for seed in seeds:
-        day = bad_day(seed)
-        figures = (day.rows_written, day.rows_read, day.bytes / 1e6, day.requests)
+    for seed, future in days.items():
+        day = future.result()
         faults = "; ".join(day.faults())
-        row(str(seed), day.plot, *figures, day.inputs["wakes"], day.latest_bell // 1000, faults)
+        row(
+            str(seed),
+            day.plot,
+            *(day.rows_written, day.rows_read, day.bytes / 1e6, day.requests, day.inputs["wakes"]),
+            day.latest_bell // 1000,
+            *(day.alerts, day.latest_alert // 1000, day.matches, day.latest_match // 1000),
+            faults,
+        )
         well &= not faults
         for caller, statuses in day.answers.items():
             served[caller] += sum(count for status, count in statuses.items() if status < 300)
@@ -46,36 +57,73 @@ def run_days(seeds):
     return well
 
 
-def run_named(names):
-    """Returns whether each came out right."""
+def report_named(days):
     heading("Day", "Result", "Right")
     well = True
-    for day in DAYS:
-        if day.__name__ in names or not names:
-            result, is_right = day()
-            row(day.__doc__, result, "yes" if is_right else "NO")
-            well &= is_right
+    for title, future in days.items():
+        result, is_right = future.result()
+        row(title, result, "yes" if is_right else "NO")
+        well &= is_right
     return well
 
 
-def lift_each_budget():
-    """Returns whether Slack lost a post each time, which shows that the check can fail."""
-    days = {name: bad_day(seed, **{name: 0}) for name, seed in LIFTED_ON.items()}
+def report_lifted(days):
+    """Slack must lose a post each time, which shows that the check can fail."""
     heading("Lifted", "Written", "Read", "MB", "Faults")
-    for name, day in days.items():
+    for name, future in days.items():
+        day = future.result()
         row(name, day.rows_written, day.rows_read, day.bytes / 1e6, "; ".join(day.faults()))
-    return all(day.lost_a_bell_at for day in days.values())
+    return all(future.result().lost_a_bell_at for future in days.values())
 
 
-parser = argparse.ArgumentParser(prog="python -m bench.badday")
-parser.add_argument("--days", type=int, default=24)
-parser.add_argument("--seed", type=int, default=0, help="of the first day")
-parser.add_argument("--named", nargs="*", help="run only these named days, or all of them")
-options = parser.parse_args()
+def report_broken(days):
+    heading("Broken on purpose", "Noticed")
+    for name, future in days.items():
+        row(name, "; ".join(future.result()) or "NOT NOTICED")
+    return all(future.result() for future in days.values())
 
-logging.disable(logging.ERROR)
-if options.named is not None:
-    sys.exit(not run_named(options.named))
-calibrate()
-results = [run_named([]), run_days(range(options.seed, options.seed + options.days))]
-sys.exit(not (lift_each_budget() and all(results)))
+
+def start_named(pool, names):
+    return {day.__doc__: pool.submit(day) for day in DAYS if day.__name__ in names or not names}
+
+
+def start_broken(pool):
+    return {name: pool.submit(sabotage.faults_noticed, name) for name in sabotage.BREAKAGES}
+
+
+def run(pool, options):
+    """Returns whether all went well."""
+    if options.named is not None:
+        return report_named(start_named(pool, options.named))
+    if options.broken:
+        return report_broken(start_broken(pool))
+    # All are started before any is awaited, so that no process waits for the end of a table.
+    named = start_named(pool, [])
+    seeds = range(options.seed, options.seed + options.days)
+    days = {seed: pool.submit(bad_day, seed) for seed in seeds}
+    lifted = {name: pool.submit(bad_day, seed, **{name: 0}) for name, seed in LIFTED_ON.items()}
+    broken = start_broken(pool)
+    calibrate()
+    results = [report_named(named), report_days(days), report_lifted(lifted), report_broken(broken)]
+    return all(results)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m bench.badday")
+    parser.add_argument("--days", type=int, default=24)
+    parser.add_argument("--seed", type=int, default=0, help="of the first day")
+    parser.add_argument("--named", nargs="*", help="run only these named days, or all of them")
+    parser.add_argument("--broken", action="store_true", help="run only the days on a broken relay")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="days that run at once")
+    options = parser.parse_args()
+
+    logging.disable(logging.ERROR)
+    pool = ProcessPoolExecutor(options.jobs, initializer=logging.disable, initargs=[logging.ERROR])
+    try:
+        sys.exit(not run(pool, options))
+    finally:
+        pool.shutdown(cancel_futures=True)  # After a fault, the days that remain are not run.
+
+
+if __name__ == "__main__":
+    main()

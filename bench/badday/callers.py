@@ -95,8 +95,8 @@ class Callers:
 
         await self.repeat(f"{by or 'anonymous'} search", search, 20)
 
-    async def replayer(self):
-        """It comes back every 20 seconds, refused or not."""
+    async def replayer(self, knock_sec):
+        """It comes back every 20 seconds, or after `knock_sec` if it was refused."""
         relay, upgrade = self.relay, {"upgrade": "websocket"}
         while True:
             target = f"/events?{self.random.choice(REPLAYS)}"
@@ -105,7 +105,9 @@ class Callers:
             ):
                 await self._read_to_the_end(relay.connections[-1])
                 relay.connections.clear()
-            await asyncio.sleep(20)
+                await asyncio.sleep(20)
+            else:
+                await asyncio.sleep(knock_sec)
 
     async def _read_to_the_end(self, connection):
         while True:

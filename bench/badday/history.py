@@ -9,6 +9,7 @@ from tests.support.world import START, World
 MIDNIGHT = next_midnight(START)  # at which the day begins
 OLD_EVENTS, OLD_WEBHOOKS, STILL_TO_IMPORT = 4000, 14_000, 3000
 RESTORED = OLD_EVENTS + 2 * OLD_WEBHOOKS  # records
+LAST_ID = OLD_EVENTS + OLD_WEBHOOKS + STILL_TO_IMPORT  # The day's own events come after it.
 AT_ONCE = 500
 
 
@@ -33,8 +34,7 @@ def backup():
 
 
 def begin_import(relay):
-    last_id = OLD_EVENTS + OLD_WEBHOOKS + STILL_TO_IMPORT
-    relay.ok("POST", "/api/import", {"file": "backup", "last_id": last_id})
+    relay.ok("POST", "/api/import", {"file": "backup", "last_id": LAST_ID})
 
 
 def import_from(relay, start):

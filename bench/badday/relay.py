@@ -36,6 +36,8 @@ class BusyWorld(World):
         self._timer = self._ringing = None
         super().__init__(*arguments, **settings)
         self.loop = self._loop
+        self.destinations = {}  # by URL, for a day that has several kinds of receiver
+        self.destination = lambda webhook: self.destinations[webhook.url](webhook)
 
     def evict(self):
         self.inputs["wakes"] += 1

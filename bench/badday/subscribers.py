@@ -23,7 +23,6 @@ class Subscribers:
     def __init__(self, relay, random, *, ten_healthy=False):
         self._relay, self._random = relay, random
         self.arrivals = {}  # by URL: how late each seq came to a healthy receiver of bells
-        relay.destination = self._answer
         self.subscriptions = []
         apps = {name: relay.register(name) for name in ANSWERS}
         if ten_healthy:
@@ -38,6 +37,7 @@ class Subscribers:
     def _subscribe(self, app, path, filters):
         url = f"https://receivers.example.com/{path}"
         self.subscriptions.append(self._relay.subscribe(app, url, **filters))
+        self._relay.destinations[url] = self._answer
         self._relay.ms += SECOND  # for the admin's rate limit
         if path.endswith("healthy") and filters["source"] == "slack":
             self.arrivals[url] = {}

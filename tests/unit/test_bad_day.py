@@ -1,10 +1,12 @@
 """Whole days under the free plan's quotas. `make soak` runs many more."""
 
 import logging
+import pkgutil
 
 import pytest
 
-from bench.badday import storage
+from bench.badday import sabotage, storage
+from bench.badday.callers import KNOCK_SEC
 from bench.badday.day import BUDGETS, bad_day
 from relay.store.database import SqlError
 from tests.support import senders
@@ -17,8 +19,8 @@ def _quiet(caplog):
 
 
 @pytest.mark.slow
-def test_every_slack_post_is_stored_on_a_bad_day():
-    day = bad_day(23)
+def test_nothing_is_lost_or_goes_untold_on_a_bad_day():
+    day = bad_day(23, replay_knock_sec=KNOCK_SEC)
     assert list(day.faults()) == []
     # The 54,000 that no reserve keeps, and 13,000 for Slack's bells.
     assert day.rows_written > 67_000, "the day was not bad enough"
@@ -26,9 +28,16 @@ def test_every_slack_post_is_stored_on_a_bad_day():
 
 
 @pytest.mark.slow
-def test_without_the_budgets_the_same_day_loses_slacks_posts():
-    day = bad_day(23, **dict.fromkeys(BUDGETS, 0))
+def test_without_the_budgets_a_bad_day_loses_slacks_posts():
+    """On this day a reader comes first, which is the quickest way to spend a quota."""
+    day = bad_day(163, **dict.fromkeys(BUDGETS, 0))
     assert any("Slack post was lost" in fault for fault in day.faults())
+
+
+@pytest.mark.parametrize("name", sabotage.BREAKAGES)
+def test_each_breakage_of_make_soak_replaces_something_that_exists(name):
+    target, instead, _ = sabotage.BREAKAGES[name]
+    assert pkgutil.resolve_name(target) != instead
 
 
 @pytest.mark.parametrize(
