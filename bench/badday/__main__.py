@@ -14,7 +14,7 @@ from bench.badday.named import DAYS
 from bench.harness import heading, row
 
 # For each budget, a day on which it is what stops the callers.
-LIFTED_ON = dict(zip(BUDGETS, (20, 20, 1), strict=True))
+LIFTED_ON = dict(zip(BUDGETS, (20, 20, 42), strict=True))
 
 
 def calibrate():

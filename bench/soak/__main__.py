@@ -64,7 +64,9 @@ parser = argparse.ArgumentParser(prog="python -m bench.soak")
 parser.add_argument("--seconds", type=int, default=600, help="80 or more, for a job to stop")
 parser.add_argument("--kills", type=int, default=48)
 parser.add_argument("--seed", type=int, default=random.randrange(10**6))
-parser.add_argument("--only", choices=("whole", *sabotage.BREAKAGES), help="run just this copy")
+parser.add_argument(
+    "--only", choices=("whole", "broken", *sabotage.BREAKAGES), help="which copies to run"
+)
 options = parser.parse_args()
 
 with tempfile.TemporaryDirectory() as scratch:
@@ -72,6 +74,6 @@ with tempfile.TemporaryDirectory() as scratch:
     if options.only in (None, "whole"):
         results.append(run_whole(Path(scratch, "whole"), options))
     for number, name in enumerate(sabotage.BREAKAGES):
-        if options.only in (None, name):
+        if options.only in (None, "broken", name):
             results.append(run_broken(Path(scratch, str(number)), name, options.seed))
 sys.exit(not all(results))
