@@ -14,7 +14,7 @@ from tests.support.callers import SECRETS
 from tests.support.workerd import PROBED, ROOT, Workerd
 
 HERE = Path(__file__).parent
-RELEASES = {"0.1.0": "8c40a43", "0.2.0": "829483b"}
+RELEASE, RELEASE_COMMIT = "0.2.0", "829483b"  # The targets are multiples of its speed.
 
 
 class Bench(ExitStack):
@@ -47,16 +47,12 @@ class Bench(ExitStack):
         shutil.copy(HERE / "empty_worker.py", folder / "src/entry.py")
         return self.relay(project=Project(folder))
 
-    def release(self, version):
+    def release(self, **settings):
         """From git, so this clone must have its history."""
         folder, paths = self.folder(), ("src", "wrangler.toml")
-        archive = subprocess.check_output(["git", "archive", RELEASES[version], *paths], cwd=ROOT)
+        archive = subprocess.check_output(["git", "archive", RELEASE_COMMIT, *paths], cwd=ROOT)
         subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
-        if version == "0.1.0":
-            # As released, it delivers nothing on Cloudflare's Pyodide, which refuses this integer.
-            fields = folder / "src/relay/fields.py"
-            fields.write_text(fields.read_text().replace("2**53 - 1", "2**53 - 2"))
-        return self.relay(project=Project(folder))
+        return self.relay(project=Project(folder), **settings)
 
     def run(self, worker, name, **job):
         job |= {"name": name, "url": worker.url, **SECRETS}

@@ -1,7 +1,8 @@
-"""Memory over 100,000 mixed requests, and over 520 deliveries that fail."""
+"""Memory over 300,000 mixed requests, and over 520 deliveries that fail."""
 
 import json
 import os
+from itertools import pairwise
 from unittest import mock
 
 import httpx
@@ -48,13 +49,13 @@ def measure(bench):
         row(label, pyodide, objects, v8, pyodide + v8)
 
     heading("After", "Pyodide's heap, MB", "Python's live objects", "V8's heap, MB", "Both, MB")
-    for step in range(1, 6):
-        bench.run(relay, "mixed", count=20_000, senders=8)
-        sample(f"{step * 20_000:,} mixed requests")
+    for before, total in pairwise((0, 20_000, 100_000, 200_000, 300_000)):
+        bench.run(relay, "mixed", count=total - before, senders=8)
+        sample(f"{total:,} mixed requests")
     _fail_deliveries(relay)
     sample("520 more deliveries time out or are refused")
-    flat, peak = samples[0][0] == samples[-1][0], max(both for _, both in samples)
-    row("Target", against("flat", flat), "", "", against("under 100", peak < 100))
+    flat, peak = samples[0][0] == samples[-1][0] < 48, max(both for _, both in samples)
+    row("Target", against("flat, under 48", flat), "", "", against("under 100", peak < 100))
     bench.run(relay, "fanOut", clients=1000, count=100, patient=True)
     sample("100 bells to each of 1,000 clients")
 

@@ -1,90 +1,86 @@
-"""relay against a JavaScript Worker, an empty Python one and its own releases, interleaved."""
+"""relay against an earlier release, a JavaScript Worker and an empty Python one, interleaved."""
 
+import time
 from functools import partial
 from statistics import median
 
-from bench.harness import against, heading, row, spread
+from bench.harness import RELEASE, against, heading, row, spread
 
-ROUNDS = 7
+JAVASCRIPT, EMPTY = "JavaScript", "Empty Python"
 
 
-def compare(label, ours, *others, rounds=ROUNDS):
-    """Each of `others` is a name, a job and a target. A label that ends in ms is of times."""
-    jobs = [ours, *(job for _, job, _ in others)]
-    results = {job: [] for job in jobs}
-    for number in range(-1, rounds):  # The first round only warms up.
-        for job in jobs[:: 1 if number % 2 else -1]:
-            results[job].append(job())
-    for name, job, target in others:
-        pairs = zip(results[ours][1:], results[job][1:], strict=True)
-        ratios = [b / a if label.endswith("ms") else a / b for a, b in pairs]
-        verdict = against(target, median(ratios) >= target) if target else ""
-        row(
-            label,
-            median(results[ours][1:]),
-            name,
-            median(results[job][1:]),
-            spread(ratios),
-            verdict,
-        )
+def compare(label, job, relay, others, *, target, rounds):
+    """`job` measures one Worker. A label that ends in ms is of times, and any other of rates.
+
+    `others` are by name, and the target is for the ratio to the release.
+    """
+    workers = [relay, *others.values()]
+    results = {worker: [] for worker in workers}
+    for worker in workers:
+        job(worker)  # This round only warms up.
+    for number in range(rounds):
+        for worker in workers if number % 2 else reversed(workers):
+            results[worker].append(job(worker))
+    for name, other in others.items():
+        pairs = zip(results[relay], results[other], strict=True)
+        ratios = [
+            theirs / ours if label.endswith("ms") else ours / theirs for ours, theirs in pairs
+        ]
+        verdict = against(target, median(ratios) >= target) if name == RELEASE else ""
+        row(label, median(results[relay]), name, median(results[other]), spread(ratios), verdict)
 
 
 def measure(bench):
     heading("Measure", "relay", "Against", "Its figure", "relay's speed, as a ratio", "Target")
-    relay, baseline = bench.relay(RELAY_MAX_CLIENTS=1000), bench.baseline()
-    empty, released = bench.empty_worker(), bench.release("0.1.0")
-
-    def on(worker, name, **job):
-        return partial(bench.run, worker, name, **job)
-
-    for worker in (relay, baseline, empty, released):
-        bench.run(worker, "rings", count=5000, senders=16)
-    for senders, target in ((1, None), (16, 0.35)):
-        rings = partial(on, name="rings", count=1000, senders=senders)
-        compare(
-            f"Slack posts a second, {senders} at a time",
-            rings(relay),
-            ("JavaScript", rings(baseline), target),
-            ("Empty Python", rings(empty), 0.75),
-            ("0.1.0", rings(released), None),
-        )
-    empty.stop()
-
-    slack = ("Its Slack posts", on(relay, "rings", count=1000), 0.8)
-    compare("Event posts a second", on(relay, "posts", count=1000), slack)
-
-    for worker in (relay, released):
-        worker.subscribe(worker.register(), bench.receiver_url(worker), source="behind")
-    backlog = partial(on, name="backlog", count=600, source="behind")
-    compare(
-        "Deliveries a second out of a backlog",
-        backlog(relay),
-        ("0.1.0", backlog(released), 2),
-        rounds=5,
-    )
-    released.stop()
-
-    for clients, count, rounds in ((16, 300, ROUNDS), (500, 60, 3), (1000, 60, 3)):
-        for acks, patient in (("slack-term's acks", False), ("acks as the hello allows", True)):
-            fan_out = partial(on, name="fanOut", clients=clients, count=count, patient=patient)
-            compare(
-                f"Post to the last of {clients:,} clients, with {acks}, ms",
-                fan_out(relay),
-                ("JavaScript", fan_out(baseline), 1.0 if patient and clients > 16 else None),
-                rounds=rounds,
-            )
-
-    relay.stop(), baseline.stop()
-    measure_replay(bench)
-
-
-def measure_replay(bench):
-    relay, baseline, released = bench.relay(), bench.baseline(), bench.release("0.2.0")
-    for worker in (relay, baseline, released):
+    relay, release = bench.relay(RELAY_MAX_CLIENTS=1000), bench.release(RELAY_MAX_CLIENTS=1000)
+    javascript, empty = bench.baseline(), bench.empty_worker()
+    # These warm each Worker up, and are what is replayed.
+    for worker in (relay, release, javascript, empty):
         bench.run(worker, "rings", count=10_000, senders=16)
 
-    def replay(worker):
-        return partial(bench.run, worker, "replay", count=10_000)
+    def load(name, **job):
+        return partial(bench.run, name=name, **job)
 
-    others = ("JavaScript", replay(baseline), 51), ("0.2.0", replay(released), 1)
-    compare("Replaying 10,000 bells, ms", replay(relay), *others, rounds=5)
+    beside = {RELEASE: release, JAVASCRIPT: javascript}
+    replay = load("replay", count=10_000)
+    compare("Replaying 10,000 bells, ms", replay, relay, {RELEASE: release}, target=1.5, rounds=21)
+    compare("The same, ms", replay, relay, {JAVASCRIPT: javascript}, target=None, rounds=1)
+
+    for senders in (1, 16):
+        label = f"Slack posts for each CPU-second, {senders} at a time"
+        job = partial(_posts_per_cpu_second, bench, senders)
+        compare(label, job, relay, beside | {EMPTY: empty}, target=1.1, rounds=15)
+    empty.stop()
+
+    for clients, count, rounds in ((16, 200, 15), (500, 40, 7), (1000, 40, 7)):
+        fan_out = load("fanOut", clients=clients, count=count, patient=True)
+        label = f"Post to the last of {clients:,} clients, ms"
+        compare(label, fan_out, relay, beside, target=1, rounds=rounds)
+    javascript.stop()
+
+    beside = {RELEASE: release}
+    compare("Event posts a second", load("posts", count=400), relay, beside, target=1, rounds=15)
+    for worker in (relay, release):
+        worker.subscribe(worker.register(), bench.receiver_url(worker), source="behind")
+    backlog = load("backlog", count=600, source="behind")
+    compare("Deliveries a second out of a backlog", backlog, relay, beside, target=1, rounds=9)
+    relay.stop(), release.stop()
+
+    relay, beside = bench.relay(), {RELEASE: bench.release()}
+    compare("First page view in a new isolate, ms", _first_view, relay, beside, target=10, rounds=5)
+
+
+def _posts_per_cpu_second(bench, senders, worker):
+    count, process = 600, worker.process()
+    before = sum(process.cpu_times()[:2])
+    bench.run(worker, "rings", count=count, senders=senders)
+    return count / (sum(process.cpu_times()[:2]) - before)
+
+
+def _first_view(worker):
+    """A post comes first, so that what any first request costs is not counted as the page's."""
+    worker.restart()
+    worker.post()
+    began = time.perf_counter()
+    worker.call("GET", "/").raise_for_status()
+    return (time.perf_counter() - began) * 1000

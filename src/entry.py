@@ -1,5 +1,6 @@
 """The Worker: authenticate, bound, forward. Cloudflare finds both of its classes here."""
 
+import gc
 from typing import Any, ClassVar
 
 from workers import WorkerEntrypoint
@@ -14,7 +15,7 @@ class Default(WorkerEntrypoint):
     _shared: ClassVar["Default | None"] = None
 
     def __new__(cls, *arguments: object) -> "Default":
-        """One serves every request, or the runtime inspects `fetch` anew for each: 4% of a post.
+        """One instance serves every request, since the runtime inspects each new one's `fetch`.
 
         So keep nothing of a request on it, and do not use `self.ctx`.
         """
@@ -23,3 +24,7 @@ class Default(WorkerEntrypoint):
 
     async def fetch(self, request: Any) -> Any:
         return await serve(request, self.env)
+
+
+# What importing made lives for good, so the collector need never walk through it again.
+gc.freeze()

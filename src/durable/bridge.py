@@ -36,7 +36,7 @@ def raw_env(env: Any) -> Any:
 
 
 def read_settings(env: Any) -> Settings:
-    """Cached by value, since an isolate can outlive a change of its secrets."""
+    """The same values give the same object, so they are parsed only when they change."""
     return _settings_in(stringify(env, _settings_among(stringify(_keys(env)))))
 
 
@@ -70,6 +70,6 @@ def js_response(response: Response, *, stream: Any = None, socket: Any = None) -
     return _new_response(js_body(response.body) if stream is None else stream, options)
 
 
-# A deploy's snapshot then holds the patterns that this compiles, and that these two bindings are no
-# misspelt settings. Otherwise each new isolate's first request would work that out.
+# This runs at import, so a deploy's snapshot holds its results: the compiled patterns, and that the
+# two bindings are not misspelt settings. Otherwise each new isolate's first request would pay.
 Settings(dict.fromkeys(("RELAY", "CF_VERSION_METADATA")))

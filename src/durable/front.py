@@ -17,6 +17,7 @@ from relay.http.worker import Worker
 
 RETRY_WAITS = (50, 250, 750)  # ms. Slack waits 3 s for its answer.
 
+# An isolate can outlive a change of its secrets, so each request asks for the current settings.
 _worker_for = lru_cache(maxsize=1)(Worker)
 
 
@@ -27,8 +28,8 @@ def relay_object(env: Any, request: Request) -> Any:
 
 async def serve(sdk_request: Any, sdk_env: Any) -> Any:
     raw, env = sdk_request.js_object, bridge.raw_env(sdk_env)
-    request, worker = bridge.read_head(raw), _worker_for(bridge.read_settings(env))
-    now = bridge.read_clock()
+    request, now = bridge.read_head(raw), bridge.read_clock()
+    worker = _worker_for(bridge.read_settings(env))
     answer = await worker.serve(request, _Exchange(raw, request, env, now), now)
     return bridge.js_response(answer) if type(answer) is Response else answer
 
@@ -65,19 +66,22 @@ class _Exchange:
             await self._call(lambda stub: stub.refused(hook, status, reason), idempotent=False)
 
     async def _call(self, call: Callable[[Any], Awaitable[Any]], *, idempotent: bool) -> Any:
-        """An object can be reset in mid-call, as by a deploy. One that is overloaded is let be."""
+        """An object can be reset in mid-call, as by a deploy."""
         waits = iter(RETRY_WAITS if idempotent else ())
         while True:
             try:
                 return await call(relay_object(self._env, self._request))
             except JsException as error:
-                passing = getattr(error, "retryable", False) and not getattr(
-                    error, "overloaded", False
-                )
-                if not (passing and (wait := next(waits, 0))):
+                wait = next(waits, 0) if _is_worth_retrying(error) else 0
+                if not wait:
                     log.error("The object failed: %s", error)
                     raise Unavailable(_why(error)) from None
             await js.scheduler.wait(wait)
+
+
+def _is_worth_retrying(error: Exception) -> bool:
+    """Cloudflare marks both. Retrying an object that is overloaded would make that worse."""
+    return getattr(error, "retryable", False) and not getattr(error, "overloaded", False)
 
 
 def _why(error: Exception) -> str:

@@ -20,7 +20,7 @@ from relay.budget.rule import ANONYMOUS, ITSELF, SLACK
 from relay.http import cors, routes, slack
 from relay.http.handler import InObject, Opening
 from relay.hub import Hub, Runtime
-from relay.store.tabs import Tab, opening
+from relay.store.tabs import OpenTab, Tab
 
 # Cloudflare retries an alarm that raises only six times, so relay sets its own next try.
 AFTER_A_FAULT = 30 * SECOND
@@ -68,7 +68,7 @@ class Service:
 
     def _input(self, account: str) -> AbstractContextManager[None]:
         """Every input is charged here, with the wake that it causes."""
-        return opening(Tab(account), self._charge)
+        return OpenTab(Tab(account), self._charge)
 
     def _charge(self) -> None:
         if self._hub:

@@ -36,7 +36,7 @@ from relay.store.alerts import Alert, Alerts
 from relay.store.database import Database
 from relay.store.holdings import Holdings
 from relay.store.meta import Meta
-from relay.store.tabs import Tab, current_tab, opening
+from relay.store.tabs import OpenTab, Tab, current_tab
 
 # Saving the meters is a row written, so it is done once in this many rows.
 _STEPS = {Resource.WRITES: 64, Resource.READS: 3200}
@@ -182,7 +182,7 @@ class Budget:
     def charging(self, account: str, work_class: WorkClass = FREE) -> AbstractContextManager[None]:
         """Charge the rows that this task uses to an account, whatever runs while it waits."""
         pool = SHARED if work_class is FREE else self._judge(account, work_class).pool
-        return opening(Tab(account, pool), self.charge)
+        return OpenTab(Tab(account, pool), self.charge)
 
     def note_failure(self) -> None:
         """If this work draws on a reserve, the rest of it counts among its account's failures."""

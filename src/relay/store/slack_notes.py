@@ -1,8 +1,7 @@
 """What relay must remember of the Slack app through an eviction. It is one column of `meta`.
 
-A post from Slack seldom writes it. Each kind of message event does so once a day, and listeners,
-however often they come and go, twice a minute. So does the first live event that is dropped after
-a listener has connected.
+It is seldom written: once a day for each kind of message event, at most twice a minute however
+often listeners come and go, and for the first live event that is dropped after a listener connects.
 """
 
 import json
@@ -23,7 +22,7 @@ LEAVING_NOTED_EVERY = MINUTE
 class _Notes:
     heard_at: dict[str, int] = field(default_factory=dict)  # by event subscription, to the day
     has_listener: bool = False
-    left_at: int = 0  # when the last listener did
+    left_at: int = 0  # when the last listener left
     dropped_at: int = 0  # the first live event that was lost since a listener last connected
 
 
@@ -43,9 +42,11 @@ class SlackNotes:
 
     def note_heard(self, subscription: str) -> bool:
         """True if that one is new."""
-        now, before = self._clock.now, self._recent()
-        if now - before.get(subscription, 0) >= DAY:
-            self._write(heard_at=before | {subscription: now})
+        now = self._clock.now
+        if now - self._read().heard_at.get(subscription, 0) < DAY:
+            return False
+        before = self._recent()
+        self._write(heard_at=before | {subscription: now})
         return subscription not in before
 
     # Listeners
@@ -67,7 +68,7 @@ class SlackNotes:
             self._write(dropped_at=self._clock.now)
 
     def take_dropped_at(self) -> int | None:
-        """For a listener that connects, which is the only one to be told."""
+        """For a listener that connects. It is then forgotten, so only that one is told."""
         if dropped_at := self._read().dropped_at:
             self._write(dropped_at=0)
         return dropped_at or None

@@ -1,7 +1,6 @@
 """Whose rows a statement uses. Inputs interleave where they await, so each task has a tab."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 
@@ -25,15 +24,22 @@ def current_tab() -> Tab:
     return _current.get() or Tab()
 
 
-@contextmanager
-def opening(tab: Tab, settle: Callable[[], None]) -> Iterator[None]:
-    token, is_abandoned = _current.set(tab), False
-    try:
-        yield
-    except GeneratorExit:  # Its task is being collected as garbage, in the midst of another.
-        is_abandoned = True
-        raise
-    finally:
-        if not is_abandoned:
-            settle()
-            _current.reset(token)
+class OpenTab:
+    """Within this context, rows go on the tab. `settle` is called at its end.
+
+    Every input enters one, and a class costs it less than a generator would.
+    """
+
+    __slots__ = ("_settle", "_tab", "_token")
+
+    def __init__(self, tab: Tab, settle: Callable[[], None]) -> None:
+        self._tab, self._settle = tab, settle
+
+    def __enter__(self) -> None:
+        self._token = _current.set(self._tab)
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        # With GeneratorExit, its task is being collected as garbage while another task runs.
+        if kind is not GeneratorExit:
+            self._settle()
+            _current.reset(self._token)
