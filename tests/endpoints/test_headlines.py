@@ -1,10 +1,11 @@
 """What a person reads of each sender's webhooks, and what they must not."""
 
+import json
 from typing import NamedTuple
 
 import pytest
 
-from tests.support.senders import HOOK_SECRETS, HOOKS, take
+from tests.support.senders import HOOK_SECRETS, HOOKS, send, take
 
 pytestmark = pytest.mark.local  # A relay elsewhere does not have these hooks.
 
@@ -370,6 +371,14 @@ def test_a_body_of_the_usual_shape_is_taken_whatever_its_values(world, odd):
         for body in (with_every_value(case.body, odd), with_every_value(case.body, odd) | kept):
             event = take(world, case.scheme, body, headers=case.headers)
             assert event["subject"].strip() and event["subject"].isprintable(), case.subject
+
+
+def test_a_comment_on_a_github_commit_stays_in_the_payload(api):
+    comment = {"body": PRIVATE, "commit_id": "3484a3f00d", "html_url": PAGE}
+    body = json.dumps({"action": "created", "comment": comment}).encode()
+    sent = send(api, "github", body, headers={"x-github-event": "commit_comment"})
+    event = api.get(f"/api/events/{sent.json()['id']}")
+    assert (event["summary"], event["link"]) == ("3484a3f", PAGE)
 
 
 def test_gitlabs_header_alone_marks_an_issue_as_confidential(api):

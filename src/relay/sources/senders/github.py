@@ -47,7 +47,7 @@ _GITHUB = {
         "check_suite.head_sha",
     ),
     "code_scanning_alert": _About("alert.number", "alert.rule.description", "alert.html_url"),
-    "commit_comment": _About("", "comment.body", "comment.html_url"),
+    "commit_comment": _About(link="comment.html_url", commit="comment.commit_id"),
     "dependabot_alert": _About("alert.number", "alert.security_advisory.summary", "alert.html_url"),
     "deployment": _About("deployment.environment", "deployment.description deployment.ref"),
     "deployment_status": _About(
