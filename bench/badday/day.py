@@ -65,6 +65,8 @@ class Day:
             late = self.latest_bell // SECOND
             yield f"a receiver missed {self.bells_missed} bells, and had one {late} s late"
         yield from self.other_faults
+        if refused := self.answers["quiet hook"][429]:
+            yield f"a quiet hook was refused {refused} times"
         if self.requests > REQUESTS:
             yield f"{self.requests} requests do not fit the free plan"
         if self.integrity != "ok":

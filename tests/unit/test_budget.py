@@ -316,7 +316,7 @@ def test_anonymous_readers_are_one_account():
 
 def test_spent_reads_stop_long_replays_but_never_live_bells():
     world = World(RELAY_DAILY_READS=1500)
-    world.ring_many(300)
+    world.ring_many(600)
     upgrade = {"upgrade": "websocket"}
 
     def replay():
@@ -326,11 +326,11 @@ def test_spent_reads_stop_long_replays_but_never_live_bells():
 
     midway = world.connect("/ws?after=0", by="admin")
     assert until_refused(replay)[1].status_code == 429
-    midway.ack(100)
-    assert (len(midway.seqs), midway.closed) == (100, 4008)
-    live = world.connect("/ws?after=290", by="admin")
+    midway.ack(500)
+    assert (len(midway.seqs), midway.closed) == (500, 4008)
+    live = world.connect("/ws?after=590", by="admin")
     world.ring()
-    assert live.seqs == list(range(291, 302))
+    assert live.seqs == list(range(591, 602))
 
 
 def test_a_source_that_fills_the_storage_is_refused_alone_until_it_is_pruned():
@@ -486,3 +486,19 @@ def test_no_caller_can_make_every_wake_costly(kinds):
         return world.db.rows_read - before
 
     assert reads_to_wake() < 100
+
+
+def test_a_quiet_hook_does_not_pay_for_measuring_other_sources_events():
+    world = World(RELAY_HOOK_TOKEN=f"token:{HOOK_SECRETS['token']}")
+    world.post_many(2500)
+    world.ms += DAY
+    world.configure(**BUDGETED, RELAY_MAX_BYTES=int(world.db.size() / 0.85))
+    take(world, "token")
+    read = world.hub.budget.by_account(Resource.READS)
+    assert read["token"] < 100
+    assert read["relay/background"] > 1000
+
+    world.spend("relay/background", read=2_500_000)
+    before = world.db.rows_read
+    take(world, "token")
+    assert world.db.rows_read - before < 300, "the measuring waits for midnight"

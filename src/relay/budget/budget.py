@@ -20,6 +20,7 @@ from relay.budget.holds import Effect, Hold, name_of
 from relay.budget.meter import SHARED, Meter
 from relay.budget.quota import Quota
 from relay.budget.rule import (
+    BACKGROUND,
     BULK,
     DELIVERING,
     FAILURES,
@@ -175,7 +176,13 @@ class Budget:
         # If all sources together have room then so has each, and this one need not be measured.
         if has_room(size, factor, limit - size):
             return True
-        return has_room(self._holdings.of(source), factor, limit - size)
+        return has_room(self._held_by(source), factor, limit - size)
+
+    def _held_by(self, source: str) -> int:
+        """Finding out measures every source's events, so it is not the caller who pays for it."""
+        may_catch_up = not self._judge(BACKGROUND, BULK).spent
+        with self.charging(BACKGROUND):
+            return self._holdings.of(source, may_catch_up=may_catch_up)
 
     # Charging
 
@@ -193,8 +200,10 @@ class Budget:
         """Move this input's rows so far to the meters. It never raises."""
         tab = current_tab()
         self._turn_the_day()
-        for resource, rows in ((Resource.WRITES, tab.written), (Resource.READS, tab.read)):
-            self._unsaved |= self._meters[resource].add(tab.pool, tab.account, rows)
+        if tab.written:
+            self._unsaved |= self._meters[Resource.WRITES].add(tab.pool, tab.account, tab.written)
+        if tab.read:
+            self._unsaved |= self._meters[Resource.READS].add(tab.pool, tab.account, tab.read)
         tab.written = tab.read = 0
         # Saving inside a transaction could be rolled back, so that waits for a later charge.
         if self._unsaved and not (self._db.write_failed or self._db.in_transaction):
@@ -254,7 +263,7 @@ class Budget:
 
     def _describe(self, account: str, resource: Resource, effect: Effect) -> Hold:
         if resource is Resource.BYTES:
-            return Hold(account, resource, effect, self._holdings.of(account), None)
+            return Hold(account, resource, effect, self._held_by(account), None)
         used = self.by_account(resource)[account]
         return Hold(account, resource, effect, used, next_midnight(self._clock.now))
 

@@ -38,18 +38,22 @@ class Holdings:
     def lag(self) -> int:
         return self._events.readable_through(self._through) - self._through
 
-    def of(self, source: str) -> int:
-        """The answer is cached, because /health asks for it and the budget never refuses that."""
+    def of(self, source: str, *, may_catch_up: bool) -> int:
+        """Unless it `may_catch_up`, events that are far from being measured are left out.
+
+        The answer is cached, because /health asks for it and the budget never refuses that.
+        """
         state = (self._events.latest, self._events.deletions())
         if self._known_for != state:
             self._known, self._known_for = {}, state
         if source not in self._known:
+            is_small_step = self.lag < 2 * UNSAVED
+            if self.lag >= UNSAVED and (is_small_step or may_catch_up):
+                self.advance()
             self._known[source] = self._weigh(source)
         return self._known[source]
 
     def _weigh(self, source: str) -> int:
-        if self.lag >= UNSAVED:
-            self.advance()
         rows = self._db.query("SELECT bytes FROM holdings WHERE source = ?", source)
         _, recent = self._next(UNSAVED)
         return (int(rows[0][0]) if rows else 0) + recent[source]
