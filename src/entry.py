@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from workers import WorkerEntrypoint
 
-from durable.front import serve
+from durable.front import respond
 from durable.relay_object import Relay
 
 __all__ = ["Default", "Relay"]
@@ -23,8 +23,16 @@ class Default(WorkerEntrypoint):
         return cls._shared
 
     async def fetch(self, request: Any) -> Any:
-        return await serve(request, self.env)
+        return await respond(request.js_object, self.env)
 
+
+def _keep_env(self: Default, ctx: Any, env: Any) -> None:
+    self.env = env
+
+
+# The SDK would wrap `ctx` and `env` anew for each request, and relay needs neither wrapper. It does
+# that around any `__init__` in the class's body, so this one is set afterwards.
+Default.__init__ = _keep_env  # type: ignore[method-assign,assignment]
 
 # What importing made lives for good, so the collector need never walk through it again.
 gc.freeze()

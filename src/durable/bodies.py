@@ -25,7 +25,7 @@ ALL_UNFINISHED = 16 * 1024 * 1024
 LONGEST_SEC = 10
 STALLED_AFTER = SECOND  # without a block arriving
 ROOM_WAIT = 25  # ms between two looks for room
-# So many small bodies may be on their way without a deadline, whose timer costs a tenth of a post.
+# A deadline's timer costs a tenth of a post, so up to this many small bodies are read without one.
 UNTIMED = 64
 
 _set_interval, _clear_interval = js.setInterval, js.clearInterval
@@ -58,8 +58,10 @@ class _Reading:
         self._release()
 
     async def make_room(self, size: int) -> None:
-        """For a block. At the total, the oldest body that has stalled gives way. Where none has,
-        a large one waits for room, since a sender such as GitHub never tries again.
+        """Count a block that is about to be read against ALL_UNFINISHED.
+
+        At that limit, the oldest body that has stalled is dropped. If none has, a large body waits
+        for room, since a sender such as GitHub never tries again. A small one never waits.
         """
         while _Reading.total + size > ALL_UNFINISHED and not self._dropped:
             oldest = next(iter(self.unfinished))

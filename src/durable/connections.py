@@ -10,8 +10,6 @@ from relay.base.times import SECOND
 from relay.streams.machine import Close
 from relay.streams.manager import SSE_BEAT, StreamManager
 
-_split = js.String.prototype.split
-
 
 class SocketConnection:
     def __init__(self, socket: Any, ctx: Any) -> None:
@@ -23,7 +21,8 @@ class SocketConnection:
 
     def send_all(self, frames: Sequence[str]) -> None:
         """It crosses into JavaScript as one string. No frame holds a line end, as each is JSON."""
-        _split.call("\n".join(frames), "\n").forEach(self.send, self._socket)
+        split = js.String.prototype.split  # A deploy's snapshot could not hold this at the top.
+        split.call("\n".join(frames), "\n").forEach(self.send, self._socket)
 
     def pinged_at(self) -> int:
         moment = self._ctx.getWebSocketAutoResponseTimestamp(self._socket)

@@ -27,7 +27,11 @@ def relay_object(env: Any, request: Request) -> Any:
 
 
 async def serve(sdk_request: Any, sdk_env: Any) -> Any:
-    raw, env = sdk_request.js_object, bridge.raw_env(sdk_env)
+    """For a Worker of your own, which has the request and `env` as the SDK wraps them."""
+    return await respond(sdk_request.js_object, bridge.raw_env(sdk_env))
+
+
+async def respond(raw: Any, env: Any) -> Any:
     request, now = bridge.read_head(raw), bridge.read_clock()
     worker = _worker_for(bridge.read_settings(env))
     answer = await worker.serve(request, _Exchange(raw, request, env, now), now)

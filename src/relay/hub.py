@@ -155,6 +155,7 @@ class Hub:
         )
 
     def _kept_reserves(self) -> tuple[Reserve, ...]:
+        """The budget keeps a reserve only while something could draw on it."""
         needs = {
             HOOKS_RESERVE: bool(self.settings.hook_ids or self.monitors.summary.total),
             BATCHES_RESERVE: self.queue.has_any(),
@@ -167,11 +168,11 @@ class Hub:
     def ring(self, bell: Bell) -> Entry | None:
         """None for a bell that the log holds already."""
         if entry := self.bells.append(bell, self.clock.now):
-            self._pass_on(self.bells, entry, bell.channel, bell.kind)
+            self._publish(self.bells, entry, bell.channel, bell.kind)
         return entry
 
     def append(self, draft: Draft) -> Entry:
-        """Within a transaction, it is passed on once that commits."""
+        """Within a transaction, it is published once that commits."""
 
         def store() -> Entry:
             if draft.payload:
@@ -183,9 +184,9 @@ class Hub:
         return self.db.transaction(store)
 
     def _appended(self, entry: Entry, draft: Draft) -> None:
-        with suppress(Failure):  # Each reader then tries for itself.
+        with suppress(Failure):  # After a failure, each reader reads the payload for itself.
             self._read_ahead(Head(entry.seq, entry.at, draft.source, draft.kind))
-        self._pass_on(self.events, entry, draft.source, draft.kind)
+        self._publish(self.events, entry, draft.source, draft.kind)
         with suppress(Failure):  # These can wait for the next event.
             if self.directory.lags:
                 self.db.transaction(self.directory.checkpoint)
@@ -195,9 +196,10 @@ class Hub:
     def _read_ahead(self, head: Head) -> None:
         """So that a payload is parsed once, however many wait with a `where`."""
         subscribed = self.queue.dispatchers[self.events.name].filters_on_content(head)
-        self.events.read_ahead(head, [*self.streams.filters_on_content(), *subscribed])
+        if filters := self.streams.filters_on_content() + subscribed:
+            self.events.read_ahead(head, filters)
 
-    def _pass_on(self, log: Log, entry: Entry, source: str, kind: str) -> None:
+    def _publish(self, log: Log, entry: Entry, source: str, kind: str) -> None:
         self.streams.publish(log, entry, source, kind)
         self.queue.after_append(log.name)
 

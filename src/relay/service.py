@@ -122,7 +122,7 @@ class Service:
             self._runtime.set_alarm(at)
 
     def receive(self, key: Hashable, message: object) -> Awaitable[None] | None:
-        """A plain function: a task for each ack would cost half as much again."""
+        """This is no coroutine, since a task for each ack would add half to its cost."""
         hub = self._hub or self._woken_by_a_socket()
         hub.streams.receive(key, message)
         if hub.live.awaited:
@@ -133,7 +133,7 @@ class Service:
         self._woken_by_a_socket().streams.left(key)
         return None if self._knows_alarm else self._check_alarm_for_a_socket()
 
-    # A stream is charged for what it reads. The wake is relay's own.
+    # When a socket wakes the object, relay pays for the wake, and the stream only for its replay.
 
     def _woken_by_a_socket(self) -> Hub:
         with self._input(ITSELF):

@@ -207,12 +207,13 @@ def test_people_has_no_column_for_oauth_clients_while_there_are_none(capsys):
 
 def test_people_shows_an_oauth_clients_name_as_text_beside_its_host(capsys):
     client = {"client_name": "[red]Chat[/]\n\x1b[2J\u202e", "redirect_host": "chat.example"}
+    client["expired"] = True
     people = [a_person("chat", client), a_person("ada", None)]
     with http_server((200, {"people": people}, {})) as server:
         table = in_process(capsys, "people", RELAY_URL=server.url).stdout
     heading, _, chat, ada = (line.strip() for line in table.splitlines())
     assert heading.endswith("OAuth client")
-    assert chat.endswith("[red]Chat[/]\ufffd\ufffd[2J\ufffd at chat.example")
+    assert chat.endswith("[red]Chat[/]\ufffd\ufffd[2J\ufffd at chat.example, expired")
     assert ada.endswith("everything")
 
 

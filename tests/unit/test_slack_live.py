@@ -266,3 +266,12 @@ def test_remembering_costs_a_post_no_row(world):
     for _ in range(20):
         world.ring(channel_type="channel")
     assert world.rows_written - before == 20
+
+
+def test_an_event_that_is_too_large_to_pass_on_raises_an_alert(world):
+    connection = listener(world, "answer")
+    huge = envelope({"event": {"type": "team_join", "user": {"title": "private" * 40_000}}})
+    assert post(world, huge) == 200
+    [alert] = world.get("/api/events?kind=slack.too_large")["events"]
+    assert alert["data"] == {"alert": True}
+    assert connection.frames == []

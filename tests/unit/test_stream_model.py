@@ -117,7 +117,7 @@ class Streams(RuleBasedStateMachine):
             owed = self.owed(reader, client.hello["seq"])
             assert received == owed[: len(received)]
             unacked = reader.unacked
-            assert unacked <= 131
+            assert unacked <= 31 + (500 if reader.target.startswith("/ws") else 100)
             if client.closed:
                 assert client.closed in (4008, 4009)
                 assert unacked or len(received) < len(owed), "a healthy client was cut off"

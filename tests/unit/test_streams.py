@@ -372,10 +372,10 @@ def test_a_client_that_acks_as_the_hello_allows_is_never_kept_waiting(world, dat
 
 
 def test_a_stream_that_cannot_be_read_is_closed_and_the_fault_is_logged(world, caplog):
-    world.ring_many(150)
+    world.ring_many(550)
     client = world.connect("/ws?after=0")
     world.db.fail_on = "FROM bell_slices"
-    client.ack(100)
+    client.ack(500)
     assert client.closed == 1011
     assert "closed with 1011" in caplog.text
 
@@ -401,3 +401,16 @@ def test_sse_has_keepalives_a_lifetime_and_no_overflow(world):
     assert closed_at == {Close.STALLED: 30, Close.DONE: 600}
     assert idle.sent[1:] == [KEEPALIVE] * 23
     assert sum("event: bell" in frame for frame in slow.sent) == 64
+
+
+def test_a_slow_replay_that_acks_is_not_taken_for_stalled_across_evictions(world):
+    world.ring_many(600)
+    client = world.connect("/ws?after=0")
+    for seq in range(30, 480, 30):
+        client.ack(seq - 1)
+        client.ack(seq)
+        world.wait(25 * SECOND)
+        world.evict()
+        assert world.get("/health")["clients"] == 1
+    client.ack(480)
+    assert client.seqs == list(range(1, 601))

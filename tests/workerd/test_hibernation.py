@@ -49,7 +49,7 @@ def test_the_sweep_sees_pings_that_the_runtime_answered(start):
             "python",
             "from durable.relay_object import _services\n"
             "for hub in (service.hub() for service in _services.values()):\n"
-            "    for client in hub.streams._clients.values(): client.cursor.heard_at -= 100_000",
+            "    for client in hub.streams._clients: client.cursor.heard_at -= 100_000",
         )
         eventually(lambda: relay.get("/health")["clients"] == 1)
         assert silent.until_closed() == ([], (4010, "silent"))

@@ -2,6 +2,7 @@
 
 import json
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from select import select
 
@@ -113,3 +114,28 @@ def test_a_socket_that_acks_blindly_is_sent_little(own):
             while True:
                 frames.append(stream.next(timeout=1))
     assert 10 < len(frames) < 200
+
+
+COUNT_TIMERS = """
+import asyncio, gc
+gc.collect()
+sum(type(each) is asyncio.Handle for each in gc.get_objects())
+"""
+
+
+def test_neither_answered_waits_nor_a_busy_sender_leave_timers_behind(start, receiver):
+    relay = start()
+    with ThreadPoolExecutor(20) as callers:
+        waits = [callers.submit(relay.get, "/api/events?wait=50") for _ in range(20)]
+        eventually(lambda: relay.get("/health")["clients"] == 20)
+        relay.post()
+        assert all(each.result()["events"] for each in waits)
+    assert relay.probe("python", COUNT_TIMERS) < 10
+
+    relay.subscribe(relay.register(), f"{receiver.url}/late/200", source="shop")
+    relay.post()
+    eventually(lambda: receiver.received)
+    with ThreadPoolExecutor(8) as posters:
+        list(posters.map(lambda _: relay.post(), range(100)))
+    assert relay.probe("python", COUNT_TIMERS) < 10
+    receiver.answer_now.set()

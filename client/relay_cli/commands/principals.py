@@ -192,7 +192,7 @@ async def list_people(context: Context, as_json: AsJson = False) -> None:
     its own claim, so go by the host.
     """
     found = await context.relay.list_people()
-    has_clients = any(person["oauth"] for person in found["people"])
+    has_clients = any(person.get("oauth") for person in found["people"])
     columns = tables.PEOPLE_WITH_CLIENTS if has_clients else tables.PEOPLE
     print_list(found, "people", columns, as_json=as_json)
 

@@ -52,7 +52,10 @@ def _kinds(source: Record) -> str:
 def _oauth_client(person: Record) -> str:
     """A client chooses its own name, so the host that its access went to stands beside it."""
     client = person["oauth"]
-    return f"{client['client_name']} at {client['redirect_host']}" if client else ""
+    if not client:
+        return ""
+    expired = ", expired" if client["expired"] and not person["revoked_at"] else ""
+    return f"{client['client_name']} at {client['redirect_host']}{expired}"
 
 
 def _delivered(delivery: Record) -> object:

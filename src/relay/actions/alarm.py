@@ -77,24 +77,24 @@ def _sending_due(hub: Hub) -> Due | None:
 
 async def _send(hub: Hub) -> None:
     changed = asyncio.Event()
-    # One timer serves the whole run. Pyodide cannot take a cancelled one back, and under load they
-    # are made faster than they are run, so a timer for each wait would pile up in memory.
-    polling = asyncio.create_task(_keep_setting(changed))
-    try:
-        with hub.schedule.nudging(changed.set):
-            async with Run(hub.sender, on_change=changed.set) as run:
-                while run.advance():
-                    await changed.wait()
-                    changed.clear()
-                    hub.streams.cut_off_overflowing()
-    finally:
-        polling.cancel()
+    # There is one timer at a time. Pyodide cannot take a cancelled one back, and a timer for each
+    # wait would be made faster under load than they are run, and so pile up in memory.
+    has_timer = False
 
+    def poll() -> None:
+        nonlocal has_timer
+        has_timer = False
+        changed.set()
 
-async def _keep_setting(event: asyncio.Event) -> None:
-    while True:
-        await asyncio.sleep(POLL_SEC)
-        event.set()
+    with hub.schedule.nudging(changed.set):
+        async with Run(hub.sender, on_change=changed.set) as run:
+            while run.advance():
+                if not has_timer:
+                    asyncio.get_running_loop().call_later(POLL_SEC, poll)
+                    has_timer = True
+                await changed.wait()
+                changed.clear()
+                hub.streams.cut_off_overflowing()
 
 
 JOBS = (

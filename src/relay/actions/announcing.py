@@ -8,7 +8,7 @@ from relay.store.alerts import Alert
 
 
 def announce(hub: Hub, draft: Draft) -> None:
-    """For news that needs no one. What it reports stands, whether or not this succeeds."""
+    """For news that is no alert. It never raises, since the change that it reports is made."""
     try:
         hub.append(draft)
     except Exception as error:
@@ -39,6 +39,11 @@ def announce_rate_limit(hub: Hub) -> None:
 
     if hub.clock.now - last_rate_limit(hub) >= HOUR:
         hub.db.transaction(store)
+
+
+def announce_oversized_event(hub: Hub, limit: int) -> None:
+    summary = f"relay dropped a live event from Slack, since it was over {limit // 1024} KiB"
+    hub.db.transaction(lambda: hub.alerts.post(Alert("slack.too_large", "Slack", summary, {})))
 
 
 def last_rate_limit(hub: Hub) -> int:

@@ -15,7 +15,7 @@ from relay.base.times import HOUR, MINUTE, SECOND, Clock
 MAX_TOKEN = 16_384  # characters
 MAX_KEYS_BYTES = 64 * 1024
 KEYS_KEPT_FOR = HOUR
-FETCHES_A_MINUTE = 5  # Anyone can make up a key id.
+FETCHES_A_MINUTE = 5  # An unknown key id causes a fetch, and anyone can make one up.
 CLOCK_SKEW = MINUTE
 
 
@@ -102,8 +102,8 @@ def _admitted(claims: Json, access: Access, now: int) -> Admitted:
         raise _refused("is not valid yet")
     email = claims.get("email")
     if not (isinstance(email, str) and "@" in email and email.isprintable()):
-        raise _refused("names no email, as a service token's does not")
-    # Only ASCII is folded, or the Kelvin sign would pass for an admin's k.
+        raise _refused("names no email, so it may be a service token")
+    # Only ASCII is lowercased. Otherwise the Kelvin sign would pass for a k in an admin's email.
     return Admitted(email.encode().lower().decode(), expires * SECOND)
 
 

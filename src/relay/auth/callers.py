@@ -26,7 +26,7 @@ ADMINS = frozenset({Tier.ADMIN})
 
 @dataclass(frozen=True, slots=True)
 class Scope:
-    """All that an app or a person may read. Without one, that is everything but payloads."""
+    """All that an app or a person may read. With no scope, they read everything but payloads."""
 
     sources: frozenset[str] = frozenset()
     channels: frozenset[str] = frozenset()

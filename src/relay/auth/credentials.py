@@ -31,7 +31,7 @@ class Accepts(IntEnum):
 def presented(
     request: Request, settings: Settings, now: int, accepts: Accepts, subprotocol: str
 ) -> Grant | Presented:
-    """A wrong token or signature raises: it never passes for none."""
+    """A wrong token or signature raises, so it is never treated as an anonymous request."""
     if (token := _token(request, subprotocol)) is not None:
         if token.startswith(oauth_tokens.TokenKind.ACCESS.prefix):
             return oauth_tokens.grant_in_access_token(token, request, settings, now)
@@ -44,14 +44,17 @@ def presented(
 
 
 def cookie_name(request: Request) -> str:
-    """Browsers share cookies between a host's ports. `__Host-` keeps out a sibling domain's."""
+    """`__Host-` keeps a sibling domain from setting it. The port is in it, since browsers share
+    cookies between a host's ports.
+    """
     scheme, _, host = request.origin.partition("://")
-    port = host.rpartition("]")[2].partition(":")[2]
-    return f"{'__Host-' if scheme == 'https' else ''}relay_session{port and '_'}{port}"
+    port = host.rpartition("]")[2].partition(":")[2]  # An IPv6 address has colons of its own.
+    name = f"relay_session_{port}" if port else "relay_session"
+    return f"__Host-{name}" if scheme == "https" else name
 
 
 def cookie_in(request: Request) -> str:
-    # Not http.cookies, which drops every cookie when another site's is one that it cannot parse.
+    # http.cookies would drop them all if another program on this host had set one it cannot parse.
     pairs = (pair.strip().partition("=") for pair in request.header("cookie").split(";"))
     return next((value for name, _, value in pairs if name == cookie_name(request)), "")
 

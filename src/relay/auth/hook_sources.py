@@ -50,7 +50,7 @@ class HookSources:
             self._db.after_commit(lambda: taken.add(source))
 
     def forget(self) -> None:
-        """An import can bring a use of a hook's id, or show that it is the hook's own."""
+        """Call it after an import, which can make a hook's id clash, or end a clash."""
         vars(self).pop("taken", None)
         vars(self).pop("clashes", None)
 
@@ -58,5 +58,5 @@ class HookSources:
         if source in SHARED_NAMES or self._registry.get(source):
             return f"the app or person {source}"
         newest = self._events.walk(Filter.of(source, None), Span(self._events.latest + 1, 0), 1)
-        # A search that stopped short had too many of its kinds to look through.
+        # A search stops early only if the source has very many kinds, so that counts as a use too.
         return f"the events of the source {source}" if newest.entries or newest.through else ""

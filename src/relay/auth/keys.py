@@ -22,7 +22,7 @@ _PING_MAC_BYTES = 16
 
 
 class Grant(NamedTuple):
-    """What a credential claims. The Worker can check its MAC; only the object knows its age."""
+    """What a credential claims. The Worker checks its MAC, and the object that it is current."""
 
     name: str
     generation: int = 0
@@ -46,7 +46,7 @@ def fingerprint(secret: str) -> str:
 
 
 def identity_fingerprint(epoch: str, settings: Settings) -> str | None:
-    """Tells one RELAY_IDENTITY_KEY from another, and no key or token can be made of it."""
+    """Tells one RELAY_IDENTITY_KEY from another, without revealing it."""
     key = settings.identity_key
     return _mac(key, "backup", epoch).hex()[:20] if key else None
 
@@ -96,7 +96,7 @@ def nonce_in_ping_key(key: str, monitor_id: str, settings: Settings) -> str | No
 
 
 def push_seed(settings: Settings) -> bytes:
-    """Of the key that browsers know this relay's pushes by. It outlives a reset of storage."""
+    """The seed of the key that signs pushes. It has no epoch, so it outlives a reset of storage."""
     return hmac.digest(settings.require_identity_key().encode(), b"push key\n", "sha512")
 
 

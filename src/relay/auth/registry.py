@@ -167,8 +167,6 @@ class Registry:
 
 
 def _scope_in(text: str | None) -> Scope | None:
-    return (
-        Scope(**{name: frozenset(items) for name, items in json.loads(text).items()})
-        if text
-        else None
-    )
+    if not text:
+        return None
+    return Scope(**{name: frozenset(items) for name, items in json.loads(text).items()})

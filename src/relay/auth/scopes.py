@@ -40,7 +40,8 @@ class Scopes:
         return narrowed
 
     def narrow(self, who: Caller, log: LogName, asked: Filter = EVERYTHING) -> Filter:
-        if asked.content:  # What a scope lets its holder see, it also names.
+        if asked.content:
+            # A scope allows the payloads of its sources, and the filter is limited to those below.
             sees_payloads = who.tier is Tier.ADMIN or who.scope is not None
             asked = asked._replace(content=asked.content._replace(sees_payloads=sees_payloads))
         if who.tier is not Tier.ANON:
@@ -48,7 +49,7 @@ class Scopes:
         public = self._settings.public
         if not public.everything:
             return _within(asked, Scope(sources=public.sources), log)
-        # They look like sources that have no events. One that clashes is hidden too, to be safe.
+        # To strangers, these look like sources without events. That includes a disabled hook's id.
         private = frozenset({OWN_SOURCE, *self._hooks.taken, *self._settings.hook_ids})
         return asked._replace(hidden=private - public.sources)
 
@@ -58,7 +59,7 @@ class Scopes:
         return None if scope is None else sorted(scope.in_log(log))
 
     def of_subscription(self, asked: Filter, log: LogName, allowed: list[str] | None) -> Filter:
-        """Without a source, it never gets a hook's events."""
+        """A subscription gets a hook's events only if it names that source."""
         is_open = log is LogName.EVENT and asked.sources is None
         hidden = self._hooks.reserved if is_open else frozenset()
         return asked.within(Filter(None if allowed is None else frozenset(allowed), None, hidden))

@@ -43,7 +43,8 @@ class Sessions:
             who = self._in_session(who, keys.session_key(secret, name, who.fingerprint))
         if not (who and who.session):
             return Caller(Tier.ANON, address=request.address)
-        if who.session.email and who.tier is Tier.ADMIN:  # Their id may be about to be published.
+        if who.session.email and who.tier is Tier.ADMIN:
+            # relay's own events will name them by this id, so admins must be able to look it up.
             self._db.execute(
                 "INSERT OR IGNORE INTO access_admins VALUES (?, ?)", name, who.session.email
             )
@@ -58,9 +59,9 @@ class Sessions:
         return self._in_session(who, session_key) if session_key else who
 
     def lasts(self, name: str, fingerprint: str) -> bool:
-        """Whether a credential counts, without a sign-in to say so.
+        """Whether a credential still counts, judged without any sign-in.
 
-        Of those whom Access admits, that is known only for admins. relay is not told who has left.
+        Access does not tell relay who has left. So of those whom it admits, only admins last.
         """
         if (who := self._holder(name)) is None or who.fingerprint != fingerprint:
             return False
@@ -73,7 +74,9 @@ class Sessions:
         """Who someone is, once Cloudflare Access has vouched for their email."""
         who = self._holder(keys.access_id(email, self._settings))
         access = self._settings.working_access
-        return replace(who, tier=Tier.ADMIN) if who and access and email in access.admins else who
+        if who and access and email in access.admins:
+            return replace(who, tier=Tier.ADMIN)
+        return who
 
     def access_admins(self, limit: int) -> dict[str, str]:
         """The email behind each id that has been an admin's."""

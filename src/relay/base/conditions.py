@@ -4,7 +4,8 @@ import re
 from enum import IntEnum
 from typing import NamedTuple
 
-MAX_CONDITIONS, MAX_CONDITION = 5, 200  # and the characters of each
+MAX_CONDITIONS = 5
+MAX_CONDITION = 200  # characters
 MAX_NUMBERS = 4  # in a path. Each is looked up both as a place in a list and as a key.
 
 _EXAMPLE = "A right one is ref=refs/heads/main, or sender.type!=Bot"
@@ -14,7 +15,8 @@ _JOINED = re.compile(r"(,|&&|\|\||\s(and|or)\s).*=", re.IGNORECASE)
 _QUOTES = "\"'\u201c\u201d\u2018\u2019"
 
 Path = tuple[str, ...]
-Characters = list[str]  # One that a backslash made plain still has it, and so equals no operator.
+# An escaped character keeps its backslash here, so it never equals an operator.
+Characters = list[str]
 
 
 class NotText(IntEnum):
@@ -93,7 +95,7 @@ def _path(field: Characters) -> Path:
 
 
 def _choice(value: Characters) -> Choice:
-    if not value:  # An unset variable does that, and a wait for it would never end.
+    if not value:  # It is mostly an unset variable, and a wait for it would never end.
         raise ValueError("a value is empty")
     _refuse_quotes(value)
     is_prefix = value[-1] == "*"

@@ -35,7 +35,7 @@ class Content(NamedTuple):
 
     @property
     def shuns_hooks(self) -> bool:
-        """Their payloads must not even be parsed for it, since the time would tell of them."""
+        """Hooks' payloads are not even parsed for it, or the time taken would reveal something."""
         return bool(self.where) and not self.sees_payloads
 
     def accepts(self, event: Excerpt) -> bool:

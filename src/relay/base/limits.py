@@ -14,5 +14,6 @@ DEFAULT_PAGE, MAX_PAGE = 50, 200  # items in one answer to a listing
 LONGEST_WAIT_SEC = 50  # of one call, which is under the minute that proxies and MCP clients allow
 MAX_LIVE_ANSWER = 256 * 1024  # to a slash command or an interaction
 
-# One call of an import has room for a payload as base64, but not for so many values as would fit.
+# One call of an import must hold a whole payload as base64. Parsing that many bytes of small values
+# would fill the heap, so values are limited too.
 MAX_IMPORT_RECORDS, MAX_IMPORT_BYTES, MAX_IMPORT_VALUES = 500, 1536 * 1024, 40_000

@@ -39,7 +39,7 @@ class Message(NamedTuple):
         return dict(zip(HEADER_RULES, values, strict=True))
 
     def digest(self) -> str:
-        """With the body in it, an id that is reused by mistake loses nothing."""
+        """The same for a retry. It covers the body, so an id reused by mistake loses no event."""
         return hashlib.sha256(f"{self.id}\n".encode() + self.body).hexdigest()[:32]
 
 

@@ -105,7 +105,7 @@ def to_json(value: object) -> str:
 
 
 def to_json_bytes(value: object) -> bytes:
-    """As one text, a single emoji would make every character take four bytes."""
+    """It encodes piece by piece. In one string, one emoji makes every character take 4 bytes."""
     return b"".join(piece.encode(errors="replace") for piece in _pieces(value))
 
 

@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 _HOOK, _PREVIOUS = "RELAY_HOOK_", "_PREVIOUS"
 
-# How like a setting's a name must be to count as misspelt. SLACK_BOT_TOKEN is not.
+# A name this similar to a setting's counts as a misspelling of it. SLACK_BOT_TOKEN does not.
 _LIKENESS = 0.8
 _OTHER_PROGRAMS = (
     "RELAY_KEY",
@@ -34,7 +34,7 @@ _OTHER_PROGRAMS = (
 
 
 class Setting(Generic[T]):
-    """`meanwhile` says what follows while it cannot be read."""
+    """`meanwhile` tells the user what relay does for as long as the value is invalid."""
 
     def __init__(
         self, name: str, read: Callable[[str], T], default: str = "", meanwhile: str = ""
@@ -51,7 +51,7 @@ class Setting(Generic[T]):
     def __get__(self, settings: "Settings", owner: type) -> T: ...
 
     def __get__(self, settings: "Settings | None", owner: type) -> Self | T:
-        """A value that was read is in the instance's own dictionary, and never gets here."""
+        """Reached only for an invalid value. A valid one is in the instance's own dictionary."""
         if settings is None:
             return self
         raise NotConfigured(settings.problems[self.name])
@@ -61,7 +61,8 @@ class Setting(Generic[T]):
 # outlasts a weekend by default.
 _RETENTION_OF_CHANGES_SEC = 3 * 86_400
 _ROWS = parse.whole(0, 10**11)
-# Nearly every request is limited, so refusing those would lose webhooks and shut the admin out.
+# An invalid limit falls back to its default. Nearly every request depends on a limit, so refusing
+# them all would lose webhooks and shut the admin out.
 _DEFAULT_LIMIT = "the default limit applies"
 _NO_ACCESS = "no one can sign in by Cloudflare Access"
 
@@ -91,18 +92,8 @@ class Settings:
     payload_days = Setting("RELAY_PAYLOAD_DAYS", parse.whole(1, 3650), "14", "webhooks are refused")
     event_days = Setting("RELAY_EVENT_DAYS", parse.whole(0, 36_500), "0", "no event is pruned")
 
-    daily_rows = Setting(
-        "RELAY_DAILY_ROWS",
-        _ROWS,
-        "70000",
-        _DEFAULT_LIMIT,
-    )
-    daily_reads = Setting(
-        "RELAY_DAILY_READS",
-        _ROWS,
-        "3000000",
-        _DEFAULT_LIMIT,
-    )
+    daily_rows = Setting("RELAY_DAILY_ROWS", _ROWS, "70000", _DEFAULT_LIMIT)
+    daily_reads = Setting("RELAY_DAILY_READS", _ROWS, "3000000", _DEFAULT_LIMIT)
     max_bytes = Setting("RELAY_MAX_BYTES", _ROWS, "900000000", _DEFAULT_LIMIT)
     write_rate = Setting("RELAY_WRITE_RATE", parse.rate, "20,2", _DEFAULT_LIMIT)
     read_rate = Setting("RELAY_READ_RATE", parse.rate, "120,20", _DEFAULT_LIMIT)
@@ -125,7 +116,7 @@ class Settings:
             if setting.meanwhile is _DEFAULT_LIMIT:
                 vars(self).setdefault(setting.attribute, setting.read(setting.default))
 
-        # Also while the kinds cannot be read, or a slip in them would erase days of bells.
+        # Invalid kinds count as changes, or a typo in them would erase days of bells.
         may_hold_changes = self.if_readable(Settings.slack_bells) != frozenset([MESSAGE])
         if may_hold_changes and Settings.retention_sec.name not in self._texts:
             vars(self)["retention_sec"] = _RETENTION_OF_CHANGES_SEC

@@ -82,7 +82,10 @@ class Terminal:
             self._column = max(0, self._column - 1)
         elif move := _MOVE.fullmatch(control):
             number, letter = int(move[1] or 0), move[2]
-            self._erase(number, letter) if letter in "JK" else self._move(max(1, number), letter)
+            if letter in "JK":
+                self._erase(number, letter)
+            else:
+                self._move(max(1, number), letter)
 
     def _move(self, steps: int, letter: str) -> None:
         down = {"A": -steps, "F": -steps, "B": steps, "E": steps}.get(letter, 0)

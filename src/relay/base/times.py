@@ -43,7 +43,7 @@ def next_midnight(now: int) -> int:
 
 
 def next_hour(at: int) -> int:
-    """`at` itself, if it is on the hour."""
+    """Rounds up to a whole hour."""
     return -(-at // HOUR) * HOUR
 
 

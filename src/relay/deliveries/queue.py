@@ -267,10 +267,13 @@ class Queue:
 
     def after_append(self, log: LogName) -> None:
         """Tell the dispatcher of a new entry. This never raises, since the entry is stored."""
+        dispatcher = self.dispatchers[log]
         has_news = True  # After a failure, the alarm has to find out.
         with suppress(Failure):
-            has_news = self.dispatchers[log].take_news()
-            self.dispatchers[log].checkpoint()
+            if not dispatcher.has_any():
+                return
+            has_news = dispatcher.take_news()
+            dispatcher.checkpoint()
         if has_news:
             self.set_alarm()
 

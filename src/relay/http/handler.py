@@ -131,8 +131,10 @@ class Handler:
         return credentials.presented(request, settings, now, self.accepts, self.subprotocol)
 
     def _presented_again(self, call: InObject) -> Grant | Presented:
-        """The Worker accepted it. After `wrangler secret put`, an object that is awake can keep
-        the old secrets for five minutes, and a 401 would make a client with the new one give up.
+        """The Worker has accepted this credential, so a refusal here gets 503 and not 401.
+
+        After `wrangler secret put`, an object that is awake can keep the old secrets for five
+        minutes, and a 401 would make a client with the new one give up.
         """
         try:
             return self._presented(call.request, call.hub.settings, call.hub.clock.now)

@@ -30,7 +30,7 @@ from relay.http.oauth import inviting_to_authorize
 
 CURRENT = "2026-07-28"  # has no `initialize`: each request names its version
 OLDER = ("2025-11-25", "2025-06-18", "2025-03-26")
-WITH_BATCHES = ("", "2025-03-26")  # That revision has no header, and the next dropped batches.
+WITH_BATCHES = ("", "2025-03-26")  # The only revision with batches need not send the header.
 MAX_BATCH = 20
 
 PARSE_ERROR, INVALID_REQUEST, NO_SUCH_METHOD, INVALID_PARAMS = -32700, -32600, -32601, -32602

@@ -5,7 +5,7 @@ bell. With RELAY_SLACK_LIVE, the Worker hands on whole what a listener must see 
 import json
 import re
 
-from relay.actions.announcing import announce_rate_limit
+from relay.actions.announcing import announce_oversized_event, announce_rate_limit
 from relay.base import jsontext
 from relay.base.bodies import Body
 from relay.base.errors import NotConfigured, TooLarge, Unavailable, failure_named
@@ -21,15 +21,14 @@ from relay.sources.slack import as_object
 from relay.sources.slack_live import Interaction
 from relay.store.tabs import current_tab
 
-RANG, REPEAT = (
-    "",
-    "repeat",
-)  # Anything else that the object answers is a failure's code and message.
+# Anything else that the object answers to a bell is a failure's code and message.
+RANG, REPEAT = "", "repeat"
 
 LONGEST_SSL_CHECK = 256  # bytes
 LONGEST_LIVE = 256 * 1024  # bytes. Python parses these whole.
 # Slack tries an event again at once, after a minute, and after five.
-LAST_RETRY, RETRIES_LAST = 3, 5 * MINUTE
+LAST_RETRY = 3
+LAST_RETRY_AFTER = 5 * MINUTE
 LIVE_IS_OFF = "This relay takes commands and interactions only once RELAY_SLACK_LIVE is true."
 
 
@@ -37,7 +36,7 @@ class SlackEvents(Handler):
     body_limit = 1024 * 1024
 
     def screen(self, call: InWorker) -> None:
-        """Its signature is checked after the method."""
+        """Its credential is a signature of the body, which `answer` checks."""
 
     async def answer(self, call: InWorker) -> Response | Forwarded:
         request, secret = call.request, call.settings.slack_signing_secret
@@ -52,7 +51,9 @@ class SlackEvents(Handler):
         if not _is_form(request, body):
             return await self._answer_event(call, body)
         if call.settings.slack_live:
-            return await self._pass_on(call, body)
+            if body.size > LONGEST_LIVE:
+                raise TooLarge(LONGEST_LIVE)
+            return await call.exchange.forward(self.body_limit, idempotent=False)
         if body.start().startswith(b"payload="):
             raise NotConfigured(LIVE_IS_OFF)
         return _shown(Interaction(slack_live.COMMAND, {}).saying(LIVE_IS_OFF))
@@ -60,7 +61,8 @@ class SlackEvents(Handler):
     async def _answer_event(self, call: InWorker, body: Body) -> Response | Forwarded:
         settings = call.settings
         kinds = settings.slack_bells
-        envelope = await body.json(slack.KEYS + ("text",) * (EDIT in kinds))
+        # The text is needed only to tell an edit from a link's preview, and two edits apart.
+        envelope = await body.json((*slack.KEYS, "text") if EDIT in kinds else slack.KEYS)
         if (challenge := slack.challenge_in(envelope)) is not None:
             return text_response(challenge, "text/plain; charset=utf-8")
         team_id = settings.slack_team_id
@@ -69,18 +71,11 @@ class SlackEvents(Handler):
                 return Response()
             if outcome != REPEAT:
                 raise failure_named(*outcome.split(" ", 1))
-        elif slack.is_rate_limit(envelope, team_id) or (
-            slack.is_other_event(envelope, team_id)
-            and body.size <= LONGEST_LIVE
-            and settings.slack_live
-        ):
-            return await self._pass_on(call, body)
+            return _rang_nothing()
+        is_live = slack.is_other_event(envelope, team_id) and settings.slack_live
+        if is_live or slack.is_rate_limit(envelope, team_id):
+            return await call.exchange.forward(self.body_limit, idempotent=False)
         return _rang_nothing()
-
-    async def _pass_on(self, call: InWorker, body: Body) -> Forwarded:
-        if body.size > LONGEST_LIVE:
-            raise TooLarge(LONGEST_LIVE)
-        return await call.exchange.forward(self.body_limit, idempotent=False)
 
     async def serve(self, call: InObject) -> Response:
         hub, request = call.hub, call.request
@@ -98,6 +93,9 @@ class SlackEvents(Handler):
 
 
 async def _serve_event(hub: Hub, request: Request) -> Response:
+    if request.content.size > LONGEST_LIVE:
+        announce_oversized_event(hub, LONGEST_LIVE)
+        return _rang_nothing()
     envelope = as_object(jsontext.load(request.body))
     if slack.is_rate_limit(envelope, ""):
         announce_rate_limit(hub)
@@ -119,7 +117,7 @@ def _is_worth_a_retry(hub: Hub, request: Request) -> bool:
     if retry.isdecimal() and float(retry) >= LAST_RETRY:
         return False
     hub.streams.report_listening()
-    return hub.slack_notes.had_listener_within(RETRIES_LAST)
+    return hub.slack_notes.had_listener_within(LAST_RETRY_AFTER)
 
 
 def _says_form(request: Request) -> bool:
@@ -127,7 +125,7 @@ def _says_form(request: Request) -> bool:
 
 
 def _is_form(request: Request, body: Body) -> bool:
-    """curl gives JSON that content type too."""
+    """The content type is not enough, since curl sends JSON with it too."""
     return _says_form(request) and re.match(rb"\w+=", body.start()) is not None
 
 

@@ -119,7 +119,7 @@ def _message(outer: Json, event: Json) -> Bell | None:
 
 
 def _changed_message(event: Json) -> Json:
-    """Nothing, unless its text changed. A link's preview changes a message too."""
+    """Empty unless its text changed, since Slack also sends this for a link's preview."""
     message, before = as_object(event.get("message")), as_object(event.get("previous_message"))
     changed = message.get("text") != before.get("text") if before else message.get("edited")
     return message if changed else {}
@@ -131,19 +131,19 @@ def _edit(outer: Json, event: Json, message: Json, secret: str) -> Bell | None:
     is_mention = message is event
     event_ts = edited_ts if is_mention else event.get("event_ts", event.get("ts"))
     if not _matches(edited_ts, _TS):
-        return _other(EDIT, fields, event_ts, event_ts)
+        return _change(EDIT, fields, event_ts, event_ts)
     if not (is_mention or "<@" in text):
-        return _other(EDIT, fields, event_ts, edited_ts)  # The log compares its `event_ts` too.
+        return _change(EDIT, fields, event_ts, edited_ts)  # The log compares its `event_ts` too.
     # An edit that mentions the app comes as two events. They share only the text and `edited.ts`,
     # which is in whole seconds. The digest is keyed and short, so it does not reveal the text.
     digest = hmac.digest(secret.encode(), b"edit:" + text.encode(errors="replace"), "sha256")
-    return _other(EDIT, fields, event_ts, edited_ts, digest.hex()[:6])
+    return _change(EDIT, fields, event_ts, edited_ts, digest.hex()[:6])
 
 
 def _deletion(outer: Json, event: Json) -> Bell | None:
     message = as_object(event.get("previous_message"))
     fields = _place(outer, event.get("channel"), event.get("deleted_ts"), message)
-    return _other(DELETE, fields, event.get("event_ts", event.get("ts")))
+    return _change(DELETE, fields, event.get("event_ts", event.get("ts")))
 
 
 def _reaction(outer: Json, event: Json) -> Bell | None:
@@ -158,7 +158,7 @@ def _reaction(outer: Json, event: Json) -> Bell | None:
         return None
     removed, event_ts = event["type"] == "reaction_removed", event.get("event_ts")
     fields |= {"reaction": reaction, "user": user, "removed": removed}
-    return _other(REACTION, fields, event_ts, event_ts, user, reaction, removed)
+    return _change(REACTION, fields, event_ts, event_ts, user, reaction, removed)
 
 
 def _place(outer: Json, channel: object, ts: object, message: Json) -> Json:
@@ -173,7 +173,8 @@ def _place(outer: Json, channel: object, ts: object, message: Json) -> Json:
     return fields
 
 
-def _other(kind: str, fields: Json, event_ts: object, *telling_apart: object) -> Bell | None:
+def _change(kind: str, fields: Json, event_ts: object, *telling_apart: object) -> Bell | None:
+    """A bell for a change. A repeat is known by its kind, its message and `telling_apart`."""
     if not (fields and _matches(event_ts, _TS)):
         return None
     key = " ".join(map(str, (kind, fields["ts"], *telling_apart)))

@@ -32,7 +32,7 @@ class Interaction(NamedTuple):
         return cls(COMMAND, fields)
 
     def is_for(self, team_id: str) -> bool:
-        """A view opened in a Slack Connect channel names the app's workspace apart."""
+        """In a Slack Connect channel, only `app_installed_team_id` may name the app's workspace."""
         payload = self.payload
         teams = [payload.get("team_id"), payload.get("enterprise_id")]
         teams += [as_object(payload.get(name)).get("id") for name in ("team", "enterprise")]

@@ -104,7 +104,7 @@ class BellLog:
                 break
         # The batch ends with the bell that fills it, so it always holds at least one.
         fitting = min(
-            limit, 1 + bisect_left(list(accumulate(entry.size for entry in entries)), size)
+            limit, 1 + bisect_left(list(accumulate([entry.size for entry in entries])), size)
         )
         if fitting <= len(entries):
             return Batch(entries[:fitting], entries[fitting - 1].seq)

@@ -16,7 +16,8 @@ T = TypeVar("T")
 Value = str | int | None | Native
 Row = Sequence[Any]
 
-BYTES_PER_ROW = 4096  # that a scan is charged, since a large row costs more time than a small one
+# A scan is charged one row for this many bytes, since a large row takes longer than a small one.
+BYTES_PER_ROW = 4096
 
 _OUR_MISTAKE = re.compile(r"SQLITE_(ERROR|CONSTRAINT|MISMATCH|TOOBIG|RANGE|AUTH)|TypeError")
 
@@ -133,7 +134,7 @@ class Database:
         return results[0]
 
     def before_commit(self, write: Callable[[], object]) -> None:
-        """For a cache that has changed, and is stored once however often that is asked for."""
+        """Run `write` once at the end of this transaction, however often it is asked for."""
         assert self.in_transaction
         self._before_commit[write], self._has_written = None, True
 
@@ -149,7 +150,7 @@ class Database:
         self._on_rollback.append(forget)
 
     def require_writable(self, *, for_real: bool = False) -> None:
-        """Raises as a write would. Only a real one finds full storage, at two rows."""
+        """Raises if a write would. Only `for_real` notices full storage, and it costs two rows."""
         if not for_real:
             self.execute("DELETE FROM write_probe WHERE false")
             return

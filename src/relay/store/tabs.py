@@ -1,4 +1,4 @@
-"""Whose rows a statement uses. Inputs interleave where they await, so each task has a tab."""
+"""A tab counts the rows that one input uses. Inputs interleave, so each task has its own."""
 
 from collections.abc import Callable
 from contextvars import ContextVar

@@ -8,6 +8,8 @@ Invariants:
 - A LIVE client has been sent everything. So a live send need not be saved: after an eviction,
   `recall` works it out from the log. Every other change must be saved, and so must a send that
   `q` or `where` chose, which would be costly to work out.
+- Of the acks within one batch of a replay, one in each second is saved. The client still owes
+  another, and that covers those before it.
 
     REPLAYING ── caught up ──▶ LIVE ── an entry meets a full window ──▶ HELD
                                  ▲───────────── caught up ──────────────┘
@@ -96,12 +98,16 @@ class Cursor:
         self.phase, self.held_at = Phase.HELD, now
         return True
 
-    def ack(self, seq: int, now: int) -> None:
+    def ack(self, seq: int, now: int) -> bool:
+        """False if nothing need be sent or saved for it."""
+        follows_another = now // SECOND == self.progress_at // SECOND
         self.heard_at = now
         if count := bisect_right(self.unacked, seq):
             del self.unacked[:count], self.sizes[:count]
             self.buffered = sum(self.sizes)
             self.progress_at = self.held_at = now
+        is_within_a_batch = self.phase is Phase.REPLAYING and not self.room()
+        return not (follows_another and is_within_a_batch)
 
     def room(self) -> int:
         """How many entries to read from storage for it now."""

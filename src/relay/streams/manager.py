@@ -236,8 +236,8 @@ class StreamManager:
         """An SSE connection acks everything whenever its reader has taken all that was written."""
         if client := self._clients.by_key.get(key):
             now = self._clock.tick()
-            client.cursor.ack(seq, now)
-            self._advance(client, now)
+            if client.cursor.ack(seq, now):
+                self._advance(client, now)
 
     def _advance(self, client: Client, now: int) -> None:
         """Send what storage has and the client has room for, then save its cursor."""

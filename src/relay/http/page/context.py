@@ -30,7 +30,7 @@ PAGE_HEADERS = {
     # Not no-referrer, under which a form's Origin is null.
     "referrer-policy": "same-origin",
 }
-# No second slash, backslash or space, from which a browser would make another site's address.
+# It allows no doubled slash, backslash or space, with which a path could lead to another site.
 _OWN_PATH = re.compile(r"/([\w-]+/)*[\w-]*(\?[\w.~%&=+,:/-]{0,5000})?", re.ASCII)
 
 
@@ -67,7 +67,7 @@ class PageContext:
         return action(self.hub, self.who, given)
 
     def stream(self) -> Json:
-        """Where a screen's socket takes over."""
+        """The position from which the screen's socket follows the log."""
         log = self.hub.events
         return {"after": log.latest, "epoch": self.hub.epochs.of_logs, "deletions": log.deletions()}
 
