@@ -10,11 +10,14 @@ _SHORT = 6  # characters
 # A piece is less than twice _PIECE long, and an escape such as \u002f takes six bytes.
 _LONGEST_ESCAPED_PIECE = 2 * _PIECE * 6  # bytes
 _TOKEN = re.compile(rf"""[^\s=;,"']{{{_SHORT},}}""")
+_LETTERS_AND_DIGITS = re.compile(r"[A-Za-z0-9]+")
 _REMOVED = b"[removed]"
 
 
 def redact(body: bytes, secrets: Iterable[str], *, is_cut_short: bool) -> bytes:
     pieces = {piece for secret in secrets for part in _parts(secret) for piece in _pieces(part)}
+    # Each attempt has a new signature, and compiling a pattern for it takes milliseconds.
+    pieces = {piece for piece in pieces if _may_occur(piece, body)}
     text = body
     if pieces:
         patterns = "|".join(map(_pattern_for, sorted(pieces, key=len, reverse=True)))
@@ -29,6 +32,11 @@ def redact(body: bytes, secrets: Iterable[str], *, is_cut_short: bool) -> bytes:
 def _parts(secret: str) -> set[str]:
     """A receiver may quote a token without what surrounds it, such as Bearer or session=."""
     return {secret, *secret.split()[-1:], *_TOKEN.findall(secret)} - {""}
+
+
+def _may_occur(piece: str, body: bytes) -> bool:
+    """No escape changes a letter or a digit, so each run of those must be there as it is."""
+    return all(run.encode() in body for run in _LETTERS_AND_DIGITS.findall(piece))
 
 
 def _pattern_for(piece: str) -> str:
