@@ -340,6 +340,7 @@ def test_the_tables_leave_nothing_out():
     assert set(TOOLS) == set(mcp.TOOLS)
 
 
+@pytest.mark.slow
 def test_a_published_validator_accepts_the_openapi_document():
     validate(World().get("/openapi.json", by=None))
 

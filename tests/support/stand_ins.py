@@ -8,10 +8,12 @@ import socketserver
 import sys
 import threading
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
+import typer.main
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve
 
@@ -118,6 +120,9 @@ class Outcome(NamedTuple):
     stderr: str
 
 
+_command_tree = cache(typer.main.get_command)  # Typer would build it anew for each run.
+
+
 def in_process(capsys, *arguments, relay=None, **env):
     """Runs the command without the second that a new interpreter takes."""
     with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as exited:
@@ -126,6 +131,7 @@ def in_process(capsys, *arguments, relay=None, **env):
             patch.delenv(name)
         for name, value in wanted.items():
             patch.setenv(name, value)
+        patch.setattr(typer.main, "get_command", _command_tree)
         patch.setattr(sys, "argv", ["relay", *map(str, arguments)])
         main()
     return Outcome(exited.value.code, *capsys.readouterr())

@@ -297,6 +297,14 @@ class World(Caller):
 
     # Requests
 
+    def send(self, method, target, content, headers):
+        """Without httpx's client, whose cookies and redirects cost as much as relay's own work."""
+        url = target if "://" in target.partition("?")[0] else self.url + target
+        sent = httpx.Request(method, url, content=content, headers=headers)
+        response = self._handle(sent)
+        response.request = sent
+        return response
+
     def _handle(self, sent):
         request = Request(sent.method, str(sent.url), dict(sent.headers))
         serving = self.worker.serve(request, Exchange(self, request, sent.read()), self.ms)

@@ -271,6 +271,7 @@ def test_a_long_backlog_is_counted_as_far_as_a_thousand(world, receivers):
     assert "1,000+ pending" in world.call("GET", "/apps", by=None, headers=sign_in(world)).text
 
 
+@pytest.mark.slow
 def test_a_replay_of_many_that_are_tried_meanwhile_leaves_each_once(world, receivers):
     app = receivers.subscribe("200")
     for _ in range(150):

@@ -46,6 +46,7 @@ def test_an_alert_whose_insert_fails_comes_with_its_change_later(world):
     assert [alert["kind"] for alert in alerts(world)] == ["subscription.disabled"]
 
 
+@pytest.mark.slow
 def test_a_day_has_200_alerts_and_then_one_that_says_so(world):
     receivers = ByPath(world)
     for _ in range(11):
@@ -59,6 +60,7 @@ def test_a_day_has_200_alerts_and_then_one_that_says_so(world):
     assert "too many alerts" in str(world.get("/health")["warnings"])
 
 
+@pytest.mark.slow
 def test_one_subscription_cannot_use_up_the_days_alerts(world):
     receivers = ByPath(world)
     noisy = world.subscription(receivers.subscribe("410"))

@@ -158,6 +158,7 @@ def test_one_costly_deletion_does_not_keep_an_admin_from_signing_in():
     assert sign_in(world)
 
 
+@pytest.mark.slow
 def test_a_step_of_pruning_is_bounded_in_records_too():
     world = World(**BUDGETED)
     receivers, app = ByPath(world), world.register()
@@ -213,6 +214,7 @@ def test_an_app_past_its_part_gets_its_bells_in_batches_and_is_told_when():
     assert (held["account"], held["effect"]) == ("bot/deliveries", "slowed")
 
 
+@pytest.mark.slow
 def test_an_app_whose_deliveries_fail_leaves_the_batches_to_those_whose_deliveries_arrive():
     world = World(RELAY_DAILY_ROWS=7000)
     receivers = ByPath(world)

@@ -108,6 +108,7 @@ def listen(tmp_path):
     return listen
 
 
+@pytest.mark.slow
 def test_exec_gets_each_entry_on_stdin_and_again_until_it_exits_0(listen):
     def script(send, connection):
         send(hello(gap=True), bell(1, "$(touch ran)"), bell(2))
@@ -122,6 +123,7 @@ def test_exec_gets_each_entry_on_stdin_and_again_until_it_exits_0(listen):
     assert "There is a gap" in listener.said
 
 
+@pytest.mark.slow
 def test_stopping_ends_the_command_and_leaves_its_entry_for_the_next_run(listen, tmp_path):
     hangs_on_the_second = """grep -q '"seq":1' || { sleep 60 & echo $!; wait; }"""
     with websocket_server(backlog(2)) as url, listen(url, hangs_on_the_second) as listener:
@@ -131,6 +133,7 @@ def test_stopping_ends_the_command_and_leaves_its_entry_for_the_next_run(listen,
     assert json.loads((tmp_path / "place").read_text())["cursor"] == bell(1)["cursor"]
 
 
+@pytest.mark.slow
 def test_a_command_that_does_not_exist_ends_the_listener(listen):
     with websocket_server(backlog(1)) as url, listen(url, "./no-such-script") as listener:
         assert listener.process.wait(30) == 2

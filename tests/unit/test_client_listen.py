@@ -47,6 +47,7 @@ def saved_seq(cursor):
 
 
 @pytest.mark.parametrize("count", [1, 3, 5])
+@pytest.mark.slow
 def test_the_last_line_that_a_reader_took_before_it_left_comes_again(url, cursor, count):
     with listening(url, "--cursor", cursor) as process:
         take(process, count)
@@ -56,6 +57,7 @@ def test_the_last_line_that_a_reader_took_before_it_left_comes_again(url, cursor
 
 
 @pytest.mark.parametrize("count", [2, 5])
+@pytest.mark.slow
 def test_after_sigterm_only_the_lines_that_were_not_taken_come_again(url, cursor, count):
     with listening(url, "--cursor", cursor) as process:
         take(process, count)
@@ -64,6 +66,7 @@ def test_after_sigterm_only_the_lines_that_were_not_taken_come_again(url, cursor
     assert saved_seq(cursor) == count
 
 
+@pytest.mark.slow
 def test_it_exits_when_its_reader_leaves_though_the_stream_is_quiet(url):
     with listening(url) as process:
         last = take(process, 5)[-1]
@@ -84,6 +87,7 @@ def test_without_events_kind_asks_for_kinds_of_bell():
     assert asked[0]["kind"] == "edit,reaction"
 
 
+@pytest.mark.slow
 def test_sigterm_ends_it_while_stdout_is_blocked():
     unread, full = os.pipe()
     with websocket_server(backlog(20, "C" * 10_000)) as url, listening(url, stdout=full) as process:

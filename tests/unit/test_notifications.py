@@ -108,6 +108,7 @@ def test_a_quiet_one_is_sent_at_once_and_then_sets_no_alarm(world, services):
 
 
 @pytest.mark.parametrize("evicted", [False, True], ids=["awake", "evicted"])
+@pytest.mark.slow
 def test_5000_events_in_a_loop_make_a_handful_of_messages_that_cover_them_all(
     world, services, evicted
 ):
