@@ -17,7 +17,7 @@ from tests.support.callers import BUDGETED, DEFAULT_LIMITS, an_event, envelope
 from tests.support.forms import sign_in
 from tests.support.oauth import OAuthClient
 from tests.support.receivers import HOOKS, ByPath
-from tests.support.senders import HOOK_SECRETS, take
+from tests.support.senders import HOOK_SECRETS, send, take
 from tests.support.world import World
 
 UNTIL_MIDNIGHT = 15 * HOUR
@@ -504,3 +504,15 @@ def test_a_quiet_hook_does_not_pay_for_measuring_other_sources_events():
     before = world.db.rows_read
     take(world, "token")
     assert world.db.rows_read - before < 300, "the measuring waits for midnight"
+
+
+def test_a_flood_is_measured_and_stopped_even_when_the_days_writes_are_spent():
+    world = World(RELAY_HOOK_TOKEN=f"token:{HOOK_SECRETS['token']}")
+    world.post_many(1500)
+    world.ms += DAY
+    limit = world.db.size() + 5_000_000
+    world.configure(**BUDGETED, RELAY_MAX_BYTES=limit)
+    world.spend("admin", written=65_000)
+    _, refusal = until_refused(lambda: send(world, "token", b"x" * 100_000))
+    assert "RELAY_MAX_BYTES" in refusal.text
+    assert limit - world.db.size() > 500_000, "room is left for the others"

@@ -22,6 +22,7 @@ from relay.budget.quota import Quota
 from relay.budget.rule import (
     BACKGROUND,
     BULK,
+    BULK_READING,
     DELIVERING,
     FAILURES,
     FREE,
@@ -180,7 +181,7 @@ class Budget:
 
     def _held_by(self, source: str) -> int:
         """Finding out measures every source's events, so it is not the caller who pays for it."""
-        may_catch_up = not self._judge(BACKGROUND, BULK).spent
+        may_catch_up = not self._judge(BACKGROUND, BULK_READING).spent
         with self.charging(BACKGROUND):
             return self._holdings.of(source, may_catch_up=may_catch_up)
 

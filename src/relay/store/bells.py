@@ -103,9 +103,8 @@ class BellLog:
             if len(entries) >= limit:
                 break
         # The batch ends with the bell that fills it, so it always holds at least one.
-        fitting = min(
-            limit, 1 + bisect_left(list(accumulate([entry.size for entry in entries])), size)
-        )
+        totals = list(accumulate([entry.size for entry in entries]))
+        fitting = min(limit, 1 + bisect_left(totals, size))
         if fitting <= len(entries):
             return Batch(entries[:fitting], entries[fitting - 1].seq)
         return Batch(entries, through)

@@ -39,7 +39,7 @@ class Holdings:
         return self._events.readable_through(self._through) - self._through
 
     def of(self, source: str, *, may_catch_up: bool) -> int:
-        """Unless it `may_catch_up`, events that are far from being measured are left out.
+        """Unless it `may_catch_up`, it measures no further while it is over one step behind.
 
         The answer is cached, because /health asks for it and the budget never refuses that.
         """
@@ -47,8 +47,7 @@ class Holdings:
         if self._known_for != state:
             self._known, self._known_for = {}, state
         if source not in self._known:
-            is_small_step = self.lag < 2 * UNSAVED
-            if self.lag >= UNSAVED and (is_small_step or may_catch_up):
+            if self.lag >= UNSAVED and (self.lag <= STEP or may_catch_up):
                 self.advance()
             self._known[source] = self._weigh(source)
         return self._known[source]
