@@ -42,6 +42,7 @@ if __name__ == "__main__":
     ):
         seeding.move_in(relay, stored)
         relay.ring()
+        relay.ping(relay.monitor("backup", cron="0 3 * * *") + "/1")
         page = browser.new_page(viewport={"width": 1200, "height": 760})
         page.goto(relay.url)
         page.get_by_label("Token").fill(relay.token("admin"))
