@@ -96,8 +96,9 @@ class Reserve(NamedTuple):
 
 DEFAULT_ROWS = int(Settings.daily_rows.default)
 
-# Some senders never retry, and nor do most jobs that ping.
-HOOKS_RESERVE = Reserve("hooks", factor=4, inside=10_000, only_under=3000)
+# Some senders never retry, and nor do most jobs that ping. With a factor of 1, several floods at
+# once still leave as much for the quiet ones as each of them got.
+HOOKS_RESERVE = Reserve("hooks", factor=1, inside=10_000, only_under=3000)
 # Fifty deliveries sent together cost as much as one sent alone. Batches are 7.5 minutes apart, so
 # that none is ten minutes late even if the alarm is. One failure costs as much as five batches.
 BATCHES_RESERVE = Reserve(
