@@ -62,6 +62,7 @@ class Service:
             hub = self.hub()
             hub.schedule.found(armed)
             plan(hub)
+            hub.queue.checkpoint()
             self._knows_alarm = True
 
     # Inputs

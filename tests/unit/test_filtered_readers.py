@@ -136,7 +136,10 @@ def test_a_post_that_matches_nothing_writes_no_more_than_one_of_another_kind(evi
         return world.rows_written
 
     # The meter saves itself now and then, and a wake has more to read.
-    assert written(where="result=failed") == pytest.approx(written(kind="push"), abs=8)
+    # A wake that has judged a costly tail saves a checkpoint, which is about one row in ten posts.
+    checkpoints = 10 if evicted else 0
+    expected = written(kind="push") + checkpoints
+    assert written(where="result=failed") == pytest.approx(expected, abs=8)
 
 
 def test_a_step_is_bounded_in_bytes_and_is_charged_for_them(world):
@@ -297,3 +300,17 @@ def test_the_page_takes_a_condition_on_each_line_and_says_what_it_searched(world
     assert "where <code>a=&lt;b&gt;</code> and <code>c!=D</code>" in screen(f"/apps/{app.id}")
     assert "published text" in screen("/?q=absent")
     assert "A right one is" in screen("/?where=a==b")
+
+
+def test_a_stranger_who_keeps_waking_the_relay_has_its_payloads_judged_once(world):
+    world.subscribe(world.register(), "https://hooks.example.com", source="token", where=["a=b"])
+    for number in range(25):
+        senders.send(world, "token", {"number": number})
+
+    def rows_charged_for_a_wake():
+        world.evict()
+        assert world.call("GET", "/", by=None).status_code == 200
+        return world.hub.db.rows_read
+
+    assert rows_charged_for_a_wake() > 100
+    assert rows_charged_for_a_wake() < 50

@@ -37,6 +37,7 @@ from relay.store.database import Database
 MAX_REMEMBERED = 512  # topics whose listeners are known
 MAX_UNSAVED = 16  # subscriptions. A wake reads the row of each that was served since the last save.
 MAX_UNSAVED_BYTES = 2 * 1024 * 1024  # that `q` or `where` has read, and a wake would read again
+READS_WORTH_A_WRITE = 50  # The free plan allows this many rows read for each row written.
 
 
 class Backlog(NamedTuple):
@@ -95,6 +96,7 @@ class _State:
     unconfirmed: set[int] = field(default_factory=set)  # whose backlog may have been sent
     served: set[int] = field(default_factory=set)  # ids that have changed since the last save
     judged_bytes: int = 0  # that `q` and `where` have read since the last save
+    tail_rows: int = 0  # the most that one reading of the log's tail has cost since the last save
     has_alerting: bool | None = None  # the answer of `notifies_of_own_events`, once asked
     # By source and kind: the id of each subscription that listens, with its filter.
     listeners: dict[tuple[str, str], dict[int, Filter]] = field(default_factory=dict)
@@ -136,7 +138,9 @@ class Dispatcher:
         state = self._state()
         if state.through < self._log.latest:
             if any(each.listens for each in state.registrations.values()):
+                before = self._db.rows_read
                 self._dispatch_tail(state)
+                state.tail_rows = max(state.tail_rows, self._db.rows_read - before)
             else:  # A wake has no use for this tail, and the first to listen causes a save.
                 state.saved_through = self._log.latest
             state.through = self._log.latest
@@ -289,7 +293,9 @@ class Dispatcher:
         state = self._caught_up()
         has_long_tail = state.through - state.saved_through >= self._log.cheap_tail
         has_heavy_tail = state.judged_bytes >= MAX_UNSAVED_BYTES
-        if has_long_tail or has_heavy_tail or len(state.served) >= MAX_UNSAVED:
+        # Anyone can wake the object, so a tail that proved costly must not be read each time.
+        has_costly_tail = state.tail_rows >= READS_WORTH_A_WRITE
+        if has_long_tail or has_heavy_tail or has_costly_tail or len(state.served) >= MAX_UNSAVED:
             self._save()
 
     def before_erasing(self, through: int) -> None:
@@ -316,7 +322,8 @@ class Dispatcher:
                ON CONFLICT DO UPDATE SET state = ?2""",
             *(self._log.name.value, jsontext.dump(saved)),
         )
-        state.saved_through, state.judged_bytes = state.through, 0
+        state.saved_through = state.through
+        state.judged_bytes = state.tail_rows = 0
         state.served.clear()
 
     def _load(self) -> _State:

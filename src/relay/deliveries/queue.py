@@ -277,6 +277,12 @@ class Queue:
         if has_news:
             self.set_alarm()
 
+    def checkpoint(self) -> None:
+        """It never raises, since a checkpoint only spares a later wake some reading."""
+        with suppress(Failure):
+            for dispatcher in self.dispatchers.values():
+                dispatcher.checkpoint()
+
     def set_alarm(self) -> None:
         if self._schedule.nudge():  # The alarm is running, and looks for more work itself.
             return

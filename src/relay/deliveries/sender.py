@@ -3,12 +3,10 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from itertools import takewhile
 from random import Random
 from typing import NamedTuple, Protocol, Self
 
-from relay.base.errors import Failure
 from relay.base.logs import LogName
 from relay.base.settings import Settings
 from relay.base.times import SECOND
@@ -24,7 +22,7 @@ from relay.deliveries.notifications.batch import NotificationBatch
 from relay.deliveries.notifications.notifier import Notifier
 from relay.deliveries.payers import Payer
 from relay.deliveries.queue import Queue
-from relay.deliveries.subscription import Subscription
+from relay.deliveries.subscription import State, Subscription
 
 MAX_REQUESTS = 50  # the free plan's subrequests for one invocation
 LONGEST_RUN = 30 * SECOND
@@ -128,9 +126,7 @@ class Run:
         # (cloudflare/workerd#6624).
         self._stop_at = 0
         await asyncio.gather(*self._open, return_exceptions=True)
-        with suppress(Failure):
-            for dispatcher in self._queue.dispatchers.values():
-                dispatcher.checkpoint()
+        self._queue.checkpoint()
 
     def advance(self) -> bool:
         """Start every batch that there is room for. True while any is under way."""
@@ -183,6 +179,8 @@ class Run:
         sender, in_flight = self._sender, self._in_flight()
         stored = self._queue.subscriptions.get(subscription_id)
         assert stored, "the dispatcher forgets one in the transaction that removes it"
+        if stored.state is State.FAILING:
+            sender.budget.note_failure()  # Planning a probe can count a whole backlog.
         batch = sender.batch_for(stored)
         limit = max(BATCH_REQUESTS, MAX_REQUESTS // sharing)
         if sender.budget.slows(payer.account):
