@@ -120,6 +120,22 @@ def test_bells_that_expire_unsent_are_counted_dead_beside_the_real_error(world, 
     assert len(world.get("/health")["warnings"]) == 2
 
 
+def test_a_dead_delivery_is_warned_of_with_its_own_reason(world):
+    answers = [Answer(400), Answer(503)]
+
+    async def answer(webhook):
+        return answers.pop(0)
+
+    world.destination = answer
+    app = world.register()
+    world.subscribe(app, "https://hooks.example.com", source="shop")
+    for _ in range(2):
+        world.post()
+        world.wait(SECOND)
+    [warning] = world.get("/health")["warnings"]
+    assert warning == f"{app.id}'s subscription 1 has 1 dead delivery: HTTP 400."
+
+
 def test_a_paused_subscriptions_expired_bells_are_warned_of(world, receivers):
     app = receivers.subscribe("200", "slack")
     world.operate(world.subscription(app), body={"paused": True})

@@ -17,6 +17,7 @@ from relay.hub import Hub
 
 WARN_FROM = 0.8  # of a budget
 MAX_WARNED_OF = 10  # subscriptions
+NEWEST_DEAD_READ = 3  # rows, for each of those
 DEATHS_WARNED_OF_FOR = 3 * DAY  # An expired bell cannot be retried, and must not warn for a month.
 
 
@@ -105,10 +106,19 @@ def _about_one(hub: Hub, stored: Subscription) -> Iterator[str]:
     elif stored.state is State.PAUSED and (stored.tally.pending or not ledger.backlog.is_empty):
         yield f"{which} is paused, and has a backlog{_expiring(hub, ledger)}."
     if stored.tally.dead and hub.clock.now - history.death_announced_at < DEATHS_WARNED_OF_FOR:
-        why = f": {history.last_error}" if history.last_error else ""
+        reason = _why_the_last_died(hub, stored)
+        why = f": {reason}" if reason else ""
         more = stored.tally.uncounted or (stored.is_stopped and _is_expiring(ledger))
         noun = "delivery" if stored.tally.dead == 1 and not more else "deliveries"
         yield f"{which} has {Count(stored.tally.dead, bool(more))} dead {noun}{why}."
+
+
+def _why_the_last_died(hub: Hub, stored: Subscription) -> str | None:
+    """Its own last error may be of a delivery that still waits. No index finds its dead ones, so
+    this looks only among its app's newest.
+    """
+    newest = hub.queue.deliveries.newest_dead(stored.app, NEWEST_DEAD_READ)
+    return next((row.last_error for row in newest if row.subscription == stored.id), None)
 
 
 def _is_expiring(ledger: Ledger) -> bool:

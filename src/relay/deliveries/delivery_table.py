@@ -102,6 +102,10 @@ class DeliveryTable:
             *(*known, place.outcome_at, limit - len(rows)),
         )
 
+    def newest_dead(self, app: str, limit: int) -> list[Delivery]:
+        clause = "WHERE app = ? AND status = ? ORDER BY outcome_at DESC, id DESC LIMIT ?"
+        return self._select(clause, app, Status.DEAD.value, limit)
+
     def retry_candidates(
         self, app: str, subscriptions: Sequence[int], limit: int
     ) -> tuple[int, list[Delivery]]:
