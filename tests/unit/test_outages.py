@@ -120,8 +120,9 @@ def test_bells_that_expire_unsent_are_counted_dead_beside_the_real_error(world, 
     assert len(world.get("/health")["warnings"]) == 2
 
 
-def test_a_dead_delivery_is_warned_of_with_its_own_reason(world):
-    answers = [Answer(400), Answer(503)]
+@pytest.mark.parametrize("then_wait", [0, HOUR], ids=["another waits", "another has arrived"])
+def test_a_dead_delivery_is_warned_of_with_its_own_reason(world, then_wait):
+    answers = [Answer(400), Answer(503), Answer(200)]
 
     async def answer(webhook):
         return answers.pop(0)
@@ -132,8 +133,23 @@ def test_a_dead_delivery_is_warned_of_with_its_own_reason(world):
     for _ in range(2):
         world.post()
         world.wait(SECOND)
+    world.wait(then_wait)
     [warning] = world.get("/health")["warnings"]
     assert warning == f"{app.id}'s subscription 1 has 1 dead delivery: HTTP 400."
+
+
+def test_each_of_an_apps_subscriptions_is_warned_of_with_a_reason(world):
+    async def answer(webhook):
+        return Answer(400)
+
+    world.destination = answer
+    app = world.register()
+    for number in range(5):
+        world.subscribe(app, f"https://hooks.example.com/{number}", source="shop")
+    world.post()
+    world.wait(SECOND)
+    warnings = world.get("/health")["warnings"]
+    assert [each.rpartition(": ")[2] for each in warnings] == ["HTTP 400."] * 5
 
 
 def test_a_paused_subscriptions_expired_bells_are_warned_of(world, receivers):

@@ -114,9 +114,14 @@ def _about_one(hub: Hub, stored: Subscription) -> Iterator[str]:
 
 
 def _why_the_last_died(hub: Hub, stored: Subscription) -> str | None:
-    """Its own last error may be of a delivery that still waits. No index finds its dead ones, so
-    this looks only among its app's newest.
+    """Its own last error may be of another delivery, which still waits or has since arrived.
+
+    No index finds its dead ones, so it then looks only among its app's newest.
     """
+    history = stored.history
+    has_arrivals_since = (history.last_success_at or 0) >= history.death_announced_at
+    if not (stored.tally.pending or has_arrivals_since):
+        return history.last_error
     newest = hub.queue.deliveries.newest_dead(stored.app, NEWEST_DEAD_READ)
     return next((row.last_error for row in newest if row.subscription == stored.id), None)
 
