@@ -118,7 +118,10 @@ def main():
     options = parser.parse_args()
 
     logging.disable(logging.ERROR)
-    pool = ProcessPoolExecutor(options.jobs, initializer=logging.disable, initargs=[logging.ERROR])
+    # Each day has its own process, or what an earlier day cached could hide a breakage.
+    pool = ProcessPoolExecutor(
+        options.jobs, initializer=logging.disable, initargs=[logging.ERROR], max_tasks_per_child=1
+    )
     try:
         sys.exit(not run(pool, options))
     finally:
