@@ -101,7 +101,7 @@ class Caller:
         self.url = url
         self.settings = settings
         self.http = httpx.Client(base_url=url, transport=transport, timeout=30, trust_env=False)
-        self._refused = False
+        self._may_hang_up = False
 
     def now(self):
         return time.time()
@@ -124,15 +124,16 @@ class Caller:
         return self.send(method, target, content, headers)
 
     def send(self, method, target, content, headers):
-        after_refusal, self._refused = self._refused, False
+        may_hang_up, self._may_hang_up = self._may_hang_up, False
         try:
             response = self.http.request(method, target, content=content, headers=headers)
         except (httpx.RemoteProtocolError, httpx.ReadError):
-            # Having refused a request without reading its body, workerd may hang up unannounced.
-            if not after_refusal:
+            if not may_hang_up:
                 raise
             response = self.http.request(method, target, content=content, headers=headers)
-        self._refused = response.is_error
+        # Once it has answered without reading the body, workerd may hang up unannounced. relay
+        # answers so when it refuses a request, and when a ping's output cannot be read.
+        self._may_hang_up = response.is_error or (bool(content) and "/ping/" in target)
         return response
 
     def ok(self, method, target, body=None, **options):
