@@ -107,6 +107,13 @@ GITLAB = [
         "Newest",
         f"{HOME}/-/compare/a0...c2",
     ),
+    gitlab(
+        "push",
+        PUSH | {"commits": [COMMITS[0]] * 19 + [COMMITS[1]]},
+        "branch main pushed",
+        "Newest",
+        f"{HOME}/-/compare/a0...c2",
+    ),
     gitlab("tag_push", {"ref": "refs/tags/v1", "after": "0" * 40}, "tag v1 deleted", "By octo"),
     gitlab(
         "deployment",

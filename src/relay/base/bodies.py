@@ -93,9 +93,12 @@ class _Parsed:
     def text(self, path: str) -> str:
         value = self.root
         for key in path.split("."):
-            if isinstance(value, list):
-                value = dict(zip(map(str, range(10)), value, strict=False))
-            value = value.get(key) if isinstance(value, dict) else None
+            if isinstance(value, dict):
+                value = value.get(key)
+            elif isinstance(value, list) and key.isdecimal() and int(key) < len(value):
+                value = value[int(key)]
+            else:
+                return ""
         return as_text(value)
 
 
