@@ -9,7 +9,7 @@ from openapi_spec_validator import validate
 from websockets.exceptions import InvalidStatus
 
 from relay.deliveries.attempts import NoAnswer
-from relay.http import mcp, routes
+from relay.http import mcp_tools, routes
 from relay.http.api import ApiCall
 from relay.http.page.handler import Page
 from relay.http.streams import StreamCall
@@ -337,7 +337,7 @@ def refusal(tier, allowed, known):
 
 def test_the_tables_leave_nothing_out():
     assert set(ACCESS) == {f"{route.method} {route.path}" for route in routes.ROUTES}
-    assert set(TOOLS) == set(mcp.TOOLS)
+    assert set(TOOLS) == set(mcp_tools.TOOLS)
 
 
 @pytest.mark.slow
