@@ -18,8 +18,15 @@ class Default(WorkerEntrypoint):
 
     async def fetch(self, request):
         await request.js_object.text()
-        await self.env._env.RELAY.getByName("relay").ring()
+        await self.env.RELAY.getByName("relay").ring()
         return new_response()
+
+
+def keep_env(self, ctx, env):
+    self.env = env
+
+
+Default.__init__ = keep_env
 
 
 class Relay(DurableObject):
