@@ -28,9 +28,8 @@ class WebCrypto:
         algorithm = js_value(_AES)
         algorithm.iv = to_js(nonce)
         imported = await _imported("raw", to_js(key), _AES, ["encrypt"])
-        return bytes(
-            (await js.crypto.subtle.encrypt(algorithm, imported, to_js(plaintext))).to_py()
-        )
+        sealed = await js.crypto.subtle.encrypt(algorithm, imported, to_js(plaintext))
+        return bytes(sealed.to_bytes())
 
     async def sign(self, pair: KeyPair, message: bytes) -> bytes:
         parts = {"d": pair.private, "x": pair.public[1:-SIZE], "y": pair.public[-SIZE:]}
@@ -39,7 +38,7 @@ class WebCrypto:
         }
         imported = await _imported("jwk", js_value(jwk), _ECDSA, ["sign"])
         signature = await js.crypto.subtle.sign(js_value(_ECDSA), imported, to_js(message))
-        return bytes(signature.to_py())
+        return bytes(signature.to_bytes())
 
 
 async def _imported(form: str, key: Any, algorithm: dict[str, str], uses: list[str]) -> Any:

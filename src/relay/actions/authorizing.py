@@ -1,7 +1,6 @@
 """An admin's answer to an OAuth client. Approving registers a person, whose tokens it then gets."""
 
 import re
-from dataclasses import replace
 from typing import NamedTuple
 
 from relay.actions import principals
@@ -12,13 +11,13 @@ from relay.auth.callers import ADMINS, Caller, Scope, Tier
 from relay.auth.oauth_tokens import OAuthGrant, TokenClaims, TokenKind
 from relay.auth.registry import Principal
 from relay.base.errors import Conflict, Gone, Invalid, OAuthError, OAuthRefusal
-from relay.base.fields import choice, flag, several, text
+from relay.base.fields import choice, flag, text
 from relay.budget.rule import CHANGING, READING
 from relay.hub import Hub
 from relay.oauth import clients
 from relay.oauth.clients import OAuthClient
 from relay.oauth.requests import MAX_QUERY, AuthorizationRequest, read_authorization_request
-from relay.sources.api import identifier
+from relay.sources.api import SCOPE_SOURCES, identifier
 
 _QUERY = text("query", MAX_QUERY).about("The query of the client's authorization request.")
 
@@ -55,7 +54,7 @@ async def deny_client(hub: Hub, who: Caller, *, query: str) -> str:
     _QUERY,
     identifier("id").about("The new person's id, which is also the source of its events."),
     choice("reads", "all", "named").optional("all"),
-    replace(several(identifier("source"), least=0), name="sources").optional(),
+    SCOPE_SOURCES,
     flag("posts").optional(False),
     identifier("replaces").optional().about("An earlier person of this client's, to revoke."),
 )

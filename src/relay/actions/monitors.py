@@ -13,6 +13,7 @@ from relay.base.errors import Conflict, Forbidden, NotConfigured, NotFound
 from relay.base.fields import flag
 from relay.base.records import OWN_SOURCE, Draft
 from relay.budget.rule import CHANGING, FREE, SAFETY, SAFETY_SCREEN
+from relay.deliveries.listing import join_notices
 from relay.deliveries.subscription import Topic
 from relay.hub import Hub
 from relay.monitors import machine
@@ -239,8 +240,7 @@ def _describe(
     hub: Hub, who: Caller, stored: StoredMonitor, *notices: str | None
 ) -> MonitorWithRuns:
     output = hub.monitors.output(stored.monitor.id) if _manages(who, stored) else JobOutput()
-    notice = " ".join(filter(None, notices)) or None
-    ping_url = _ping_url(hub, who, stored)
+    notice, ping_url = join_notices(*notices), _ping_url(hub, who, stored)
     return describe_with_runs(_as_shown(hub, stored), ping_url, output, notice, hub.clock.now)
 
 

@@ -11,26 +11,22 @@ from relay.auth.callers import ADMINS, READERS, Caller, Scope, Tier
 from relay.auth.oauth_tokens import OAuthGrant
 from relay.auth.registry import Principal
 from relay.base.errors import Conflict, Invalid, NotFound
-from relay.base.fields import choice, flag, line, several
+from relay.base.fields import choice, flag, line
 from relay.base.records import OWN_SOURCE, SHARED_NAMES, Draft
 from relay.base.times import Time, format_optional_time, format_time
 from relay.budget.rule import CHANGING, FREE, SAFETY, SAFETY_SCREEN
 from relay.deliveries import upkeep
 from relay.hub import Hub
-from relay.sources.api import RESERVED_SOURCES, identifier
-from relay.sources.slack import CHANNEL
+from relay.sources.api import RESERVED_SOURCES, SCOPE_SOURCES, identifier
+from relay.sources.slack import SCOPE_CHANNELS
 
 MAX_ACTIVE = 200
 
 APP_ID = identifier("id").about("The app's id, which is also the source of its events.")
 _PERSON_ID = identifier("id").about("The person's id.")
 _SCOPE = (
-    replace(several(identifier("source"), least=0), name="sources")
-    .optional()
-    .about("It reads only these sources' events, and their payloads."),
-    replace(several(CHANNEL, 200, least=0), name="channels")
-    .optional()
-    .about("It hears only these channels' bells."),
+    SCOPE_SOURCES.about("It reads only these sources' events, and their payloads."),
+    SCOPE_CHANNELS.about("It hears only these channels' bells."),
 )
 _UNSCOPED = flag("unscoped").optional(False).about("Remove the scope, in place of changing it.")
 

@@ -2,7 +2,7 @@
 
 import json
 
-from relay.actions.action import Accepted, Action, Created, finished, value_of
+from relay.actions.action import Action, finished, value_of
 from relay.actions.hooks import Download
 from relay.auth.callers import authorise
 from relay.auth.credentials import Accepts
@@ -12,6 +12,7 @@ from relay.base.fields import unknown_field
 from relay.base.limits import MAX_IMPORT_BYTES, MAX_IMPORT_VALUES
 from relay.base.web import Request, Response, json_response, text_response
 from relay.http.handler import Handler, InObject
+from relay.http.schemas import STATUS_OF_WRAPPER
 from relay.sources import media_types, plain_text
 
 METHODS_WITH_BODIES = ("POST", "PUT", "PATCH")
@@ -35,7 +36,7 @@ class ApiCall(Handler):
             return Response(204)
         if isinstance(result, Download):
             return _attachment(result)
-        status = {Created: 201, Accepted: 202}.get(type(result), 200)
+        status = STATUS_OF_WRAPPER.get(type(result), 200)
         return json_response(value_of(result), status)
 
     def fields_in(self, request: Request) -> jsontext.Json:

@@ -19,7 +19,7 @@ _PLAIN: dict[object, Json] = {
     bool: {"type": "boolean"},
     Time: {"type": "string", "format": "date-time"},
 }
-_STATUS_OF_WRAPPER: dict[object, int] = {Created: 201, Accepted: 202}
+STATUS_OF_WRAPPER: dict[object, int] = {Created: 201, Accepted: 202}
 
 BYTES = {"type": "string", "format": "binary"}
 FAILURE = {
@@ -35,7 +35,7 @@ FAILURE = {
 def answers(action: Action[object]) -> Iterator[tuple[int, Json | None]]:
     """Each status that an action can succeed with, and the schema of its result."""
     for returned in _choices(get_type_hints(action.work)["return"]):
-        if status := _STATUS_OF_WRAPPER.get(get_origin(returned)):
+        if status := STATUS_OF_WRAPPER.get(get_origin(returned)):
             yield status, schema_of(*get_args(returned))
         elif returned is NoneType:
             yield 204, None

@@ -16,7 +16,7 @@ from relay.base.web import Request, Response, text_response
 from relay.budget.rule import SLACK
 from relay.http.handler import Forwarded, Handler, InObject, InWorker, require_uncompressed
 from relay.hub import Hub
-from relay.sources import slack, slack_live, slack_signature
+from relay.sources import media_types, slack, slack_live, slack_signature
 from relay.sources.slack import as_object
 from relay.sources.slack_live import Interaction
 from relay.store.tabs import current_tab
@@ -121,7 +121,7 @@ def _is_worth_a_retry(hub: Hub, request: Request) -> bool:
 
 
 def _says_form(request: Request) -> bool:
-    return request.header("content-type").startswith("application/x-www-form-urlencoded")
+    return request.header("content-type").startswith(media_types.FORM)
 
 
 def _is_form(request: Request, body: Body) -> bool:

@@ -33,7 +33,9 @@ class Worker:
             exchange,
         )
         handler = routes.handler_for(request.method, methods)
-        (handler or next(iter(methods.values()))).screen(call)
+        # A wrong credential is refused before a wrong method, by any of the path's handlers.
+        screener = handler or next(iter(methods.values()))
+        screener.screen(call)
         if handler is None:
             raise MethodNotAllowed(methods)
         if request.wants_websocket and not handler.takes_websocket:

@@ -1,6 +1,7 @@
 """An event's fields, and the rule for each."""
 
 import re
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 from relay.base import jsontext
@@ -72,6 +73,7 @@ KIND = matching(
     "dotted segments of lowercase letters, digits, _ and -, such as order.placed",
 )
 
+SCOPE_SOURCES = replace(several(identifier("source"), least=0), name="sources").optional()
 SOURCE_FILTER = (
     several(identifier("source")).optional().about("Only events from these sources, with commas.")
 )

@@ -10,15 +10,23 @@ from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from relay.base.errors import Invalid
-from relay.base.fields import Field, choice, flag, line, matching, read_fields, several, text, whole
+from relay.base.fields import Field, choice, flag, line, matching, read_fields, text, whole
 from relay.base.limits import MAX_KEPT_HEADERS, MAX_PAYLOAD
 from relay.base.times import parse_time
 from relay.monitors.schedule import CRON, EVERY, GRACE, TZ
-from relay.sources.api import KIND_FILTER, POSTED_FIELDS, SOURCE_FILTER, WHERE, Q, identifier
+from relay.sources.api import (
+    KIND_FILTER,
+    POSTED_FIELDS,
+    SCOPE_SOURCES,
+    SOURCE_FILTER,
+    WHERE,
+    Q,
+    identifier,
+)
 from relay.sources.notifications import NAME, SECRET_URL
 from relay.sources.own_headers import HEADERS
 from relay.sources.pings import FAILURES, MONITOR_ID, NONCE_BYTES
-from relay.sources.slack import CHANNEL
+from relay.sources.slack import SCOPE_CHANNELS
 
 VERSION = 4
 # The first record and the last. A file that has only the first was cut short.
@@ -125,8 +133,8 @@ _FIELDS: dict[str, tuple[Field, ...]] = {
         _time("created_at"),
         Field("rotations", {}, _read_times).optional(()),
         _time("revoked_at").optional(),
-        replace(several(identifier("source"), least=0), name="sources").optional(),
-        replace(several(CHANNEL, 200, least=0), name="channels").optional(),
+        SCOPE_SOURCES,
+        SCOPE_CHANNELS,
     ),
     "subscription": (
         EVENT_ID,

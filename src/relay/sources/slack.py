@@ -3,6 +3,7 @@
 import hmac
 import re
 from collections.abc import Set
+from dataclasses import replace
 from typing import TypeGuard
 
 from relay.base import jsontext
@@ -21,6 +22,7 @@ BELL_KIND_FILTER = (
     .about("Which kinds of bell, with commas. By default, only `message`.")
 )
 CHANNEL = text("channel", 32, lambda given: _read_channel(given.strip().upper()))
+SCOPE_CHANNELS = replace(several(CHANNEL, 200, least=0), name="channels").optional()
 
 _ONLY_MESSAGES = frozenset([MESSAGE])
 # Tuples, since what is looked up in them may be any JSON value, hashable or not.

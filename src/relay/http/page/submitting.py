@@ -65,15 +65,7 @@ class Submission(Page):
                     return question
                 result = value_of(await finished(page.call(self._form.action, given)))
             except Failure as failure:
-                if isinstance(failure, Conflict) and not self._form.screen:
-                    # A button was pressed after things had changed. Go back to its screen with the
-                    # reason as a notice, which can be shown only if it was stored.
-                    late = sent_forms.record(
-                        hub, page.who, page.request, key, failure.message, None
-                    )
-                    if hub.sent_forms.get(key):
-                        return _outcome(page, late, None)
-                return self._rejected(page, typed, failure)
+                return self._came_late(page, key, failure) or self._rejected(page, typed, failure)
             misspelt = page.unknown_sources(given.get("sources") or given.get("source"))
             notice = " ".join([self._form.says(result), *misspelt])
             sent = sent_forms.record(hub, page.who, page.request, key, notice, result)
@@ -92,6 +84,16 @@ class Submission(Page):
                 "no longer shown. If it is lost, rotate it."
             )
         return _outcome(page, sent, secret)
+
+    def _came_late(self, page: PageContext, key: str, failure: Failure) -> Response | None:
+        """For a button that was pressed after things had changed.
+
+        It leads back to its screen, with the reason as a notice if that could be stored.
+        """
+        if self._form.screen or not isinstance(failure, Conflict):
+            return None
+        late = sent_forms.record(page.hub, page.who, page.request, key, failure.message, None)
+        return _outcome(page, late, None) if page.hub.sent_forms.get(key) else None
 
     def _rejected(self, page: PageContext, typed: Mapping[str, str], failure: Failure) -> Response:
         """Show the form again with its error, unless the caller may not use the form at all."""
