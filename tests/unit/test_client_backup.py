@@ -155,6 +155,15 @@ def test_a_dry_run_needs_no_relay_and_tells_a_plain_export_from_a_backup(file, c
         assert words in done.stderr
 
 
+@pytest.mark.parametrize("options", [[], ["--dry-run"]])
+def test_a_plain_export_is_taken_with_a_warning_that_it_may_be_cut_short(file, capsys, options):
+    file.write_text(lines([event(1), event(2)]))
+    with http_server(stored(0), stored(2)) as server:
+        done = in_process(capsys, "import", file, *options, RELAY_URL=server.url)
+    assert done.status == 0
+    assert "cut short. Check that `relay export` counted 2 events too." in done.stderr
+
+
 @pytest.mark.parametrize("record", [event(1), PAYLOAD | {"body": "A" * 99_000}, {"a": [0] * 900}])
 def test_each_batch_is_within_the_relays_limits(record):
     groups = list(batches.batches([record] * 501))
@@ -199,10 +208,14 @@ def test_an_export_leaves_out_what_refers_to_something_made_while_it_ran(capsys)
     assert done.stdout.isascii()
 
 
-def test_an_export_that_fails_halfway_says_that_it_is_not_whole(capsys):
+@pytest.mark.parametrize(
+    ("options", "page"),
+    [(["--all"], {"records": [HEADER], "next": "p-0-9"}), ([], {"events": [event(1)], "next": 1})],
+)
+def test_an_export_that_fails_halfway_says_that_it_is_not_whole(capsys, options, page):
     refusal = 403, {"error": "forbidden", "message": "No."}, {}
-    with http_server((200, {"records": [HEADER], "next": "p-0-9"}, {}), refusal) as server:
-        done = in_process(capsys, "export", "--all", RELAY_URL=server.url)
+    with http_server((200, page, {}), refusal) as server:
+        done = in_process(capsys, "export", *options, RELAY_URL=server.url)
     assert done.status == 1
     assert "not whole" in done.stderr
 

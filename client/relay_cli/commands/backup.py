@@ -77,11 +77,18 @@ def export(
 
 async def _print_events(events: AsyncIterator[EventDict]) -> int:
     count = 0
-    with progress("Exporting events", prints=True) as report:
-        async for event in events:
-            print_line(event)
-            count += 1
-            report(count, None)
+    try:
+        with progress("Exporting events", prints=True) as report:
+            async for event in events:
+                print_line(event)
+                count += 1
+                report(count, None)
+    except RelayError as error:
+        if not count:
+            raise
+        # Every line is an event, for jq and its like, so the output itself cannot show this.
+        stopped = f"The export is not whole: it stopped after {counted(count, 'event')}."
+        raise RelayError(f"{error} {stopped}") from None
     say(f"Exported {counted(count, 'event')}.")
     return count
 

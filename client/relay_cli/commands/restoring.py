@@ -81,7 +81,7 @@ def import_file(
         raise Misconfigured("Name the FILE to import, or - for stdin.")
     elif dry_run:
         backup = check_backup(file)
-        _warn_of_senders(backup, paused=paused)
+        _warn(backup, paused=paused)
         _describe(backup, as_json=as_json)
     else:
         restore = partial(_restore, file=file, paused=paused, new_identity_key=new_identity_key)
@@ -97,7 +97,7 @@ async def _restore(relay: Relay, *, file: Path, paused: bool, new_identity_key: 
                 report,
                 paused=paused,
                 new_identity_key=new_identity_key,
-                on_checked=partial(_warn_of_senders, paused=paused),
+                on_checked=partial(_warn, paused=paused),
             )
     except (Unreachable, Refused) as error:
         if isinstance(error, Refused) and not error.is_temporary:
@@ -105,7 +105,13 @@ async def _restore(relay: Relay, *, file: Path, paused: bool, new_identity_key: 
         raise RelayError(f"{error} Then run this again, and it goes on from there.") from None
 
 
-def _warn_of_senders(backup: BackupSummary, *, paused: bool) -> None:
+def _warn(backup: BackupSummary, *, paused: bool) -> None:
+    """Say what a sound file may still get wrong, before any of it is stored."""
+    if not backup.full:
+        say(
+            f"{backup.name} has no end record, so nothing shows whether it was cut short. Check "
+            f"that `relay export` counted {counted(backup.records['event'], 'event')} too."
+        )
     if paused or not backup.senders:
         return
     say("Unless the import begins with --paused, these will send each new event that they match:")
