@@ -2,15 +2,18 @@
 
 import asyncio
 import json
+import re
 from contextlib import aclosing
 
 import httpx
 import pytest
 from slack_sdk.signature import SignatureVerifier
 
+from relay.sources.slack_live import COMMAND
 from relay_cli.forwarding.slack_server import SlackServer
 from relay_cli.forwarding.target import LocalServer
 from relay_client.slack.apps import AppDown, AppFailed
+from relay_client.streams.live import Deadline, LiveRequest
 from tests.support.receiver import unused_port
 from tests.support.slack_api import live_event
 from tests.support.stand_ins import http_server, in_process
@@ -66,6 +69,42 @@ def test_a_try_that_could_not_connect_is_not_one_that_may_have_run():
     with pytest.raises(AppDown) as down:
         handle(f"http://127.0.0.1:{unused_port()}")
     assert not down.value.may_have_run
+
+
+def a_command(name):
+    return LiveRequest(COMMAND, {"command": name}, Deadline(60))
+
+
+def arrivals(*requests):
+    """Return the bodies in the order in which a server gets them, if all are forwarded at once.
+
+    The server answers a check at once, but nothing else until it has every request.
+    """
+    bodies, everyone = [], asyncio.Barrier(len(requests))
+
+    async def answer(reader, writer):
+        head = await reader.readuntil(b"\r\n\r\n")
+        body = await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
+        bodies.append(body.decode())
+        if body != b"ssl_check=1":
+            await everyone.wait()
+        writer.write(b"HTTP/1.1 204 No Content\r\n\r\n")
+        writer.close()
+
+    async def run():
+        async with asyncio.timeout(10), await asyncio.start_server(answer, "127.0.0.1") as local:
+            url = httpx.URL(f"http://127.0.0.1:{local.sockets[0].getsockname()[1]}")
+            async with aclosing(LocalServer(url)) as server:
+                app = SlackServer(server, "secret", print, lambda *_: None)
+                await asyncio.gather(*(app.respond(request, 0) for request in requests))
+
+    asyncio.run(run())
+    return bodies
+
+
+def test_nothing_that_could_keep_the_server_busy_comes_between_a_command_and_its_check():
+    bodies = arrivals(a_command("a"), LiveRequest("event", {}, None), a_command("b"))
+    assert bodies == ["ssl_check=1", "command=a", "{}", "ssl_check=1", "command=b"]
 
 
 @pytest.mark.parametrize(

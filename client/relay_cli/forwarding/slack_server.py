@@ -2,12 +2,17 @@
 
 When the server fails on an event, it is sent Slack's `url_verification`. If it fails on that too,
 it is down, and the event waits. Otherwise the event itself is to blame, and uses up a try.
+
+The operating system accepts requests for a frozen or busy server, which would run a command after
+the person was told that it failed. So a request with a deadline is sent only once the server has
+answered Slack's `ssl_check`, and no other request is sent between the two.
 """
 
 import asyncio
 import json
 import time
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 from urllib.parse import urlencode
 
 from relay.sources import slack_signature as signature
@@ -16,7 +21,15 @@ from relay.sources.slack_live import COMMAND, EVENT, INTERACTIVE
 from relay_cli.forwarding.retries import Say
 from relay_cli.forwarding.target import LocalServer, NotConnected, ServerAnswer
 from relay_client import Unreachable, Webhook
-from relay_client.slack.serving import AppDown, AppFailed, Declined, LiveReply, LiveRequest, TooLate
+from relay_client.slack.serving import (
+    AppDown,
+    AppFailed,
+    Deadline,
+    Declined,
+    LiveReply,
+    LiveRequest,
+    TooLate,
+)
 from relay_client.types import Json
 
 _JSON, _FORM = "application/json", "application/x-www-form-urlencoded"
@@ -44,6 +57,7 @@ class SlackServer:
         self._say = say
         self._on_answer = on_answer
         self._outage = ""  # the cause that was last shown, while the server is down
+        self._sending = asyncio.Lock()  # held until a request is written, not until it is answered
 
     async def handle(self, envelope: Json, repeats: int) -> None:
         await self._post_event(envelope, repeats)
@@ -57,10 +71,7 @@ class SlackServer:
                 self._say(f"A live event failed, and is left to Slack's retries. {failure}")
                 return None
             return LiveReply(None)
-        await self._require_awake(deadline.left())
-        if deadline.left() <= 0:
-            raise TooLate
-        answer = await self._post(kind, payload, repeats)
+        answer = await self._post(kind, payload, repeats, deadline)
         self._report(kind, payload, answer)
         if answer.status in _NOT_LET_IN:
             raise Declined(f"{self._server.name} answered {answer.status}.{_ADVICE[answer.status]}")
@@ -99,24 +110,31 @@ class SlackServer:
         words = f"{self._server.name} answers even Slack's url_verification with {status}."
         return AppDown(words + _ADVICE.get(status, ""), may_have_run=may_have_run)
 
-    async def _require_awake(self, within_sec: float) -> None:
-        """Raise AppDown unless the server answers Slack's `ssl_check` in time.
+    async def _post(
+        self, kind: str, payload: Json, repeats: int, deadline: Deadline | None = None
+    ) -> ServerAnswer:
+        async with AsyncExitStack() as turn:
+            await turn.enter_async_context(self._sending)
+            if deadline:
+                await self._require_ready(deadline)
+            request = self._as_slack_sends(kind, payload, repeats)
+            try:
+                return await self._server.post(request, on_sent=turn.aclose)
+            except Unreachable as error:
+                may_have_run = not isinstance(error, NotConnected)
+                raise AppDown(str(error), may_have_run=may_have_run) from None
 
-        The operating system accepts requests for a frozen server, which would run them on waking.
-        """
+    async def _require_ready(self, deadline: Deadline) -> None:
+        """Raise AppDown or TooLate unless the server answers Slack's `ssl_check` in time."""
         try:
-            async with asyncio.timeout(within_sec):
+            async with asyncio.timeout(deadline.left()):
                 await self._server.post(_SSL_CHECK)
         except TimeoutError:
             raise AppDown(f"{self._server.name} is not answering.", may_have_run=False) from None
         except Unreachable as error:
             raise AppDown(str(error), may_have_run=False) from None
-
-    async def _post(self, kind: str, payload: Json, repeats: int) -> ServerAnswer:
-        try:
-            return await self._server.post(self._as_slack_sends(kind, payload, repeats))
-        except Unreachable as error:
-            raise AppDown(str(error), may_have_run=not isinstance(error, NotConnected)) from None
+        if deadline.left() <= 0:
+            raise TooLate
 
     def _as_slack_sends(self, kind: str, payload: Json, repeats: int) -> Webhook:
         text = json.dumps(payload, separators=(",", ":"))

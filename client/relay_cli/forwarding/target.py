@@ -2,7 +2,9 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import httpx
@@ -18,6 +20,8 @@ EXCERPT_BYTES = 200
 # This much of an answer is kept. One byte more than the relay passes on shows that it is too long.
 BODY_BYTES = MAX_LIVE_ANSWER + 1
 BODY_SEC = 1  # to wait for the body, once the status has come
+
+OnSent = Callable[[], Awaitable[object]]
 
 
 class NotConnected(Unreachable):
@@ -60,7 +64,8 @@ class LocalServer:
     async def aclose(self) -> None:
         await self._http.aclose()
 
-    async def post(self, webhook: Webhook) -> ServerAnswer:
+    async def post(self, webhook: Webhook, on_sent: OnSent | None = None) -> ServerAnswer:
+        """`on_sent` is called once the whole request is written, which is before its answer."""
         headers = httpx.Headers({"user-agent": USER_AGENT} | webhook.headers, encoding="utf-8")
         # `build_request` would add httpx's own headers, and any cookies that the target has set.
         request = httpx.Request("POST", self.url, headers=headers, content=webhook.body)
@@ -68,6 +73,8 @@ class LocalServer:
             # Many resolvers do not know these names. Host and the certificate's name stay as given.
             request.url = self.url.copy_with(host="localhost")
             request.extensions["sni_hostname"] = self.url.host
+        if on_sent:
+            request.extensions["trace"] = partial(_trace, on_sent)
         began = time.monotonic()
         try:
             async with asyncio.timeout(TIMEOUT_SEC):
@@ -87,6 +94,12 @@ class LocalServer:
             )
         finally:
             await response.aclose()
+
+
+async def _trace(on_sent: OnSent, step: str, details: object) -> None:
+    """httpcore calls this at each step: https://www.encode.io/httpcore/extensions/#trace"""
+    if step.endswith(".send_request_body.complete"):
+        await on_sent()
 
 
 async def _body(response: httpx.Response) -> bytes:

@@ -15,13 +15,21 @@ from relay_client.slack.events import SlackEvents
 from relay_client.slack.live_requests import LiveDispatcher
 from relay_client.slack.reader import identify
 from relay_client.slack.web_api import Client
-from relay_client.streams.live import Declined, LiveReply, LiveRequest, LiveSocket, TooLate
+from relay_client.streams.live import (
+    Deadline,
+    Declined,
+    LiveReply,
+    LiveRequest,
+    LiveSocket,
+    TooLate,
+)
 from relay_client.streams.tasks import side_by_side
 
 __all__ = [
     "STOP_SEC",
     "AppDown",
     "AppFailed",
+    "Deadline",
     "Declined",
     "LiveReply",
     "LiveRequest",
