@@ -9,6 +9,8 @@ import typer
 from relay import __version__
 from relay_cli.context import Context, RelayCommand, RelayGroup
 from relay_cli.help import SECTIONS, examples
+from relay_cli.running.command_line import job_in, means_run
+from relay_cli.running.job import run_unreported
 from relay_cli.talking import Signs, talk
 from relay_client import Misconfigured, Relay
 
@@ -18,6 +20,17 @@ Command = Callable[..., Coroutine[Any, Any, None]]
 class _Root(RelayGroup):
     def sections(self) -> Mapping[str, Iterable[str]]:
         return SECTIONS
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """A mistake before `run` must not stop its job, any more than one after it does."""
+        job = job_in(args)
+        if job and means_run(args, self.commands) and not ctx.resilient_parsing:
+            try:
+                _, from_command, _ = self.make_parser(ctx).parse_args(list(args))
+                self.resolve_command(ctx, from_command)
+            except typer.TyperException as error:
+                run_unreported(job, error.format_message())
+        return super().parse_args(ctx, args)
 
 
 app = typer.Typer(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any
 from urllib.parse import urljoin
 
 import typer
@@ -11,7 +11,14 @@ from relay_cli.app import app
 from relay_cli.context import Context, RelayCommand
 from relay_cli.help import examples
 from relay_cli.options import refuse_empty
-from relay_cli.running.job import complain, fill_closed_streams, leave_pipeline, run_job
+from relay_cli.running.command_line import job_in
+from relay_cli.running.job import (
+    complain,
+    fill_closed_streams,
+    leave_pipeline,
+    run_job,
+    run_unreported,
+)
 from relay_cli.running.reporter import Reporter, Waits, is_temporary, within
 from relay_cli.running.signals import end_as, exit_status_of
 from relay_cli.schedules import Cron, Definition, Every, Failures, Grace, Zone, read_definition
@@ -29,23 +36,16 @@ class _RunsAnyway(RelayCommand):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Whatever is wrong before `--`, what follows it is the job, and runs."""
-        job = args[args.index("--") + 1 :] if "--" in args else []
+        job = job_in(args)
         if not job or ctx.resilient_parsing:
             return super().parse_args(ctx, args)
         try:
             left = super().parse_args(ctx, args)
         except typer.TyperException as error:
-            _run_unreported(job, error.format_message())
+            run_unreported(job, error.format_message())
         if list(ctx.params["command"]) != job:
-            _run_unreported(job, "Before -- go one id and the options. Quote a value with spaces.")
+            run_unreported(job, "Before -- go one id and the options. Quote a value with spaces.")
         return left
-
-
-def _run_unreported(job: list[str], mistake: str) -> NoReturn:
-    fill_closed_streams()
-    ending = run_job(job, keeps_output=False)
-    complain(f"This run was not reported. {mistake}")
-    end_as(ending.returncode)
 
 
 @dataclass

@@ -7,11 +7,11 @@ import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from relay_cli.display import plain
 from relay_cli.running.copying import STDERR, STDIN, STDOUT, Copier, Tail, copiers_for
-from relay_cli.running.signals import SignalPasser, end_on_signal
+from relay_cli.running.signals import SignalPasser, end_as, end_on_signal
 
 CANNOT_START = 127  # as in a shell
 
@@ -51,6 +51,14 @@ def run_job(command: Sequence[str], *, keeps_output: bool) -> Ending:
         complain(problem)
         tail.add(f"relay: {plain(problem)}\n".encode())
     return Ending(returncode, tail.content if keeps_output else b"", signals.asked_to_stop)
+
+
+def run_unreported(command: Sequence[str], mistake: str) -> NoReturn:
+    """Run the job of a command line that could not be read, and end as the job did."""
+    fill_closed_streams()
+    ending = run_job(command, keeps_output=False)
+    complain(f"This run was not reported. {mistake}")
+    end_as(ending.returncode)
 
 
 def complain(message: str) -> None:
