@@ -9,7 +9,7 @@ import pytest
 
 from relay.base.setting_values import HOOK_SCHEMES
 from relay.base.settings import Settings
-from relay_cli.project import mistakes, runtime, variables
+from relay_cli.project import address, mistakes, runtime, variables
 from relay_cli.project.folder import Project
 from tests.support.senders import STANDARD_SECRET
 from tests.support.stand_ins import http_server, in_process
@@ -97,6 +97,16 @@ def test_an_hmac_hook_is_added_with_its_header(hooks, folder, header):
     options = ("--verify", "hmac", "--header", header, "--local", "--own-secret", "--json")
     assert json.loads(hooks("add", "a", *options, stdin=b"b:c\n").stdout)["header"] == "x-sig"
     assert (folder / ".dev.vars").read_text() == "RELAY_HOOK_A=hmac:x-sig:b:c\n"
+
+
+def test_a_stopped_relays_last_port_is_shown_and_is_sent_no_token(hooks, folder):
+    with http_server(None) as stranger:
+        with address.published(folder, stranger.url):
+            pass
+        done = hooks("add", "gh", "--verify", "github", "--local", RELAY_ADMIN_TOKEN="admin")
+    assert f"{stranger.url}/hooks/gh\n" in done.stdout
+    assert "is not running here" in done.stderr
+    assert stranger.received == []
 
 
 def test_a_local_secret_is_private_and_ignored_by_git(hooks, folder):

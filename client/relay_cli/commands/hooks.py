@@ -26,7 +26,6 @@ from relay_cli.target import Flags, Target, named_url
 from relay_client import Misconfigured, RelayError
 
 PREVIOUS = "_PREVIOUS"
-DEV_URL = "http://127.0.0.1:8787"
 
 
 def _hook_id(text: str) -> str:
@@ -127,7 +126,7 @@ def add(
             f"{variable} is already set {store.place}. Choose another id, or add --replace: "
             "its old secret then stops working."
         )
-    _require_free(hook_id, context.flags._replace(url=url), local=local, exists=exists)
+    _require_free(hook_id, url, context.flags, local=local, exists=exists)
     makes_secret = not (own_secret or sender.secret_place)
     if makes_secret:
         secret = secrets.token_hex(32)
@@ -207,13 +206,15 @@ def _store(project: Project, local: bool) -> SecretStore:
     return Deployed(project.folder, project.config.get("name", ""))
 
 
-def _require_free(hook_id: str, flags: Flags, *, local: bool, exists: bool) -> None:
+def _require_free(hook_id: str, url: str, flags: Flags, *, local: bool, exists: bool) -> None:
     """Refuse an id that an app, a person or a source has, which would disable the hook."""
     if local and not (Path.cwd() / address.STATE).is_dir():
         return  # This folder's relay has never run, so no id is taken.
     try:
-        target = Target.find(flags)
-        if not target.credential(admin=True):
+        target = Target.find(flags._replace(url=url))
+        # No token goes to a guessed port, since anyone may be listening there.
+        is_a_guess = local and not flags.url and not target.is_dev
+        if is_a_guess or not target.credential(admin=True):
             raise RelayError("That needs a running relay, and its admin token.")
         hook = talk(target, lambda relay: relay.get_hook(hook_id), admin=True, read_only=True)
     except RelayError as error:
@@ -227,7 +228,7 @@ def _require_free(hook_id: str, flags: Flags, *, local: bool, exists: bool) -> N
 
 def _relay_url(project: Project, flags: Flags, local: bool) -> str:
     if local and not flags.url:
-        return address.find(project.folder) or DEV_URL
+        return address.find(project.folder) or _likely_dev_url(project)
     url = named_url(flags)
     if not url:
         raise Misconfigured(
@@ -236,6 +237,12 @@ def _relay_url(project: Project, flags: Flags, local: bool) -> str:
         )
     if not local and not url.startswith("https://"):
         raise Misconfigured(f"{url} is not a deployed relay's URL. For `relay dev`, add --local.")
+    return url
+
+
+def _likely_dev_url(project: Project) -> str:
+    url = address.last_used(project.folder) or f"http://127.0.0.1:{address.DEFAULT_PORT}"
+    say(f"`relay dev` is not running here. The hook's URL assumes that it will run at {url}.")
     return url
 
 

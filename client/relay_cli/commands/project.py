@@ -94,7 +94,7 @@ def init(
 def dev(
     port: Annotated[
         int, typer.Option(min=0, max=65535, help="The port. 0 takes any free one.")
-    ] = 8787,
+    ] = address.DEFAULT_PORT,
     data: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="The folder for its storage. By default, .relay/data."),

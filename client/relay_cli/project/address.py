@@ -7,6 +7,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 STATE = ".relay"
+DEFAULT_PORT = 8787
 
 
 def state_folder(folder: Path) -> Path:
@@ -45,3 +46,9 @@ def find(folder: Path) -> str | None:
             return None  # No one held the lock, so the URL is stale.
     except Timeout:
         return (state / "url").read_text()
+
+
+def last_used(folder: Path) -> str | None:
+    """The URL at which it last ran. This is only to show, since anyone may have that port now."""
+    file = folder / STATE / "url"
+    return file.read_text() if file.is_file() else None
