@@ -10,6 +10,7 @@ import typer.main
 
 from relay.http.handler import Handler
 from relay_cli.app import app
+from relay_cli.display import phrases
 from relay_client import Awaited, Relay, publishing, retrying, session
 from tests.support.stand_ins import bell, hello, http_server, in_process, query_of, websocket_server
 
@@ -214,7 +215,21 @@ def test_people_shows_an_oauth_clients_name_as_text_beside_its_host(capsys):
     heading, _, chat, ada = (line.strip() for line in table.splitlines())
     assert heading.endswith("OAuth client")
     assert chat.endswith("[red]Chat[/]\ufffd\ufffd[2J\ufffd at chat.example, expired")
-    assert ada.endswith("everything")
+    assert ada.endswith("all events")
+
+
+@pytest.mark.parametrize(
+    ("fields", "reads"),
+    [
+        ({"tier": "admin"}, "everything"),
+        ({"tier": "user"}, "all events and bells"),
+        ({"tier": "agent"}, "all events"),
+        ({"tier": "user", "sources": ["ci"], "channels": ["C0ONE"]}, "ci, C0ONE"),
+        ({"tier": "agent", "sources": ["ci"], "channels": ["C0ONE"]}, "ci"),
+    ],
+)
+def test_what_a_person_is_said_to_read_is_limited_by_their_tier(fields, reads):
+    assert phrases.scope(a_person("ada", None) | fields) == reads
 
 
 def test_on_a_terminal_another_servers_health_is_not_taken_for_a_relays(capsys, monkeypatch):

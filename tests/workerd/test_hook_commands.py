@@ -158,7 +158,7 @@ def test_each_scope_replaces_the_one_before_and_shows_in_the_table(run, group):
     run(group, "scope", name, "--post-only")
     assert " nothing" in reads()
     run(group, "scope", name, "--everything")
-    assert " everything" in reads()
+    assert " all events" in reads()
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,8 @@ from datetime import datetime
 from relay_cli.display.text import Record, plain
 
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]{12}Z")  # as the relay writes one
+# Only an admin also reads hooks' payloads.
+_READS_WITHOUT_A_SCOPE = {"admin": "everything", "user": "all events and bells"}
 
 
 def local_time(iso: str | None, style: str = "%Y-%m-%d %H:%M") -> str:
@@ -64,6 +66,9 @@ def scope(principal: Record) -> str:
     """What an app or a person may read."""
     if principal.get("revoked_at"):
         return "nothing"
+    tier = principal.get("tier", "app")  # The list of apps leaves it out.
     if principal["sources"] is None:
-        return "everything"
-    return ", ".join(principal["sources"] + principal["channels"]) or "nothing"
+        return _READS_WITHOUT_A_SCOPE.get(tier, "all events")
+    # An agent gets no bells, whichever channels its scope names.
+    channels = [] if tier == "agent" else principal["channels"]
+    return ", ".join(principal["sources"] + channels) or "nothing"
