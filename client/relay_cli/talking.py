@@ -19,6 +19,8 @@ Signs = Literal["first", "last", "never"]
 
 LONG_WAIT_MS = 30_000  # Only the daily budget asks a client to wait for longer.
 ADVICE_WAIT_SEC = 3
+# Only these words tell a call that the relay lacks from a record that it lacks.
+NO_SUCH_PATH = "nothing at this path"
 
 
 def talk(
@@ -44,6 +46,8 @@ def talk(
     except Refused as refusal:
         if refusal.code == "invalid":
             raise Misconfigured(str(refusal)) from None
+        if refusal.code == "not_found" and NO_SUCH_PATH in str(refusal):
+            refusal.advise("The relay may be older than this command. `relay doctor` checks that.")
         if refusal.code == "unauthorized":
             if relay.app:
                 refusal.advise("Check RELAY_APP and RELAY_KEY.")

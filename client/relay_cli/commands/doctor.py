@@ -33,8 +33,9 @@ def doctor(
     """Try each feature of a live relay, and say what to mend.
 
     It uses whichever of the tokens, SLACK_SIGNING_SECRET, SLACK_TEAM_ID, RELAY_APP and RELAY_KEY
-    are set. A check is "not tried" if it lacks one of those, and "not configured" if the relay has
-    that feature turned off. In a relay's folder, it also checks wrangler.toml and .env.
+    are set. A check is "not tried" if it lacks one of those or the relay is too old for it, and
+    "not configured" if the relay has that feature turned off. In a relay's folder, it also checks
+    wrangler.toml and .env.
 
     To try Slack's endpoint, it posts one made-up message, whose bell your listeners get. It exits 1
     if any check fails.

@@ -3,6 +3,7 @@
 Nothing here changes a relay, except that the bell check rings one bell.
 """
 
+import re
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
@@ -34,6 +35,7 @@ class Examination:
         self._given = credentials
         self._open = AsyncExitStack()
         self._by_tier: dict[str, Relay] = {}
+        self._is_older = False  # whether the relay is older than this command
         self._health: Record = {}
         self._signature_status = Status.NOT_TRIED
         self._bell_seq: int | None = None
@@ -41,15 +43,15 @@ class Examination:
     async def findings(self) -> AsyncGenerator[Finding]:
         async with self._open:
             anonymous = await self._open.enter_async_context(Relay(self._url))
-            version = await _version(anonymous)
+            version = await self._version(anonymous)
             yield version
             if version.status is Status.FAILED:
                 return
             for name, identify in self._credential_checks(anonymous).items():
-                yield await _attempt(name, identify)
+                yield await self._attempt(name, identify)
             for finding in await self._health_findings():
                 yield finding
-            signature = await _attempt("Slack's signature", self._signature)
+            signature = await self._attempt("Slack's signature", self._signature)
             yield signature
             self._signature_status = signature.status
             features: dict[str, Check] = {
@@ -65,8 +67,33 @@ class Examination:
                 "admin's listings": self._admin_listings,
             }
             for name, check in features.items():
-                yield await _attempt(name, check)
+                yield await self._attempt(name, check)
             yield await self._monitors()
+
+    async def _version(self, anonymous: Relay) -> Finding:
+        found = await self._attempt("relay", lambda: checks.version(anonymous))
+        if found.status is Status.FAILED:
+            return found
+        running = f"Version {found.detail} answers at {anonymous.url}."
+        if found.detail == __version__:
+            return Finding("relay", Status.OK, running)
+        self._is_older = _numbers_in(found.detail) < _numbers_in(__version__)
+        older = "the relay" if self._is_older else "the command"
+        advice = f"This command is {__version__}, so update {older}."
+        return Finding("relay", Status.WARNING, f"{running} {advice}")
+
+    async def _attempt(self, name: str, check: Check) -> Finding:
+        try:
+            return Finding(name, Status.OK, await check())
+        except Skipped as reason:
+            return Finding(name, reason.status, str(reason))
+        except RelayError as error:
+            if self._is_older and isinstance(error, Refused) and error.code == "not_found":
+                lacking = "The relay is older than this command, and does not have this."
+                return Finding(name, Status.NOT_TRIED, lacking)
+            return Finding(name, Status.FAILED, str(error))
+        except (LookupError, TypeError, ValueError):
+            return Finding(name, Status.FAILED, "The answer is not a relay's. Check the URL.")
 
     # Who is asking
 
@@ -135,7 +162,7 @@ class Examination:
                 raise RelayError("The relay says that it is not healthy.")
             return "The relay reports no problem."
 
-        overall = await _attempt("health", read)
+        overall = await self._attempt("health", read)
         problems = self._health.get("problems", {}).values()
         failures = [Finding("health", Status.FAILED, problem) for problem in problems]
         warnings = [
@@ -181,7 +208,7 @@ class Examination:
             notice = listed["notice"]
             return f"It has {counted(len(listed['monitors']), 'monitor')}."
 
-        finding = await _attempt("monitors", count)
+        finding = await self._attempt("monitors", count)
         return Finding("monitors", Status.WARNING, notice) if notice else finding
 
     async def _admin_listings(self) -> str:
@@ -191,23 +218,5 @@ class Examination:
         return await checks.admin_listings(admin)
 
 
-async def _version(anonymous: Relay) -> Finding:
-    found = await _attempt("relay", lambda: checks.version(anonymous))
-    if found.status is Status.FAILED:
-        return found
-    running = f"Version {found.detail} answers at {anonymous.url}."
-    if found.detail == __version__:
-        return Finding("relay", Status.OK, running)
-    advice = f"This command is {__version__}: update whichever is older."
-    return Finding("relay", Status.WARNING, f"{running} {advice}")
-
-
-async def _attempt(name: str, check: Check) -> Finding:
-    try:
-        return Finding(name, Status.OK, await check())
-    except Skipped as reason:
-        return Finding(name, reason.status, str(reason))
-    except RelayError as error:
-        return Finding(name, Status.FAILED, str(error))
-    except (LookupError, TypeError, ValueError):
-        return Finding(name, Status.FAILED, "The answer is not a relay's. Check the URL.")
+def _numbers_in(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"[0-9]+", version)]

@@ -9,7 +9,7 @@ class Status(StrEnum):
     WARNING = "warning"
     FAILED = "failed"
     NOT_CONFIGURED = "not_configured"  # the relay has this feature turned off
-    NOT_TRIED = "not_tried"  # it may work, but the command lacks a credential for it
+    NOT_TRIED = "not_tried"  # it may work, but it needs a credential or a newer relay
 
 
 @dataclass(frozen=True)
