@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from typing import TypedDict
 
+from relay.base.times import parse_moment, parse_time
+
 HINT = (
     "Words to find, source:gh,ci kind:build where:a.b=c since:7d until:2026-12-01. Empty for all."
 )
@@ -49,6 +51,17 @@ class Search:
             until=_local_midnight(joined["until"], days_later=1),
         )
         return cls(typed, filters)
+
+    def spans(self, received_at: str) -> bool:
+        """Whether an event that has just come is within since: and until:, which streams lack.
+
+        An age counts back from the event's own time, so this machine's clock plays no part.
+        """
+        now = parse_time(received_at)
+        since, until = self.filters.get("since"), self.filters.get("until")
+        if since and now < parse_moment(since)(now):
+            return False
+        return not until or now < parse_moment(until)(now)
 
 
 def _local_midnight(typed: str | None, *, days_later: int) -> str | None:

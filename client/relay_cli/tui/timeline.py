@@ -105,7 +105,7 @@ class Timeline(Pane):
                     # Loading it again would only meet that gap again.
                     if connections > 1:
                         return
-                elif not filters.get("until"):
+                elif search.spans(event.received_at):
                     self._events = [asdict(event), *self._events[: MAX_PAGE - 1]]
 
     @work
