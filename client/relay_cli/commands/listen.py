@@ -23,6 +23,7 @@ from relay_cli.options import (
     channel_ids,
     listed,
     lowercase,
+    refuse_empty,
 )
 from relay_cli.output import say, say_connection
 from relay_cli.pipe import Output
@@ -101,8 +102,7 @@ async def listen(
         )
     if relay.app and not events:
         raise Misconfigured("An app's key cannot read bells. Add --events, or set RELAY_TOKEN.")
-    if command is not None and not command.strip():  # A shell would succeed, and lose every entry.
-        raise Misconfigured("--exec is empty. If it comes from a variable, that is unset.")
+    refuse_empty("--exec", command)  # A shell would succeed, and lose every entry.
     stream_type = PacedStream if command else Stream  # A script may take hours over one entry.
     stream = stream_type(
         relay.session,

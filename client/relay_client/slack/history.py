@@ -14,6 +14,7 @@ from relay_client.types import Bell, Json
 # A bell can outrun Slack's own history. A message that never shows was deleted.
 NOT_YET_WAITS_SEC = (0.5, 1, 2, 4)
 NOT_YET_AGE_SEC = 60  # Anything older shows at once or never, so a backlog does not wait.
+EDIT_MARK_ERROR_SEC = 2  # how much earlier than its event an edit may be marked
 # History lists a thread where it began, so replies are found only in threads this recent.
 THREADS_SEC = 7 * 86_400
 CLOCK_ERROR_SEC = 86_400  # how slow this machine's clock may be
@@ -184,4 +185,5 @@ def _predates_edit(message: Json, bell: Bell) -> bool:
     """
     if bell.kind != "edit" or "bot_id" in message or message.get("subtype") == "tombstone":
         return False
-    return float(message.get("edited", {}).get("ts", 0)) < float(bell.event_ts or 0) - 2
+    shown_edit_at = float(message.get("edited", {}).get("ts", 0))
+    return shown_edit_at < float(bell.event_ts or 0) - EDIT_MARK_ERROR_SEC
