@@ -64,6 +64,16 @@ def test_wait_keeps_its_place_through_drops_and_refusals(capsys):
     assert waits[0] == {"kind": "build", "after": "7", "limit": "1", "wait": "50"}
 
 
+@pytest.mark.parametrize(
+    ("typed", "wait"), [("20", "20"), (" 20 S ", "20"), ("0m40s", "40"), ("1h30m", "50")]
+)
+def test_a_timeout_is_typed_as_any_span_is_or_in_bare_seconds(capsys, typed, wait):
+    with http_server(page([8], 8)) as server:
+        in_process(capsys, "wait", "--after", "7", "--timeout", typed, RELAY_URL=server.url)
+    # A busy machine may use up a second before the call is made.
+    assert int(queries(server)[0]["wait"]) == pytest.approx(int(wait), abs=3)
+
+
 def test_wait_counts_from_when_it_began_if_its_first_call_is_lost(capsys):
     with http_server(None, page([7], 7), page([8], 8)) as server:
         in_process(capsys, "wait", RELAY_URL=server.url)

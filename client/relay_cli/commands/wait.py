@@ -1,11 +1,13 @@
 """`relay wait`: one event, for a script to go on with."""
 
 import asyncio
-import re
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
+from relay.base.times import SECOND
+from relay.monitors.spans import parse_span
 from relay_cli.app import app, connected
 from relay_cli.context import Context
 from relay_cli.help import examples
@@ -14,14 +16,13 @@ from relay_cli.output import print_json
 from relay_cli.talking import warn_of_unknown
 from relay_client import Misconfigured, RelayError
 
-_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-
 
 def _seconds(typed: str) -> int:
-    span = re.fullmatch(r"(?P<count>[0-9]{1,6}) ?(?P<unit>[smhdw]?)", typed.strip().lower())
-    if not span or int(span["count"]) == 0:
-        raise Misconfigured("--timeout must be a span above zero, such as 30s, 10m or 2h.")
-    return int(span["count"]) * _SECONDS_IN[span["unit"] or "s"]
+    """A span as a monitor takes one, or a bare number of seconds."""
+    with suppress(ValueError):
+        if span := parse_span(f"{typed}s" if typed.strip().isdecimal() else typed):
+            return span // SECOND
+    raise Misconfigured("--timeout must be a span above zero, such as 30s, 10m or 1h30m.")
 
 
 @connected(
