@@ -26,9 +26,10 @@ def test_our_signature_is_the_one_in_slacks_documentation():
         b"%2FT1DC2JH3J%2F397700885554%2F96rGlfmibIGlgcZRskXaIFfN"
         b"&trigger_id=398738663015.47445629121.803a0bc887a14d10d2c447fce8b6703c"
     )
-    assert signature.sign("8f742231b10e8888abcd99yyyzzz85a5", "1531420618", body) == (
-        "v0=a2114d57b48eac39b9ad189dd8316235a7b4a8d21a10bd27519666489c69b503"
-    )
+    assert signature.signed_headers("8f742231b10e8888abcd99yyyzzz85a5", body, 1531420618.9) == {
+        "x-slack-request-timestamp": "1531420618",
+        "x-slack-signature": "v0=a2114d57b48eac39b9ad189dd8316235a7b4a8d21a10bd27519666489c69b503",
+    }
 
 
 @pytest.mark.parametrize(

@@ -15,9 +15,9 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from urllib.parse import urlencode
 
-from relay.sources import slack_signature as signature
 from relay.sources.slack import as_object
 from relay.sources.slack_live import COMMAND, EVENT, INTERACTIVE
+from relay.sources.slack_signature import signed_headers
 from relay_cli.forwarding.retries import Say
 from relay_cli.forwarding.target import LocalServer, NotConnected, ServerAnswer
 from relay_client import Unreachable, Webhook
@@ -142,12 +142,9 @@ class SlackServer:
             text = urlencode({"payload": text})
         elif kind != EVENT:
             text = urlencode(payload)
-        body, timestamp = text.encode(), str(int(time.time()))
-        headers = _HEADERS | {
-            "content-type": _JSON if kind == EVENT else _FORM,
-            signature.TIMESTAMP_HEADER: timestamp,
-            signature.SIGNATURE_HEADER: signature.sign(self._secret, timestamp, body),
-        }
+        body = text.encode()
+        headers = _HEADERS | signed_headers(self._secret, body, time.time())
+        headers["content-type"] = _JSON if kind == EVENT else _FORM
         if repeats:
             headers |= {"x-slack-retry-num": str(repeats), "x-slack-retry-reason": "unknown_error"}
         return Webhook(headers, body)

@@ -5,7 +5,7 @@ import time
 
 import httpx
 
-from relay.sources import slack_signature as signature
+from relay.sources.slack_signature import signed_headers
 from relay_client import Relay
 
 SAMPLE_CHANNEL, SAMPLE_TEAM = "C0SAMPLE", "T0SAMPLE"
@@ -20,17 +20,10 @@ def sample_event(team: str, channel: str = SAMPLE_CHANNEL, thread_ts: str | None
     return json.dumps(envelope).encode()
 
 
-def signed_headers(secret: str, body: bytes) -> dict[str, str]:
-    timestamp = str(int(time.time()))
-    return {
-        signature.TIMESTAMP_HEADER: timestamp,
-        signature.SIGNATURE_HEADER: signature.sign(secret, timestamp, body),
-    }
-
-
 async def post_as_slack(url: str, secret: str, body: bytes) -> httpx.Response:
+    headers = signed_headers(secret, body, time.time())
     async with Relay(url) as stranger:
-        return await stranger.request("POST", "/slack/events", body, signed_headers(secret, body))
+        return await stranger.request("POST", "/slack/events", body, headers)
 
 
 async def ring(url: str, secret: str, body: bytes) -> bool:

@@ -16,8 +16,11 @@ _TIMESTAMP = re.compile(r"[0-9]{1,12}")
 _SIGNATURE = re.compile(r"v0=[0-9a-f]{64}")
 
 
-def sign(secret: str, timestamp: str, body: bytes) -> str:
-    return "v0=" + hmac.digest(secret.encode(), _prefix(timestamp) + body, "sha256").hex()
+def signed_headers(secret: str, body: bytes, now_sec: float) -> dict[str, str]:
+    """The two headers that Slack would send with this body."""
+    timestamp = str(int(now_sec))
+    mac = hmac.digest(secret.encode(), _prefix(timestamp) + body, "sha256")
+    return {TIMESTAMP_HEADER: timestamp, SIGNATURE_HEADER: f"v0={mac.hex()}"}
 
 
 def check_headers(request: Request, secret: str, now: int) -> None:
