@@ -3,6 +3,7 @@
 import pytest
 
 from relay.base.times import MINUTE, SECOND
+from tests.support.forms import sign_in
 
 
 def channels(client):
@@ -83,3 +84,10 @@ def test_only_an_admin_is_offered_the_name_of_an_app_that_has_not_posted(world):
     world.register("shop")
     answers = [world.get("/api/sources/unknown?source=shopp", by=by) for by in ("admin", "user")]
     assert [answer["unknown"][0]["nearest"] for answer in answers] == ["shop", None]
+
+
+@pytest.mark.parametrize(("tier", "reads"), [("user", "ci, C0ONE"), ("agent", "ci")])
+def test_the_page_names_only_what_a_scope_lets_its_tier_read(world, tier, reads):
+    world.person(tier, sources=["ci"], channels=["C0ONE"])
+    page = world.call("GET", "/people", by=None, headers=sign_in(world))
+    assert f"Reads only {reads}." in page.text
