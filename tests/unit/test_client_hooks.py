@@ -109,6 +109,16 @@ def test_a_stopped_relays_last_port_is_shown_and_is_sent_no_token(hooks, folder)
     assert stranger.received == []
 
 
+def test_an_id_that_the_relay_says_is_taken_is_refused_and_nothing_is_set(hooks, folder):
+    taken = {"id": "shop", "scheme": None, "problem": "An app has the id shop."}
+    with http_server((200, taken, {})) as relay, address.published(folder, relay.url):
+        done = hooks(
+            "add", "shop", "--verify", "github", "--local", status=2, RELAY_ADMIN_TOKEN="a"
+        )
+    assert "An app has the id shop. Nothing was changed." in done.stderr
+    assert not local_hooks(folder)
+
+
 def test_a_local_secret_is_private_and_ignored_by_git(hooks, folder):
     hooks("add", "gh", "--verify", "github", "--local")
     assert (folder / ".dev.vars").stat().st_mode & 0o077 == 0

@@ -42,6 +42,7 @@ def hidden_by_dev_vars(folder: Path) -> list[str]:
 
 
 def never_deployed(folder: Path, config: Mapping[str, Any]) -> list[str]:
+    """Secrets, which hooks are too, are left out, since they do not belong under [vars]."""
     return [
         f"{name} is in {path.name}, which a deploy leaves out. To deploy it, put it under [vars] "
         "in wrangler.toml."
@@ -49,9 +50,7 @@ def never_deployed(folder: Path, config: Mapping[str, Any]) -> list[str]:
         for name in _settings_among(
             env_files.names_in(path), but=[*config.get("vars", {}), *settings.SECRETS]
         )
-        if not variables.is_hook(
-            variables.capitals(name)
-        )  # A hook is a secret, and stays out of [vars].
+        if not variables.is_hook(variables.capitals(name))
     ]
 
 
