@@ -24,7 +24,7 @@ def own(tmp_path_factory):
 
 @pytest.mark.parametrize("data", heavy.DATA)
 def test_the_largest_events_by_every_way_out(own, data):
-    heavy.post_and_read_everywhere(own, heavy.DATA[data], count=40)
+    heavy.post_and_read_everywhere(own, heavy.DATA[data], count=50)
     assert own.heap_mb() < LIMIT_MB
 
 

@@ -78,17 +78,20 @@ class Query(NamedTuple):
 
 
 @action(READERS, READING, *_WHICH, *_WHEN, LIMIT)
-def fill_page(hub: Hub, who: Caller, *, limit: int, **query: Any) -> EventPage:
-    """List events, going on past short pages for up to ten steps."""
+def fill_page(hub: Hub, who: Caller, *, limit: int, **query: Any) -> BriefPage:
+    """List events, going on past short pages for up to ten steps.
+
+    Their data is left out, since a page of it can take 10 MB once it is parsed.
+    """
     onwards = "before" if query["after"] is None else "after"
-    events: list[StoredEvent] = []
+    events: list[BriefEvent] = []
     for _ in range(STEPS_FOR_A_PAGE):
         page = _find(hub, who, Query(**query), limit - len(events))
-        events += page.events
+        events += (_brief(stored, with_data=False) for stored in page.events)
         query[onwards] = page.next
         if page.next is None or len(events) == limit:
             break
-    return EventPage(events, page.next)
+    return BriefPage(events, page.next)
 
 
 @action(

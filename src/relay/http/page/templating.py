@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
+from io import StringIO
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -14,7 +15,7 @@ from relay.base.times import format_duration
 from relay.store.directory import KindCount
 
 HUES = 8  # as in page.css and live.js
-LONGEST_INDENTED = 64_000  # characters
+ROOM_TO_INDENT = 64_000  # characters
 DEEPEST_INDENT = 12
 
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.?)*+"?|\{}|\[]|[][{},:]|[^][{},:"\s][^][{},:"\n]*', re.S)
@@ -35,22 +36,20 @@ def counted(number: int, noun: str, more: bool = False) -> str:
     return f"{at_least(number, more)} {noun if number == 1 and not more else plural}"
 
 
-def _pretty(data: object) -> str:
-    """Indenting can make deeply nested data thirty times as long."""
-    text = json.dumps(data, indent=2, ensure_ascii=False)
-    return text if len(text) <= LONGEST_INDENTED else json.dumps(data, ensure_ascii=False)
-
-
 def indented(text: str) -> str:
-    """A payload's JSON, or the start of it. Only spaces change, so each number stays as written."""
-    parts, depth = [], 0
+    """JSON, or the start of it. Only spaces change, so each number stays as written.
+
+    Indenting can make deeply nested JSON many times as long, and such a text is left as it is.
+    """
+    spaced_out, depth, longest = StringIO(), 0, max(ROOM_TO_INDENT, 3 * len(text))
     for token in _JSON_TOKEN.findall(text):
         depth += (token in ("{", "[")) - (token in ("}", "]"))
         line = "\n" + "  " * min(depth, DEEPEST_INDENT)
         spaced = {"{": "{" + line, "[": "[" + line, ",": "," + line, ":": ": "}
-        parts.append(line + token if token in ("}", "]") else spaced.get(token, token))
-    spaced_out = "".join(parts)
-    return spaced_out if len(spaced_out) <= 3 * LONGEST_INDENTED else text
+        spaced_out.write(line + token if token in ("}", "]") else spaced.get(token, token))
+        if spaced_out.tell() > longest:
+            return text
+    return spaced_out.getvalue()
 
 
 def _nested(kinds: Iterable[KindCount]) -> list[tuple[int, KindCount]]:
@@ -81,7 +80,7 @@ templates.filters.update(
     at_least=at_least,
     duration=format_duration,
     around_marks=re.compile(r"(\d{4}-\d\d-\d\dT[\d:.]{12}Z|`[^`]+`)").split,
-    pretty=_pretty,
+    pretty=lambda data: indented(json.dumps(data, ensure_ascii=False)),
     nested=_nested,
 )
 # Now, so that a deploy's snapshot holds them. Compiling takes 300 ms, and a request has 10.

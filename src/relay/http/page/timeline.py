@@ -2,7 +2,6 @@
 
 from relay.actions import browsing, events, finding, status
 from relay.base.errors import Forbidden, Invalid
-from relay.base.records import Event
 from relay.base.times import parse_moment
 from relay.base.web import Response
 from relay.http.page import dates, signing_in
@@ -33,14 +32,14 @@ def timeline(page: PageContext) -> Response:
         if failure.field not in filters:
             raise
         page.rejected = page.rejected or Rejected("search", asked, failure)
-        found, edge, place = finding.EventPage([], None), "before", {"before": None}
+        found, edge, place = finding.BriefPage([], None), "before", {"before": None}
         is_live = False
     else:
         since, now = query["since"], page.hub.clock.now
         starts_later = since and parse_moment(since)(now) > now
         is_live = not (query["until"] or starts_later)
 
-    shown = sorted((each.parse() for each in found.events), key=lambda event: -event.id)
+    shown = sorted(found.events, key=lambda event: -event.id)
     newer, older = _neighbours(shown, place, found.next)
     if newer is None and edge == "after":
         # Paging has reached the newest events. This page may be short, so show the first instead.
@@ -69,7 +68,7 @@ def timeline(page: PageContext) -> Response:
 
 
 def _neighbours(
-    shown: list[Event], place: dict[str, str | None], onwards: int | None
+    shown: list[finding.BriefEvent], place: dict[str, str | None], onwards: int | None
 ) -> tuple[int | None, int | None]:
     """The `after` of the newer page and the `before` of the older, where there are such."""
     if after := place.get("after"):
