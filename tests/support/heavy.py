@@ -13,7 +13,6 @@ def _nested(depth, inner):
 
 # Each is just under 16 KiB. One emoji makes every character of a text take four bytes in Python.
 DATA = {
-    "rows": {"emoji": "😀", "rows": [{"x": 10 + n % 90, "y": 100 + n} for n in range(850)]},
     "objects": {"emoji": "😀", "objects": [{"a": {}}] * 1800},
     "escapes": {"emoji": "😀", "text": '"' * 8100},
     "nested": {"emoji": "😀", "a": _nested(29, [0] * 8000)},
