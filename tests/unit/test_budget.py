@@ -55,6 +55,7 @@ def test_a_meter_that_is_evicted_after_every_few_rows_stays_within_a_few_percent
     assert saved[""]["looping"] == pytest.approx(60_000, rel=0.07)
 
 
+@pytest.mark.slow
 def test_a_looping_app_is_stopped_at_four_fifths_and_locks_out_no_one():
     world = World(RELAY_DAILY_ROWS=3000)
     looping, quiet = world.register("looping"), world.register()
@@ -182,6 +183,7 @@ def test_an_app_pays_for_clearing_away_its_own_expired_bells():
     assert written["relay/background"] < written["picky/deliveries"] / 10
 
 
+@pytest.mark.slow
 def test_a_quiet_hook_has_a_reserve_that_no_other_caller_can_spend():
     world = World(**BUDGETED | senders.HOOKS)
     app = world.register()
@@ -273,6 +275,7 @@ def test_many_dead_endpoints_leave_room_for_posts():
     assert posting_as(world, quiet)().status_code == 201
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("verb", ["retry", "revoke", "remove"])
 def test_a_call_on_ten_thousand_deliveries_writes_a_bounded_number_of_rows(verb):
     world = World(RELAY_DAILY_ROWS=60_000)
@@ -316,6 +319,7 @@ def test_anonymous_readers_are_one_account():
     assert world.get("/api/events", by="user")["events"]
 
 
+@pytest.mark.slow
 def test_spent_reads_stop_long_replays_but_never_live_bells():
     world = World(RELAY_DAILY_READS=1500)
     world.ring_many(600)

@@ -44,6 +44,7 @@ def test_a_success_leaves_no_row_and_no_alarm(world, receivers):
     assert (world.count("deliveries"), world.alarms_run, world.alarm) == (0, 1, None)
 
 
+@pytest.mark.slow
 def test_every_backlog_is_found_again_after_an_eviction(world, receivers):
     receivers.subscribe("200"), receivers.subscribe("201", source="slack")
     posted = []

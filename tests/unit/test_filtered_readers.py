@@ -123,6 +123,7 @@ def test_a_payload_is_parsed_once_for_all_who_wait(world, receivers, parsed, mon
     assert receivers.seqs("200") == [posted]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("evicted", [False, True])
 def test_a_post_that_matches_nothing_writes_no_more_than_one_of_another_kind(evicted):
     def written(**wanted):

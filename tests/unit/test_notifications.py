@@ -381,6 +381,7 @@ def test_on_a_day_whose_budget_is_spent_its_alert_reaches_the_chat_within_a_minu
         assert "The budget refuses loop" in services.texts(service)[-1]
 
 
+@pytest.mark.slow
 def test_every_alert_of_a_spent_day_gets_through_to_two_channels():
     world = World(**BUDGETED)
     services = simulated(world)

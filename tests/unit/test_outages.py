@@ -44,6 +44,7 @@ def test_a_three_minute_deploy_loses_nothing(world, receivers, status, source):
     assert (now["state"], now["pending"], now["dead"]) == ("active", 0, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("source", "longest"), [("shop", HOUR), ("slack", 15 * MINUTE)])
 def test_probes_wait_a_tenth_of_the_outage(world, receivers, source, longest):
     receivers.subscribe("503", source)

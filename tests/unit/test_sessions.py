@@ -3,6 +3,8 @@
 import html
 import re
 
+import pytest
+
 from relay.base.times import DAY, HOUR, MINUTE, SECOND
 from relay.streams.machine import Close
 from tests.support.callers import DEFAULT_LIMITS, an_event
@@ -179,6 +181,7 @@ def test_every_source_and_kind_can_be_paged_to_whether_or_not_it_has_been_counte
     assert (len(counts), sum(map(int, counts))) == (280, 1050)
 
 
+@pytest.mark.slow
 def test_a_form_that_does_nothing_cannot_spend_the_budget():
     world = World(RELAY_DAILY_ROWS=600)
     headers = browser(world, world.person("agent")["token"])

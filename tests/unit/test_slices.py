@@ -20,6 +20,7 @@ def ring(world, sent):
     return world.finish(world.service.ring(bell_in(sent, kinds=set(BELL_KINDS)))) == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_any_history_reads_as_a_list_would(seed):
     random, retention = Random(seed), 10 * MINUTE

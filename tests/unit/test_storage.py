@@ -227,6 +227,7 @@ def test_health_notices_failing_writes_before_anything_is_posted(world):
     assert world.get("/health")["ok"] is False
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("meddling", "fault"),
     [

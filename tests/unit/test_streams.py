@@ -333,6 +333,7 @@ def test_a_live_client_that_reads_nothing_is_sent_one_window_of_bytes(world, evi
     assert 160_000 <= sent_bytes(client) < 180_000
 
 
+@pytest.mark.slow
 def test_acking_blindly_gets_a_bounded_number_of_bytes_a_second(world):
     world.post_many(1500, data=LARGE)
     greedy = [world.connect("/events?after=0")]
