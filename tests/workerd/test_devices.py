@@ -55,6 +55,7 @@ def notified(browser, relay, services, by):
 
 
 def deliver(page, relay, plaintext):
+    """Hands a push to the service worker, and returns what is newly shown."""
     tools, registrations = page.context.new_cdp_session(page), []
     tools.on(
         "ServiceWorker.workerRegistrationUpdated",
@@ -63,7 +64,16 @@ def deliver(page, relay, plaintext):
     tools.send("ServiceWorker.enable")
     eventually(lambda: page.evaluate("true") and registrations)
     push = {"origin": relay.url, "registrationId": registrations[0]["registrationId"]}
-    tools.send("ServiceWorker.deliverPushMessage", push | {"data": plaintext})
+    before = page.evaluate(SHOWN)
+
+    # On a busy machine, a push now and then never reaches Chromium's list. A repeat is harmless,
+    # since it has the same tag.
+    def send_and_look():
+        tools.send("ServiceWorker.deliverPushMessage", push | {"data": plaintext})
+        page.wait_for_timeout(500)
+        return [each for each in page.evaluate(SHOWN) if each not in before]
+
+    return eventually(send_and_look)
 
 
 def devices(relay):
@@ -79,13 +89,12 @@ def test_a_push_is_decrypted_and_shown_and_a_revoked_person_gets_no_more(browser
         [(plaintext, _, key)] = eventually(lambda: services.pushes)
         subscribed_with = page.evaluate("JSON.parse(localStorage.subscription).key")
         assert encoded(bytes(subscribed_with)) == key
-        deliver(page, own, plaintext)
-        [shown] = eventually(lambda: page.evaluate(SHOWN))
+        [shown] = deliver(page, own, plaintext)
         assert shown["title"] == "Théière <b>🫖</b>"
         assert shown["body"] == "Two\nFrom shop"
         assert shown["navigate"] == f"{own.url}/events/{event['id']}"
-        deliver(page, own, "not what relay sends")
-        eventually(lambda: len(page.evaluate(SHOWN)) == 2)
+        [fallback] = deliver(page, own, "not what relay sends")
+        assert fallback["body"] == "Something has happened."
         assert page.evaluate("caches.keys()") == []
     own.ok("POST", f"/api/people/{person['id']}/revoke")
     own.post(subject="Afterwards", data={"total": 5})
