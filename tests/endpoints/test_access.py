@@ -352,6 +352,7 @@ def test_the_openapi_document_is_the_same_wherever_it_is_served(stage):
     assert stage.openapi["servers"] == [{"url": stage.relay.url}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", routes.ROUTES, ids=lambda route: f"{route.method} {route.path}")
 def test_each_tier_gets_what_it_should_and_no_more(stage, route):
     allowed = ACCESS[f"{route.method} {route.path}"].split()

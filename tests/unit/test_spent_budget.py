@@ -126,6 +126,7 @@ def rows_written_by(route, used, *, spent):
     return world.rows_written - before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", routes.ROUTES, ids=lambda route: f"{route.method} {route.path}")
 def test_no_route_goes_on_writing_once_the_budget_is_spent(used, route):
     assert rows_written_by(route, used, spent=True) <= 1, "which is the meter's own row"
