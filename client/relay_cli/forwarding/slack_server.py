@@ -15,6 +15,7 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from urllib.parse import urlencode
 
+from relay.sources.media_types import FORM
 from relay.sources.slack import as_object
 from relay.sources.slack_live import COMMAND, EVENT, INTERACTIVE
 from relay.sources.slack_signature import signed_headers
@@ -32,11 +33,10 @@ from relay_client.slack.serving import (
 )
 from relay_client.types import Json
 
-_JSON, _FORM = "application/json", "application/x-www-form-urlencoded"
 # On a connection that is kept, a server's hanging up would look like its failing on a request.
 _HEADERS = {"connection": "close"}
 # The two requests of Slack's that an app answers without doing anything. Slack signs only one.
-_SSL_CHECK = Webhook(_HEADERS | {"content-type": _FORM}, b"ssl_check=1")
+_SSL_CHECK = Webhook(_HEADERS | {"content-type": FORM}, b"ssl_check=1")
 _URL_VERIFICATION = {"type": "url_verification", "challenge": "relay", "token": ""}
 # Bolt for Python answers an event that none of its listeners wants with a 404 that says so.
 _UNWANTED = (b'"unhandled request"', b'"no next() calls in middleware"')
@@ -144,7 +144,7 @@ class SlackServer:
             text = urlencode(payload)
         body = text.encode()
         headers = _HEADERS | signed_headers(self._secret, body, time.time())
-        headers["content-type"] = _JSON if kind == EVENT else _FORM
+        headers["content-type"] = "application/json" if kind == EVENT else FORM
         if repeats:
             headers |= {"x-slack-retry-num": str(repeats), "x-slack-retry-reason": "unknown_error"}
         return Webhook(headers, body)

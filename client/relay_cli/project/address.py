@@ -38,17 +38,16 @@ def published(folder: Path, url: str) -> Iterator[None]:
 
 def find(folder: Path) -> str | None:
     """The URL of this folder's `relay dev`, if one is running."""
-    state = folder / STATE
-    if not (state / "url").is_file():
+    if last_used(folder) is None:
         return None
     try:
-        with FileLock(state / "running", blocking=False):
+        with FileLock(folder / STATE / "running", blocking=False):
             return None  # No one held the lock, so the URL is stale.
     except Timeout:
-        return (state / "url").read_text()
+        return last_used(folder)
 
 
 def last_used(folder: Path) -> str | None:
-    """The URL at which it last ran. This is only to show, since anyone may have that port now."""
+    """The URL at which it last ran. Once it has stopped, anyone may have that port."""
     file = folder / STATE / "url"
     return file.read_text() if file.is_file() else None
